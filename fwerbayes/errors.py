@@ -1,0 +1,72 @@
+"""The exceptions of both packages, and the checks that turn bad input into them."""
+
+import math
+import os
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+MAX_TEXT_BYTES = 2**30
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file or option, the value and the remedy."""
+
+
+class DeviceError(RuntimeError):
+    """The GPU failed or disagreed with the CPU, so there is no result."""
+
+
+class ShardFinished(Exception):
+    """A run with ``shard`` saved its share of the blocks. A last plain run gives the result."""
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """Quote the first few items for a message."""
+    quoted = [repr(str(item)) for item in items]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
+def check_choice(name: str, value: Any, allowed: Collection[Any]) -> None:
+    if not isinstance(value, str | Real) or value not in allowed:
+        choices = ", ".join(repr(choice) for choice in allowed)
+        raise InputError(f"{name}={value!r} is not allowed. Use one of {choices}.")
+
+
+def check_probability(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name}={value!r} is not a probability. Give a number between 0 and 1.")
+    return float(value)
+
+
+def check_positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name}={value!r} is not allowed. Give a finite number above 0.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or value < least or (most and value > most):
+        span = f"from {least} to {most:,}" if most else f"of at least {least}"
+        raise InputError(f"{name}={value!r} is not allowed. Give a whole number {span}.")
+    return int(value)
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of a UTF-8 file, without a byte-order mark and with any line ends as newlines."""
+    try:
+        if Path(path).stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is larger than 1 GiB, the limit for a text file.")
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is not UTF-8 text (byte {error.start}). Save it as plain text in UTF-8."
+        ) from None
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save it as plain text in UTF-8.")
+    return text

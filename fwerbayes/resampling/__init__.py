@@ -1,0 +1,54 @@
+"""The engine: schemes draw, the runner maps a task over blocks of draws, a null gives p-values."""
+
+from fwerbayes.resampling.null import ALTERNATIVES, NullDistribution, oriented
+from fwerbayes.resampling.options import RunKeywords, RunOptions, available_cores
+from fwerbayes.resampling.permutations import BlockTree, Permutations
+from fwerbayes.resampling.runner import Arrays, Block, Job, run, run_all
+from fwerbayes.resampling.schemes import (
+    MAX_RESAMPLES,
+    Bootstrap,
+    Draws,
+    GivenShuffles,
+    Jackknife,
+    Scheme,
+    Shuffles,
+    SignFlips,
+    Streams,
+    label_codes,
+    stream,
+    uniforms,
+)
+from fwerbayes.resampling.threads import single_threaded_blas
+from fwerbayes.resampling.user_tests import ResamplingResult, max_statistic_test, permutation_test
+
+__all__ = [
+    "ALTERNATIVES",
+    "MAX_RESAMPLES",
+    "Arrays",
+    "Block",
+    "BlockTree",
+    "Bootstrap",
+    "Draws",
+    "GivenShuffles",
+    "Jackknife",
+    "Job",
+    "NullDistribution",
+    "Permutations",
+    "ResamplingResult",
+    "RunKeywords",
+    "RunOptions",
+    "Scheme",
+    "Shuffles",
+    "SignFlips",
+    "Streams",
+    "available_cores",
+    "label_codes",
+    "max_statistic_test",
+    "oriented",
+    "permutation_test",
+    "run",
+    "run_all",
+    "single_threaded_blas",
+    "stream",
+    "uniforms",
+]

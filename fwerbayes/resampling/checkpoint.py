@@ -1,0 +1,74 @@
+"""Finished blocks on disk, under a fingerprint of the analysis that made them."""
+
+import pickle
+import re
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fwerbayes import __version__
+from fwerbayes.errors import InputError
+
+
+def fingerprint(analysis: object) -> str:
+    import joblib
+
+    try:
+        return str(joblib.hash((__version__, analysis), hash_name="sha1"))
+    except (pickle.PicklingError, TypeError, AttributeError):
+        raise InputError(
+            "A checkpoint needs an analysis that can be pickled. Define your function at the "
+            "top level of a module, not as a lambda or inside another function."
+        ) from None
+
+
+class Checkpoint:
+    """The blocks of one job. Several processes may fill the same folder at once."""
+
+    def __init__(self, root: Path, job_name: str, analysis: object) -> None:
+        self._root = root
+        stage = root / re.sub(r"\W+", "-", job_name)
+        self._folder = stage / fingerprint(analysis)
+        with self._writing():
+            if stage.is_dir() and any(f.is_dir() and f != self._folder for f in stage.iterdir()):
+                raise InputError(
+                    f"The checkpoint {root} belongs to another analysis: the data, design, "
+                    "options, seed, device or version differ. Give an empty or new folder."
+                )
+            self._folder.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"Cannot write the checkpoint {self._root}: {error.strerror}. "
+                "Give a writable folder with free space."
+            ) from None
+
+    def _path(self, start: int) -> Path:
+        return self._folder / f"{start:08d}.npz"
+
+    def load(self, start: int) -> dict[str, np.ndarray] | None:
+        """The saved block, or None if it is absent or damaged and must be computed."""
+        try:
+            with self._path(start).open("rb") as file, np.load(file) as saved:
+                return dict(saved)
+        except (OSError, EOFError, ValueError, zipfile.BadZipFile):
+            return None
+
+    def save(self, start: int, arrays: dict[str, Any]) -> None:
+        partial = self._folder / f"{uuid.uuid4().hex}.partial"
+        with self._writing():
+            try:
+                with partial.open("wb") as file:
+                    np.savez(file, **arrays)
+                partial.replace(self._path(start))
+            finally:
+                partial.unlink(missing_ok=True)

@@ -1,0 +1,137 @@
+"""Permutation tests for any statistic that a user writes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fwerbayes.errors import InputError, check_choice
+from fwerbayes.resampling.null import ALTERNATIVES, FLOAT32_TIES, NullDistribution, oriented
+from fwerbayes.resampling.options import RunKeywords, RunOptions
+from fwerbayes.resampling.permutations import Permutations
+from fwerbayes.resampling.runner import Arrays, Block, Job, run
+from fwerbayes.resampling.schemes import Draws, Shuffles, SignFlips
+
+Statistic = Callable[..., ArrayLike]
+
+
+@dataclass(frozen=True)
+class ResamplingResult:
+    """`null_distribution` has an entry for each resample, the observed one first."""
+
+    statistic: Any
+    pvalue: Any
+    null_distribution: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Resampled:
+    statistic: Statistic
+    pooled: np.ndarray
+    groups: np.ndarray
+    scheme: Shuffles
+    maximised: str | None
+
+    def evaluate(self, draw: np.ndarray) -> np.ndarray:
+        if self.scheme.flips:
+            samples = self.scheme.apply(draw[None], self.pooled)
+            return np.asarray(self.statistic(samples[0]))
+        groups = self.groups[draw]
+        return np.asarray(
+            self.statistic(*(self.pooled[groups == g] for g in range(self.groups[-1] + 1)))
+        )
+
+    def __call__(self, block: Block) -> Arrays:
+        values = []
+        for draw in block.draws:
+            block.stop_if_cancelled()
+            value = self.evaluate(draw).astype(np.float64)
+            values.append(oriented(value, self.maximised).max() if self.maximised else value)
+        return {"null": np.array(values)}
+
+
+def _pool(data: Sequence[ArrayLike]) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        samples = [np.asarray(data)] if isinstance(data, np.ndarray) else [*map(np.asarray, data)]
+        pooled = np.concatenate(samples)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            "data must be a sequence of samples, such as (x, y), each with a row for each "
+            f"observation and the same columns: {error}."
+        ) from None
+    if not all(len(sample) for sample in samples):
+        raise InputError("A sample in data is empty. Each needs at least one observation.")
+    return pooled, np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
+
+
+def _resample(
+    data: Sequence[ArrayLike],
+    statistic: Statistic,
+    n_resamples: int,
+    maximised: str | None,
+    options: RunOptions,
+) -> tuple[np.ndarray, np.ndarray]:
+    pooled, groups = _pool(data)
+    scheme = Permutations(len(pooled), labels=groups) if groups[-1] else SignFlips(len(pooled))
+    draws = Draws(scheme, n_resamples, options.seed)
+    task = _Resampled(statistic, pooled, groups, scheme, maximised)
+    observed = task.evaluate(draws.between(0, 1)[0])
+    if observed.ndim and not maximised:
+        raise InputError(
+            f"The statistic returned shape {observed.shape}. Return one number, or use "
+            "max_statistic_test for a family of tests."
+        )
+    if np.isnan(observed).any():
+        raise InputError("The statistic is NaN for the data as given. Remove missing values.")
+    return observed, run(Job("permutations", task, draws, 64), options)["null"]
+
+
+def _null(values: np.ndarray, observed: np.ndarray) -> NullDistribution:
+    # Rounding follows the statistic's usual size, even where the observed value is about 0.
+    tolerance = FLOAT32_TIES if observed.dtype == np.float32 else 1e-12
+    finite = np.abs(values[np.isfinite(values)])
+    slack = tolerance * float(np.median(finite)) if finite.size else 0.0
+    return NullDistribution(values, tolerance=tolerance, slack=slack)
+
+
+def permutation_test(
+    data: Sequence[ArrayLike],
+    statistic: Statistic,
+    *,
+    n_resamples: int = 10_000,
+    alternative: str = "two-sided",
+    **options: Unpack[RunKeywords],
+) -> ResamplingResult:
+    """Test ``statistic(*data)``, which returns one number.
+
+    Two or more samples, ``(x, y)``, are permuted between groups. One sample, ``(x,)``, has its
+    signs flipped. The two-sided p is twice the smaller tail, so the statistic need not be
+    centred on 0. `n_resamples` includes the data as observed.
+    """
+    check_choice("alternative", alternative, ALTERNATIVES)
+    observed, values = _resample(data, statistic, n_resamples, None, RunOptions.of(**options))
+    greater, less = _null(values, observed).pvalue, _null(-values, observed).pvalue
+    tails = {"greater": greater, "less": less, "two-sided": min(1.0, 2 * min(greater, less))}
+    return ResamplingResult(float(observed), tails[alternative], values)
+
+
+def max_statistic_test(
+    data: Sequence[ArrayLike],
+    statistic: Statistic,
+    *,
+    n_resamples: int = 10_000,
+    alternative: str = "two-sided",
+    **options: Unpack[RunKeywords],
+) -> ResamplingResult:
+    """Family-wise p-values for ``statistic(*data)``, which returns a value for each test.
+
+    Samples are shuffled as in `permutation_test`. The null distribution is that of the largest
+    statistic (in absolute value if two-sided), so the tests should share one scale, as t does.
+    """
+    check_choice("alternative", alternative, ALTERNATIVES)
+    settings = RunOptions.of(**options)
+    observed, maxima = _resample(data, statistic, n_resamples, alternative, settings)
+    pvalues = _null(maxima, observed).pvalues(oriented(observed.astype(np.float64), alternative))
+    return ResamplingResult(observed, pvalues, maxima)
