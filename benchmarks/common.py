@@ -1,0 +1,30 @@
+"""Timing and printing, shared by the benchmarks and the validation runs."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+
+def seconds(function: Callable[[], object], repeats: int = 1) -> float:
+    """The shortest wall time of several calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, each row as soon as it is ready."""
+    print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|", flush=True)
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()
+
+
+def reference_data() -> Path | None:
+    """The folder of outside data, if there is one."""
+    folder = os.environ.get("FWERBAYES_REFERENCE_DATA")
+    return Path(folder) if folder else None
