@@ -1,0 +1,33 @@
+"""Resampling tests for phylogenies, on the engine of fwerbayes."""
+
+from importlib import import_module
+from typing import Any
+
+from fwerbayes import __version__ as __version__
+
+# Each module is loaded when one of its names is first used.
+_MODULES = {
+    "InputError": "fwerbayes.errors",
+    "Alignment": "phylo.alignment",
+    "Tree": "phylo.tree",
+    "SearchResult": "phylo.criterion",
+    "TreeBuilder": "phylo.inference",
+    "score": "phylo.inference",
+    "search": "phylo.inference",
+    "TestResult": "phylo.significance.result",
+    "read_alignment": "phylo.formats",
+    "read_tree": "phylo.formats",
+    "read_trees": "phylo.formats",
+}
+
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'phylo' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

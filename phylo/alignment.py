@@ -1,0 +1,222 @@
+"""Aligned characters, as a set of possible states for each taxon and site."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.errors import InputError, listing
+from phylo.alphabets import DNA, GAP, Alphabet
+from phylo.taxa import NameIndex, check_taxa, taxon_numbers
+
+MAX_CELLS = 2**29
+
+# Site numbers count from 0.
+SiteSets = dict[str, np.ndarray]
+
+
+def _unset() -> Any:
+    return field(default=None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alignment:
+    """Make one with `read_alignment`. Treat it as read-only.
+
+    states: (taxa, sites) uint32. Bit i is set if state i of the site's alphabet is possible.
+    alphabets, site_alphabet: the alphabets in use, and the number of each site's.
+    weights: of each site; 1 unless the file gave weights, and 0 for an excluded site.
+    ordered: whether each site is an ordered character.
+    charsets: named sets of sites, which may overlap.
+    partitions: named ways to divide the sites, each a dict like `charsets`.
+    partition: the division in force, within which sites are resampled. Empty if there is none.
+    gaps: which missing cells were written as gaps, if that is known. Only for writing.
+    unsupported: assumptions in the file that no analysis can honour, such as step matrices.
+    """
+
+    taxa: tuple[str, ...]
+    states: np.ndarray
+    alphabets: tuple[Alphabet, ...] = (DNA,)
+    site_alphabet: np.ndarray = _unset()
+    weights: np.ndarray = _unset()
+    ordered: np.ndarray = _unset()
+    charsets: SiteSets = field(default_factory=dict)
+    partitions: dict[str, SiteSets] = field(default_factory=dict)
+    partition: SiteSets = field(default_factory=dict)
+    gaps: np.ndarray | None = None
+    unsupported: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_taxa(self.taxa)
+        for name, value in ("site_alphabet", np.uint8(0)), ("weights", 1.0), ("ordered", False):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, np.full(self.n_sites, value))
+
+    @property
+    def n_taxa(self) -> int:
+        return len(self.taxa)
+
+    @property
+    def n_sites(self) -> int:
+        return int(self.states.shape[1])
+
+    @property
+    def datatype(self) -> str:
+        """One of "dna", "protein", "standard" and "mixed"."""
+        names = {self.alphabets[number].name for number in np.unique(self.site_alphabet)}
+        return names.pop() if len(names) == 1 else "mixed"
+
+    @property
+    def all_states(self) -> np.ndarray:
+        """For each site, the set that stands for missing data."""
+        return np.array([a.missing for a in self.alphabets], np.uint32)[self.site_alphabet]
+
+    @property
+    def missing(self) -> np.ndarray:
+        """Whether each cell says nothing: a gap, "?", or N in DNA."""
+        return np.asarray(self.states == self.all_states)
+
+    def __repr__(self) -> str:
+        notes = [f"{self.n_taxa} taxa", f"{self.n_sites} sites", self.datatype]
+        if excluded := np.count_nonzero(self.weights == 0):
+            notes.append(f"{excluded} sites excluded")
+        if self.ordered.any():
+            notes.append(f"{np.count_nonzero(self.ordered)} sites ordered")
+        if self.charsets:
+            notes.append(f"charsets {listing(self.charsets)}")
+        if self.partition:
+            notes.append(f"in {len(self.partition)} partitions")
+        return f"<Alignment: {', '.join(notes)}>"
+
+    def cells(self) -> np.ndarray:
+        """The text of each cell."""
+        cells = np.empty(self.states.shape, object)
+        for number, alphabet in enumerate(self.alphabets):
+            sites = self.site_alphabet == number
+            cells[:, sites] = alphabet.spell(self.states[:, sites])
+        if self.gaps is not None:
+            cells[self.gaps] = GAP
+        return cells
+
+    def sequences(self) -> dict[str, str]:
+        """The text of each taxon's row."""
+        return {name: "".join(row) for name, row in zip(self.taxa, self.cells(), strict=True)}
+
+    def with_states(self, states: np.ndarray) -> "Alignment":
+        """Other data of the same shape, as from a permutation or a simulation."""
+        return replace(self, states=states, gaps=None)
+
+    def select_taxa(self, names: Iterable[str]) -> "Alignment":
+        rows = taxon_numbers(names, self.taxa)
+        gaps = None if self.gaps is None else self.gaps[rows]
+        taxa = tuple(self.taxa[row] for row in rows)
+        return replace(self, taxa=taxa, states=self.states[rows], gaps=gaps)
+
+    def sorted_by_name(self) -> "Alignment":
+        """Analyses start with this, so that the order of the rows never changes a result."""
+        names = tuple(sorted(self.taxa))
+        return self if names == self.taxa else self.select_taxa(names)
+
+    def sites(self, which: Any) -> np.ndarray:
+        """Site numbers, from a charset's name, a slice, a mask, or numbers that count from 0."""
+        if isinstance(which, str):
+            known = self.charsets | self.partition
+            number = NameIndex(known).find(which)
+            if number is None:
+                have = f"Use one of {listing(known, 20)}" if known else "The alignment has none"
+                raise InputError(f"There is no charset {which!r}. {have}.")
+            return list(known.values())[number]
+        if isinstance(which, slice):
+            return np.arange(self.n_sites)[which]
+        items = list(which) if isinstance(which, Iterable) else [which]
+        if items and all(isinstance(item, str) for item in items):
+            return np.unique(np.concatenate([self.sites(name) for name in items]))
+        numbers = np.array([item if np.isscalar(item) else np.nan for item in items])
+        if numbers.dtype == bool and numbers.size == self.n_sites:
+            return np.flatnonzero(numbers)
+        if numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= self.n_sites:
+            raise InputError(
+                f"The sites {listing(items, 4) or '[]'} are not usable. Give a charset's name, or "
+                f"whole numbers from 0 to {self.n_sites - 1}."
+            )
+        return numbers.astype(np.intp)
+
+    def select_sites(self, which: Any) -> "Alignment":
+        """An alignment of some sites, given as for `sites`, with the charsets renumbered."""
+        sites = self.sites(which)
+
+        def renumbered(sets: SiteSets) -> SiteSets:
+            kept = {name: np.flatnonzero(np.isin(sites, old)) for name, old in sets.items()}
+            return {name: new for name, new in kept.items() if new.size}
+
+        used, site_alphabet = np.unique(self.site_alphabet[sites], return_inverse=True)
+        return replace(
+            self,
+            states=np.ascontiguousarray(self.states[:, sites]),
+            alphabets=tuple(self.alphabets[number] for number in used),
+            site_alphabet=site_alphabet.astype(np.uint8),
+            weights=self.weights[sites],
+            ordered=self.ordered[sites],
+            charsets=renumbered(self.charsets),
+            partitions={name: renumbered(parts) for name, parts in self.partitions.items()},
+            partition=renumbered(self.partition),
+            gaps=None if self.gaps is None else self.gaps[:, sites],
+        )
+
+    def parts(self, partitions: Any = None) -> SiteSets:
+        """Named sets of sites that do not overlap, and need not cover the alignment.
+
+        `partitions` is the name of a partition, a list of charset names or of site numbers, or a
+        dict of these. None means the partition in force, which may be empty.
+        """
+        if partitions is None:
+            return self.partition
+        if isinstance(partitions, str):
+            number = NameIndex(self.partitions).find(partitions)
+            if number is None:
+                raise InputError(
+                    f"There is no partition {partitions!r}. Give a list of charsets "
+                    f"({listing(self.charsets) or 'none is defined'}) or the name of a partition "
+                    f"({listing(self.partitions) or 'none is defined'})."
+                )
+            named = list(list(self.partitions.values())[number].items())
+        elif isinstance(partitions, Mapping):
+            named = [(str(name), which) for name, which in partitions.items()]
+        elif isinstance(partitions, Iterable):
+            named = [
+                (which if isinstance(which, str) else f"part{number}", which)
+                for number, which in enumerate(partitions, 1)
+            ]
+        else:
+            raise InputError(f"partitions={partitions!r} is not allowed. Give a list of charsets.")
+        parts = [(name, np.unique(self.sites(which))) for name, which in named]
+        owner = np.full(self.n_sites, -1)
+        for number, (name, sites) in enumerate(parts):
+            shared = sites[owner[sites] >= 0]
+            if shared.size:
+                raise InputError(
+                    f"The partitions {parts[owner[shared[0]]][0]!r} and {name!r} overlap, first at "
+                    f"site {shared[0] + 1} (counting from 1). Put each site in only one."
+                )
+            owner[sites] = number
+        return dict(parts)
+
+    def partitioned(self, partitions: Any) -> "Alignment":
+        """The same data with this partition in force; ``[]`` for none. See `parts`."""
+        return replace(self, partition=self.parts(partitions))
+
+    def part_numbers(self) -> np.ndarray:
+        """The number of each site's part in `partition`. Sites outside all share the next one."""
+        numbers = np.full(self.n_sites, len(self.partition))
+        for number, sites in enumerate(self.partition.values()):
+            numbers[sites] = number
+        return numbers
+
+
+def unique_columns(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first column of each distinct kind, and the number of each column's kind."""
+    rows = np.ascontiguousarray(table.T)
+    keys = rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()
+    _, first, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    return first, kinds

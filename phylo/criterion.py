@@ -1,0 +1,109 @@
+"""The protocol between a way to judge trees and everything that resamples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from fwerbayes.resampling import RunOptions
+from phylo.alignment import Alignment
+from phylo.tree import Tree
+
+
+def _carry_on() -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How to search.
+
+    rng: the source of all randomness, such as the order in which taxa are added.
+    thorough: true for a result that is shown, false for one of many replicates.
+    ties: false if only the score is wanted, so that any one best tree will do.
+    constraint: a tree on the alignment's taxa, in their order, whose splits a result must have.
+    check: call it a few times a second; it raises once the run is cancelled.
+    options: given only outside the runner, where a search may run jobs of its own with them.
+    """
+
+    rng: np.random.Generator
+    thorough: bool = False
+    ties: bool = True
+    constraint: Tree | None = None
+    check: Callable[[], None] = _carry_on
+    options: RunOptions | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class SearchResult:
+    """The equally good trees that a search found, with unsupported branches collapsed.
+
+    model: whatever else was fitted.
+    exact: whether it is certain that no tree is better.
+    shared: the strict consensus of every equally good tree met, if not all of them were kept.
+    """
+
+    trees: tuple[Tree, ...]
+    score: float
+    model: Any = None
+    exact: bool = False
+    shared: Tree | None = None
+
+    @property
+    def tree(self) -> Tree:
+        return self.trees[0]
+
+    def consensus(self) -> Tree:
+        """The splits on which the equally good trees agree."""
+        if self.shared is not None or len(self.trees) == 1:
+            return self.shared or self.tree
+        splits = set.intersection(*(tree.splits() for tree in self.trees))
+        return Tree.from_splits(self.tree.taxa, sorted(splits))
+
+    def __repr__(self) -> str:
+        count = f"{len(self.trees)} equally good trees" if self.trees[1:] else "1 tree"
+        return f"<SearchResult: score {self.score:.10g}{' (exact)' * self.exact}, {count}>"
+
+
+class Problem(ABC):
+    """A criterion bound to one alignment. It is picklable, never changes, and threads share it.
+
+    `weights` hold a number of at least 0 for each site, and may be fractional. They replace
+    `alignment.weights`, which the caller has already multiplied in. Trees, given or returned,
+    have the alignment's taxa in its order.
+    """
+
+    alignment: Alignment
+
+    @abstractmethod
+    def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
+        """The best trees for the weighted sites."""
+
+    @abstractmethod
+    def score(self, tree: Tree, weights: np.ndarray) -> float:
+        """The score of a tree, which may be rooted and have polytomies."""
+
+    def informative(self) -> np.ndarray:
+        """Which sites can favour one tree over another."""
+        return np.ones(self.alignment.n_sites, bool)
+
+    def for_replicates(self, effort: Effort) -> "Problem":
+        """Called once before many quick searches of resampled sites, to fit starting values."""
+        return self
+
+
+@runtime_checkable
+class Criterion(Protocol):
+    """A picklable description of how trees are judged, whose ``repr`` is shown in results."""
+
+    @property
+    def higher_is_better(self) -> bool: ...
+
+    def prepare(self, alignment: Alignment) -> Problem:
+        """Do what all searches of these data share, or refuse data that cannot be honoured.
+
+        Tests that permute or simulate data call this for each replicate, so keep it cheap.
+        """
+        ...

@@ -1,0 +1,93 @@
+"""Figures of trees and null distributions."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phylo.tree import Tree
+
+_INCHES_PER_TAXON = 0.22
+_MAX_INCHES = 200
+
+
+def _axes(ax: Any, size: tuple[float, float]) -> Any:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def _positions(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """Across: branch lengths, or else tips in line. Down: small clades first."""
+    below, sizes = tree.children(), [clade.bit_count() for clade in tree.clades()]
+    x, y = np.zeros(tree.n_nodes), np.zeros(tree.n_nodes)
+    waiting, row = [tree.n_nodes - 1], 0
+    while waiting:
+        node = waiting.pop()
+        waiting += sorted(below[node], key=lambda child: (-sizes[child], -child))
+        if not below[node]:
+            y[node], row = row, row + 1
+    for node in range(tree.n_taxa, tree.n_nodes):
+        y[node] = (y[below[node]].min() + y[below[node]].max()) / 2
+        x[node] = x[below[node]].min() - 1
+    if _has_lengths(tree):
+        assert tree.lengths is not None
+        x[-1] = 0
+        for node in range(tree.n_nodes - 2, -1, -1):
+            x[node] = x[tree.parents[node]] + np.nan_to_num(tree.lengths[node])
+    return x, y
+
+
+def _has_lengths(tree: Tree) -> bool:
+    return tree.lengths is not None and bool((tree.lengths[:-1] > 0).any())
+
+
+def plot_tree(tree: Tree, ax: Any = None) -> Any:
+    """Draw a tree, with support as a percentage on each inner branch."""
+    from matplotlib.collections import LineCollection
+
+    inches = min(1 + _INCHES_PER_TAXON * tree.n_taxa, _MAX_INCHES)
+    ax = _axes(ax, (8, inches))
+    x, y = _positions(tree)
+    elbows = [
+        [(x[parent], y[parent]), (x[parent], y[node]), (x[node], y[node])]
+        for node, parent in enumerate(tree.parents[:-1])
+    ]
+    ax.add_collection(LineCollection(elbows, colors="0.15", linewidths=1))
+    size = min(9, 50 * inches / tree.n_taxa)
+    for node, name in enumerate(tree.taxa):
+        ax.text(x[node], y[node], " " + name, va="center", fontsize=size, parse_math=False)
+    if tree.support is not None:
+        for node in np.flatnonzero(~np.isnan(tree.support)):
+            label = f"{100 * tree.support[node]:.0f} "
+            ax.text(x[node], y[node], label, ha="right", va="bottom", fontsize=0.8 * size, c="C3")
+    span = np.ptp(x) or 1
+    ax.set(xlim=(x.min() - 0.05 * span, x.max() + 0.3 * span), ylim=(tree.n_taxa, -1), yticks=[])
+    ax.spines[["left", "top", "right"]].set_visible(False)
+    if _has_lengths(tree):
+        ax.set_xlabel("branch length")
+    else:
+        ax.set_axis_off()
+    return ax
+
+
+def plot_null(null: ArrayLike, observed: ArrayLike, label: str, title: str, ax: Any = None) -> Any:
+    """Draw a histogram of resampled values, with a line at each observed one."""
+    ax = _axes(ax, (6, 3.5))
+    values = np.asarray(null, np.float64)
+    values = values[np.isfinite(values)]
+    bins: Any = 30
+    if values.size and not (values % 1).any():  # Each bar covers equally many whole numbers.
+        step = np.ptp(values) // 40 + 1
+        bins = np.arange(values.min() - 0.5, values.max() + step, step)
+    ax.hist(values, bins=bins, color="0.7", label="resampled")
+    for number, value in enumerate(np.ravel(observed)):
+        ax.axvline(value, color="C3", label=None if number else "observed")
+    ax.set_xlabel(label, parse_math=False)
+    ax.set_title(title, parse_math=False, fontsize=10)
+    ax.set_ylabel("resamples")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False)
+    return ax

@@ -1,0 +1,1 @@
+"""Tests of hypotheses about trees and data. Each returns a `TestResult`."""

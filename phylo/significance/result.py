@@ -1,0 +1,90 @@
+"""The one result type of every test."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fwerbayes.resampling import NullDistribution
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TestResult:
+    """What a test found.
+
+    method, statistic_name: the test and its statistic, in words.
+    statistic, pvalue: numbers; or arrays, where one call tests several hypotheses.
+    null_distribution: the statistic for each resample, the observed one first.
+    interval: a 95% interval for the p-value that endless resampling would give.
+    details: further values by name, which are attributes too. Numbers and words are printed.
+    tables: pandas tables by name, which are attributes too, and are printed.
+    notes: sentences on how to read the result.
+    """
+
+    __test__ = False  # Not a class of tests, whatever pytest makes of the name.
+
+    method: str
+    statistic_name: str
+    statistic: Any
+    pvalue: Any
+    null_distribution: np.ndarray
+    interval: tuple[float, float] | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    tables: "Mapping[str, pd.DataFrame]" = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def from_null(
+        cls, method: str, statistic_name: str, null: NullDistribution, **fields: Any
+    ) -> "TestResult":
+        """Take the statistic, p-value, null and interval from `null`, unless `fields` has them."""
+        taken = {
+            "statistic": null.observed,
+            "pvalue": null.pvalue,
+            "null_distribution": null.values,
+            "interval": null.interval(),
+        }
+        return cls(method, statistic_name, **(taken | fields))
+
+    @property
+    def n_resamples(self) -> int:
+        return len(self.null_distribution)
+
+    def __getattr__(self, name: str) -> Any:
+        for group in "details", "tables":
+            if name in self.__dict__.get(group, ()):
+                return self.__dict__[group][name]
+        raise AttributeError(f"This result has no {name!r}.")
+
+    def __repr__(self) -> str:
+        rows = {}
+        if np.ndim(self.pvalue) == 0:
+            rows[self.statistic_name] = f"{self.statistic:.8g}"
+            rows["p-value"] = f"{self.pvalue:.4g}"
+            if self.interval is not None and self.interval[0] < self.interval[1]:
+                rows["p-value"] += " (95% Monte Carlo interval {:.3g} to {:.3g})".format(
+                    *self.interval
+                )
+        rows["resamples"] = f"{self.n_resamples:,}"
+        for name, value in self.details.items():
+            if isinstance(value, str | int | float):
+                text = f"{value:.8g}" if isinstance(value, float) else str(value)
+                rows[name.replace("_", " ")] = text
+        width = max(map(len, rows))
+        lines = [self.method, *(f"  {name:<{width}}  {text}" for name, text in rows.items())]
+        for name, table in self.tables.items():
+            text = table.to_string(float_format="{:.6g}".format, max_rows=40)
+            lines += ["", name.replace("_", " ").capitalize(), text]
+        return "\n".join([*lines, *[""] * bool(self.notes), *self.notes])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the null distribution with the observed value, and return the Matplotlib axes."""
+        from phylo.plotting import plot_null
+
+        values = self.null_distribution.reshape(self.n_resamples, -1)
+        title = self.method + (f": p = {self.pvalue:.3g}" if np.ndim(self.pvalue) == 0 else "")
+        return plot_null(values[1:].max(axis=1), self.statistic, self.statistic_name, title, ax)

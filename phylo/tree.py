@@ -1,0 +1,260 @@
+"""Trees as arrays of parents. Nothing here recurses, so depth is no limit."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fwerbayes.errors import InputError
+from phylo.taxa import matching_order, taxon_numbers
+
+_PLAIN_WORD = re.compile(r"[\w.|]+")
+
+
+def quoted(name: str) -> str:
+    """A name as one Newick or NEXUS word."""
+    return name if _PLAIN_WORD.fullmatch(name) else "'" + name.replace("'", "''") + "'"
+
+
+def as_split(clade: int, n_taxa: int) -> int:
+    """A split is the side of a branch that lacks taxon 0, with bit i set for taxon i."""
+    return clade ^ ((1 << n_taxa) - 1) if clade & 1 else clade
+
+
+def is_trivial(split: int, n_taxa: int) -> bool:
+    """Whether every tree has this split."""
+    return not 1 < split.bit_count() < n_taxa - 1
+
+
+def split_of(names: Iterable[str], taxa: Sequence[str]) -> int:
+    """The split that parts the named taxa from the rest."""
+    numbers = set(taxon_numbers(names, taxa))
+    if not numbers:
+        raise InputError("The clade is empty. Give the names of its taxa.")
+    return as_split(sum(1 << number for number in numbers), len(taxa))
+
+
+def members(clade: int) -> list[int]:
+    """The numbers of the taxa in a clade or split."""
+    return [number for number, bit in enumerate(bin(clade)[:1:-1]) if bit == "1"]
+
+
+def smaller_side(split: int, taxa: Sequence[str]) -> tuple[str, ...]:
+    """The names by which a split is shown."""
+    if 2 * split.bit_count() > len(taxa):
+        split ^= (1 << len(taxa)) - 1
+    return tuple(taxa[number] for number in members(split))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tree:
+    """Node i is taxon i for i < n_taxa. Each node's parent has a higher number; the root's is -1.
+
+    `lengths`, `support` and `labels` describe the branch above each node, with NaN or "" where
+    there is no value. Analyses treat every tree as unrooted, wherever it is drawn from.
+    """
+
+    taxa: tuple[str, ...]
+    parents: np.ndarray
+    lengths: np.ndarray | None = None
+    support: np.ndarray | None = None
+    labels: tuple[str, ...] | None = None
+
+    @classmethod
+    def from_parents(
+        cls, taxa: Sequence[str], parents: ArrayLike, lengths: ArrayLike | None = None
+    ) -> "Tree":
+        """From parents in which the taxa come first, and other nodes are in any order."""
+        above = np.asarray(parents, np.intp)
+        values = None if lengths is None else np.asarray(lengths, np.float64)
+        return cls(tuple(taxa), above, values)._renumbered(above, np.arange(above.size))
+
+    @classmethod
+    def from_splits(cls, taxa: Sequence[str], splits: Iterable[int]) -> "Tree":
+        """From compatible splits. A mapping gives each one's support."""
+        n = len(taxa)
+        nested = sorted((s for s in splits if not is_trivial(s, n)), key=int.bit_count)
+        root = n + len(nested)
+        parents = np.full(root + 1, root, np.int32)
+        parents[root] = -1
+        tops = {1 << taxon: taxon for taxon in range(n)}  # By lowest bit: the largest clade so far.
+        clades = [1 << taxon for taxon in range(n)] + nested
+        for node, split in enumerate(nested, n):
+            left = split
+            while left:
+                child = tops.pop(left & -left)
+                parents[child] = node
+                left ^= clades[child]
+            tops[split & -split] = node
+        tree = cls(tuple(taxa), parents)
+        return tree.with_support(splits) if isinstance(splits, Mapping) else tree
+
+    @property
+    def n_taxa(self) -> int:
+        return len(self.taxa)
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.parents)
+
+    def __repr__(self) -> str:
+        return f"<Tree of {self.n_taxa} taxa, with {len(self.splits())} splits>"
+
+    def __str__(self) -> str:
+        return self.newick()
+
+    def children(self) -> list[list[int]]:
+        below: list[list[int]] = [[] for _ in range(self.n_nodes)]
+        for node, parent in enumerate(self.parents.tolist()):
+            if parent >= 0:
+                below[parent].append(node)
+        return below
+
+    def clades(self) -> list[int]:
+        """The taxa below each node, with bit i set for taxon i."""
+        clades = [1 << taxon for taxon in range(self.n_taxa)] + [0] * (self.n_nodes - self.n_taxa)
+        for node, parent in enumerate(self.parents[:-1].tolist()):
+            clades[parent] |= clades[node]
+        return clades
+
+    def node_splits(self) -> list[int]:
+        """The split of the branch above each node; see `as_split`."""
+        return [as_split(clade, self.n_taxa) for clade in self.clades()]
+
+    def splits(self) -> set[int]:
+        """The splits of the inner branches. They compare between trees with equal `taxa`."""
+        return {split for split in self.node_splits() if not is_trivial(split, self.n_taxa)}
+
+    def has_clade(self, names: Iterable[str]) -> bool:
+        """Whether a branch parts these taxa from the rest."""
+        split = split_of(names, self.taxa)
+        return is_trivial(split, self.n_taxa) or split in self.splits()
+
+    def robinson_foulds(self, other: "Tree") -> int:
+        """The number of splits that are in just one of the two trees."""
+        return len(self.splits() ^ other.with_taxa(self.taxa).splits())
+
+    def with_support(self, values: Mapping[int, float], absent: float = 0.0) -> "Tree":
+        """The same tree with each inner branch's support taken from a mapping of splits."""
+        support = [
+            math.nan if is_trivial(split, self.n_taxa) else values.get(split, absent)
+            for split in self.node_splits()
+        ]
+        return replace(self, support=np.array(support), labels=None)
+
+    def with_taxa(self, taxa: Sequence[str]) -> "Tree":
+        """The same tree with its taxa numbered as in `taxa`, which must be the same set."""
+        if tuple(taxa) == self.taxa:
+            return self
+        order = np.arange(self.n_nodes)
+        order[matching_order(self.taxa, taxa)] = np.arange(self.n_taxa)
+        return self._gathered(tuple(taxa), self.parents[order], order)
+
+    def collapsed(self, nodes: ArrayLike) -> "Tree":
+        """The tree without the inner branches above the nodes that this mask selects."""
+        gone = np.array(nodes, bool)
+        gone[: self.n_taxa] = gone[-1] = False
+        parents = self.parents.copy()
+        for node in range(self.n_nodes - 2, -1, -1):
+            if gone[parents[node]]:
+                parents[node] = parents[parents[node]]
+        numbers = np.append(np.cumsum(~gone) - 1, -1)
+        return self._gathered(self.taxa, numbers[parents[~gone]], np.flatnonzero(~gone))
+
+    def unrooted(self) -> "Tree":
+        """The tree without nodes that join fewer than three branches, such as a root of two."""
+        tree = self
+        counts = np.bincount(tree.parents[:-1], minlength=tree.n_nodes)
+        if (counts[:-1] == 1).any():
+            lengths = None if tree.lengths is None else tree.lengths.copy()
+            if lengths is not None:
+                for node in range(tree.n_nodes - 2, -1, -1):
+                    if counts[tree.parents[node]] == 1:
+                        lengths[node] += np.nan_to_num(lengths[tree.parents[node]])
+            tree = replace(tree, lengths=lengths).collapsed(counts == 1)
+        while tree.n_nodes > tree.n_taxa + 1:
+            top = np.flatnonzero(tree.parents == tree.n_nodes - 1)
+            if top.size > 2:
+                break
+            if tree.lengths is not None and top.size == 2:
+                lengths = tree.lengths.copy()
+                lengths[top[0]] += lengths[top[1]]
+                tree = replace(tree, lengths=lengths)
+            tree = tree.collapsed(np.arange(tree.n_nodes) == top[-1])
+        return tree
+
+    def rooted(self, outgroup: Iterable[str] | str) -> "Tree":
+        """The tree drawn from the middle of the branch between the outgroup and the rest."""
+        tree, split = self.unrooted(), split_of(outgroup, self.taxa)
+        splits = tree.node_splits()[:-1]
+        if split not in splits:
+            raise InputError(
+                f"No branch parts the outgroup {outgroup!r} from the other taxa. "
+                "Give one taxon, or a clade of this tree."
+            )
+        start, root = splits.index(split), tree.n_nodes
+        parents = np.append(tree.parents, -1)
+        branches = np.append(np.arange(root), root - 1)
+        parents[start] = root
+        above, carried, node = root, start, tree.parents[start]
+        while node >= 0:  # Branches on the way to the old root turn over, with their values.
+            parents[node], branches[node] = above, carried
+            above, carried, node = node, node, tree.parents[node]
+        if tree.lengths is not None:
+            tree = replace(tree, lengths=tree.lengths / (1 + (np.arange(root) == start)))
+        return tree._renumbered(parents, branches)
+
+    def _renumbered(self, parents: np.ndarray, branches: np.ndarray) -> "Tree":
+        below = Tree(self.taxa, parents).children()
+        downwards = [int(np.argmin(parents))]
+        for node in downwards:
+            downwards.extend(child for child in below[node] if child >= self.n_taxa)
+        order = np.array([*range(self.n_taxa), *reversed(downwards)])
+        numbers = np.full(len(parents) + 1, -1)
+        numbers[order] = np.arange(order.size)
+        return self._gathered(self.taxa, numbers[parents[order]], branches[order])
+
+    def _gathered(self, taxa: tuple[str, ...], parents: np.ndarray, branches: np.ndarray) -> "Tree":
+        return Tree(
+            taxa,
+            parents.astype(np.int32),
+            None if self.lengths is None else self.lengths[branches],
+            None if self.support is None else self.support[branches],
+            None if self.labels is None else tuple(self.labels[node] for node in branches),
+        )
+
+    def _suffix(self, node: int) -> str:
+        text = quoted(self.taxa[node]) if node < self.n_taxa else ""
+        if not text and self.labels is not None and self.labels[node]:
+            text = quoted(self.labels[node])
+        elif not text and self.support is not None and not math.isnan(self.support[node]):
+            text = f"{self.support[node]:.6g}"
+        if self.lengths is not None and not math.isnan(self.lengths[node]):
+            text += f":{float(self.lengths[node])!r}"
+        return text
+
+    def newick(self) -> str:
+        """Newick text, with any support as the labels of inner nodes."""
+        below, pieces = self.children(), []
+        waiting: list[int | str] = [self.n_nodes - 1]
+        while waiting:
+            item = waiting.pop()
+            if isinstance(item, str) or not below[item]:
+                pieces.append(item if isinstance(item, str) else self._suffix(item))
+                continue
+            pieces.append("(")
+            waiting.append(")" + self._suffix(item))
+            for child in reversed(below[item]):
+                waiting += [child, ","]
+            waiting.pop()
+        return "".join(pieces) + ";"
+
+    def plot(self, ax: Any = None, *, outgroup: Iterable[str] | str | None = None) -> Any:
+        """Draw the tree with any support, and return the Matplotlib axes."""
+        from phylo.plotting import plot_tree
+
+        return plot_tree(self if outgroup is None else self.rooted(outgroup), ax)
