@@ -18,6 +18,8 @@ _MODULES = {
     "read_alignment": "phylo.formats",
     "read_tree": "phylo.formats",
     "read_trees": "phylo.formats",
+    "write_alignment": "phylo.formats",
+    "write_trees": "phylo.formats",
 }
 
 __all__ = list(_MODULES)

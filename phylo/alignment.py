@@ -14,10 +14,7 @@ MAX_CELLS = 2**29
 
 # Site numbers count from 0.
 SiteSets = dict[str, np.ndarray]
-
-
-def _unset() -> Any:
-    return field(default=None)
+_DEFAULT: Any = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,9 +35,9 @@ class Alignment:
     taxa: tuple[str, ...]
     states: np.ndarray
     alphabets: tuple[Alphabet, ...] = (DNA,)
-    site_alphabet: np.ndarray = _unset()
-    weights: np.ndarray = _unset()
-    ordered: np.ndarray = _unset()
+    site_alphabet: np.ndarray = _DEFAULT
+    weights: np.ndarray = _DEFAULT
+    ordered: np.ndarray = _DEFAULT
     charsets: SiteSets = field(default_factory=dict)
     partitions: dict[str, SiteSets] = field(default_factory=dict)
     partition: SiteSets = field(default_factory=dict)

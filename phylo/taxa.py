@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from fwerbayes.errors import InputError, listing
 
-MAX_TAXA = 100_000
+MAX_TAXA = 50_000
 
 
 def name_key(name: str) -> str:

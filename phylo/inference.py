@@ -1,0 +1,163 @@
+"""Searching and scoring, and the checked inputs that every analysis starts from."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fwerbayes.errors import InputError
+from fwerbayes.resampling import RunKeywords, RunOptions
+from phylo.alignment import Alignment
+from phylo.criterion import Criterion, Effort, Problem, SearchResult
+from phylo.formats import as_tree, read_alignment
+from phylo.tree import Tree, split_of
+
+
+@dataclass(frozen=True, repr=False)
+class TreeBuilder:
+    """A user's function ``build(alignment, weights)`` as a criterion.
+
+    It returns a tree in any form that `read_tree` takes, or a pair of a tree and its score.
+    A function of the alignment alone is given the resampled columns instead of weights.
+    """
+
+    build: Callable[..., Any]
+    higher_is_better: bool = False
+
+    def prepare(self, alignment: Alignment) -> Problem:
+        return _Built(alignment, self.build)
+
+    def __repr__(self) -> str:
+        return getattr(self.build, "__name__", type(self.build).__name__)
+
+
+@dataclass(frozen=True)
+class _Built(Problem):
+    alignment: Alignment
+    build: Callable[..., Any]
+
+    def _call(self, alignment: Alignment, weights: np.ndarray) -> Any:
+        import inspect
+
+        try:
+            inspect.signature(self.build).bind(alignment, weights)
+        except TypeError:
+            if (weights % 1).any():
+                raise InputError(
+                    "This analysis has fractional site weights. Give a tree builder that takes "
+                    "two arguments, the alignment and the weights."
+                ) from None
+            sites = np.repeat(np.arange(weights.size), weights.astype(np.intp))
+            return self.build(replace(alignment.select_sites(sites), weights=np.ones(sites.size)))
+        return self.build(alignment, weights)
+
+    def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
+        if effort.constraint is not None:
+            raise InputError("A tree builder cannot honour a constraint. Use another criterion.")
+        taxa = self.alignment.taxa
+        # Shuffled rows keep a builder that breaks ties by position from inventing support.
+        shuffled = self.alignment.select_taxa(taxa[i] for i in effort.rng.permutation(len(taxa)))
+        built = self._call(shuffled, weights)
+        tree, value = built if isinstance(built, tuple) and len(built) == 2 else (built, math.nan)
+        return SearchResult((as_tree(tree, taxa),), float(value))
+
+    def score(self, tree: Tree, weights: np.ndarray) -> float:
+        raise InputError("A tree builder cannot score a given tree. Use another criterion.")
+
+
+def as_criterion(criterion: Any) -> Criterion:
+    """Parsimony for None, and a `TreeBuilder` for a function."""
+    if criterion is None:
+        from phylo.parsimony import Parsimony
+
+        return Parsimony()
+    if isinstance(criterion, type) and hasattr(criterion, "prepare"):
+        criterion = criterion()
+    if isinstance(criterion, Criterion):
+        return criterion
+    if callable(criterion):
+        return TreeBuilder(criterion)
+    raise InputError(
+        f"criterion={criterion!r} is not allowed. Give Parsimony(), Likelihood(model), "
+        "Distance(model), or a function that builds a tree from an alignment and site weights."
+    )
+
+
+def analysable(alignment: Any, partitions: Any = None) -> Alignment:
+    """Whatever a user gave as an alignment, checked, with its taxa sorted by name."""
+    data = read_alignment(alignment, partitions)
+    if data.unsupported:
+        raise InputError(
+            f"The alignment's file asks for {'; '.join(data.unsupported)}, which no analysis here "
+            "can honour. Remove that from the file."
+        )
+    if data.n_taxa < 3:
+        raise InputError(f"The alignment has {data.n_taxa} taxa. A tree needs at least 3.")
+    if not data.weights.any():
+        raise InputError("Every site of the alignment is excluded. Include some.")
+    return data.sorted_by_name()
+
+
+def as_constraint(constraint: Any, taxa: tuple[str, ...]) -> Tree | None:
+    """From a tree with polytomies, a clade's names, or a list of clades."""
+    if constraint is None:
+        return None
+    if not isinstance(constraint, list | tuple | set | frozenset):
+        return as_tree(constraint, taxa).unrooted()
+    one = all(isinstance(item, str) for item in constraint)
+    clades: Iterable[Iterable[str]] = [constraint] if one else constraint
+    splits = sorted({split_of(clade, taxa) for clade in clades})
+    if any(a & b not in (0, a, b) for a in splits for b in splits):
+        raise InputError("No tree has all the clades of the constraint. Remove those that clash.")
+    return Tree.from_splits(taxa, splits)
+
+
+def site_weights(alignment: Alignment, weights: ArrayLike | None) -> np.ndarray:
+    """A user's weights, times the alignment's own."""
+    if weights is None:
+        return alignment.weights
+    try:
+        values = np.asarray(weights, np.float64)
+    except (TypeError, ValueError):
+        values = np.array(math.nan)
+    if values.shape != (alignment.n_sites,) or not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError(
+            f"weights must be {alignment.n_sites} finite numbers of at least 0, one for each site."
+        )
+    return np.asarray(values * alignment.weights)
+
+
+def thorough_effort(options: RunOptions, constraint: Tree | None = None) -> Effort:
+    """The effort for a search that is made once, outside the runner."""
+    unsaved = replace(options, checkpoint=None, shard=None, executor=None)
+    return Effort(np.random.default_rng(options.seed), True, constraint=constraint, options=unsaved)
+
+
+def search(
+    alignment: Any,
+    criterion: Any = None,
+    *,
+    constraint: Any = None,
+    weights: ArrayLike | None = None,
+    **options: Unpack[RunKeywords],
+) -> SearchResult:
+    """The best tree under the criterion, which defaults to parsimony: `.tree`, `.trees`, `.score`.
+
+    `constraint` is a tree with polytomies, a clade, or a list of clades that the result must have.
+    `weights` holds a number for each site.
+    """
+    settings, data = RunOptions.of(**options), analysable(alignment)
+    effort = thorough_effort(settings, as_constraint(constraint, data.taxa))
+    return as_criterion(criterion).prepare(data).search(site_weights(data, weights), effort)
+
+
+def score(
+    alignment: Any, tree: Any, criterion: Any = None, *, weights: ArrayLike | None = None
+) -> float:
+    """A tree's length under parsimony, which is the default, or its log-likelihood."""
+    data = analysable(alignment)
+    problem = as_criterion(criterion).prepare(data)
+    return problem.score(as_tree(tree, data.taxa), site_weights(data, weights))
