@@ -1,0 +1,59 @@
+"""What the algorithms need from a device, and the CPU's way of giving it."""
+
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.devices.kernels import Kernel
+
+# An array that lives on a device. Code that handles one keeps to the array API standard.
+DeviceArray = Any
+
+
+class Device:
+    """The CPU. A GPU overrides these members."""
+
+    name = "cpu"
+    is_gpu = False
+    xp: Any = np
+    # Fixed, because BLAS rounds differently by shape. A tile of products stays in the cache.
+    block_size = 512
+    tile_rows = 256
+    tile_width = 512
+    # What one worker may use for the maps that it holds at once.
+    batch_bytes = 40 * 2**20
+    # Maps that are swept at the same time, each with its own scratch space.
+    parallel_maps = 1
+
+    def put(self, array: np.ndarray) -> DeviceArray:
+        return np.ascontiguousarray(array)
+
+    def fetch(self, array: DeviceArray) -> np.ndarray:
+        return array
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
+        return self.xp.zeros(shape, dtype=dtype)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
+        return self.xp.empty(shape, dtype=dtype)
+
+    def products(self, rows: DeviceArray, elements: DeviceArray) -> DeviceArray:
+        """``rows @ elements.T``, laid out as suits a kernel that gives each row a lane."""
+        return rows @ elements.T
+
+    def sort_pairs(self, pairs: DeviceArray, counts: DeviceArray) -> None:
+        """In each lane of int32 (lanes, n, 2), sort the first `counts` pairs by their 2nd item."""
+        keys = pairs.view(np.uint64)
+        for lane, count in enumerate(self.fetch(counts).tolist()):
+            keys[lane, :count, 0].sort()
+
+    def as_float32(self, array: DeviceArray) -> DeviceArray:
+        """The same memory, read as float32."""
+        return array.view(np.float32)
+
+    def launch(self, kernel: Kernel, n_lanes: int, *arguments: Any) -> None:
+        """Run a kernel. Its arguments are device arrays and plain numbers."""
+        kernel.on_cpu(*arguments)
+
+
+CPU = Device()

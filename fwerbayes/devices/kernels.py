@@ -1,0 +1,55 @@
+"""Kernels: loops that are written once and compiled for either device.
+
+A kernel is a flat function over preallocated arrays. It shares its work among lanes with
+``for lane in range(first_lane(), n_lanes, lane_step())``: the CPU runs the lanes one after
+another, and a GPU gives each its own thread. It may call NumPy's ufuncs and scalar types, ``min``,
+``max`` and other kernels. On a GPU a variable keeps the type of its first value, and a bare
+literal has 32 bits, so write ``np.float64(0)``.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.devices.compilation import compiled
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., Any], **cpu_options: Any) -> None:
+        self.function = function
+        self.cpu_options = cpu_options
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.on_cpu(*arguments)
+
+    def bound(self, compile_callee: Callable[["Kernel"], Any], xp: Any) -> Callable[..., Any]:
+        """A copy of the function that sees one device's NumPy and kernels."""
+        function = self.function
+        names = {}
+        for name, value in function.__globals__.items():
+            if name in function.__code__.co_names or name.startswith("__"):
+                is_kernel = isinstance(value, Kernel)
+                names[name] = compile_callee(value) if is_kernel else xp if value is np else value
+        return FunctionType(function.__code__, names)
+
+    @cached_property
+    def on_cpu(self) -> Any:
+        return compiled(self.bound(lambda callee: callee.on_cpu, np), **self.cpu_options)
+
+
+def kernel(function: Callable[..., Any] | None = None, **cpu_options: Any) -> Any:
+    """Use as ``@kernel``, or with Numba's options as ``@kernel(inline="always")``."""
+    return partial(kernel, **cpu_options) if function is None else Kernel(function, **cpu_options)
+
+
+@kernel(inline="always")
+def first_lane() -> int:
+    return 0
+
+
+@kernel(inline="always")
+def lane_step() -> int:
+    return 1

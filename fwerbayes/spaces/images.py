@@ -1,0 +1,127 @@
+"""Open image files and stream their 3D volumes."""
+
+import math
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from fwerbayes.errors import InputError
+from fwerbayes.spaces.base import MAX_ELEMENTS, MAX_OBSERVATIONS
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn whatever nibabel raises for a bad file into an error that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        missing = error.filename or name
+        raise InputError(f"There is no file {missing}. Check the path.") from None
+    except (EOFError, zlib.error):
+        raise InputError(f"{name} is truncated or damaged. Copy or make it again.") from None
+    except Exception as error:
+        detail = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(
+            f"Cannot read {name} as an image ({detail}). If the file is truncated or damaged, "
+            "copy it again; if it is in another format, convert it to NIfTI."
+        ) from None
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def load_image(source: Any, role: str = "image") -> tuple[Any, str]:
+    """A nibabel image of any kind, with a name for messages. The data stay on disk."""
+    if is_path(source):
+        name = os.fspath(source)
+        with reading(name):
+            return nib.load(Path(name).expanduser()), name
+    if not isinstance(source, nib.filebasedimages.FileBasedImage):
+        raise InputError(
+            f"The {role} is a {type(source).__name__}. Give a nibabel image or the path of one."
+        )
+    return source, source.get_filename() or f"the {role}"
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """An image seen as a series of 3D volumes, whatever trailing axes it has."""
+
+    image: Any
+    name: str
+
+    @classmethod
+    def open(cls, source: Any, role: str = "image") -> "ImageFile":
+        opened = cls(*load_image(source, role))
+        opened._check()
+        return opened
+
+    def _check(self) -> None:
+        if not isinstance(self.image, nib.spatialimages.SpatialImage):
+            raise InputError(f"{self.name} is not a volume. Give a NIfTI, Analyze or MGZ image.")
+        shape = tuple(map(int, self.image.shape))
+        if sum(length > 1 for length in shape[3:]) > 1 or min(shape, default=0) < 1:
+            raise InputError(
+                f"{self.name} has shape {shape}. Give 3D images, or one axis of observations."
+            )
+        if math.prod(self.shape) > MAX_ELEMENTS or self.n_volumes > MAX_OBSERVATIONS:
+            raise InputError(
+                f"{self.name} claims the shape {shape}, past the limits of {MAX_ELEMENTS:,} "
+                f"voxels and {MAX_OBSERVATIONS:,} volumes. Check that its header is sound."
+            )
+        if np.dtype(self.image.dataobj.dtype).kind not in "biuf":
+            raise InputError(f"{self.name} holds colours or complex numbers. Give real numbers.")
+        affine = self.image.affine
+        if affine is None or not np.isfinite(affine).all():
+            raise InputError(f"{self.name} has no valid affine. Give it one.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*map(int, self.image.shape), 1, 1)[:3]
+
+    @property
+    def n_volumes(self) -> int:
+        return math.prod(map(int, self.image.shape[3:]))
+
+    def volumes(self) -> Iterator[np.ndarray]:
+        with reading(self.name):
+            data = self.image.dataobj
+            if self.n_volumes == 1:
+                yield np.asarray(data).reshape(self.shape)
+                return
+            if nib.is_proxy(data) and is_path(getattr(data, "file_like", None)):
+                # Otherwise a compressed file is unpacked from its start for every volume.
+                reopened = type(self.image).from_file_map(self.image.file_map, keep_file_open=True)
+                data = reopened.dataobj
+            for index in np.ndindex(self.image.shape[3:]):
+                yield np.asarray(data[(..., *index)])
+
+    def single_volume(self) -> np.ndarray:
+        if self.n_volumes != 1:
+            raise InputError(f"{self.name} has {self.n_volumes} volumes. Give a single 3D image.")
+        return next(self.volumes())
+
+    def check_grid(self, shape: tuple[int, ...], affine: np.ndarray, reference: str) -> None:
+        """Refuse another grid. Affines may differ by rounding: a hundredth of a voxel."""
+        remedy = "Resample it to that grid, for example with nilearn.image.resample_to_img."
+        if self.shape != tuple(shape):
+            raise InputError(
+                f"{self.name} has the shape {self.shape}, but {reference} has {shape}. {remedy}"
+            )
+        corners = np.array([(*corner, 1) for corner in np.ndindex(2, 2, 2)]) * (*shape, 1)
+        shift = np.linalg.norm(corners @ (self.image.affine - affine).T, axis=1).max()
+        if shift > 0.01 * nib.affines.voxel_sizes(affine).min():
+            raise InputError(
+                f"{self.name} is not on the grid of {reference}: it is shifted, flipped or "
+                f"scaled, by up to {shift:.3g} mm. {remedy}"
+            )
