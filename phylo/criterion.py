@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Effort:
     constraint: a tree on the alignment's taxa, in their order, whose splits a result must have.
     check: call it a few times a second; it raises once the run is cancelled.
     options: given only outside the runner, where a search may run jobs of its own with them.
+    each_tie: false if only the consensus of equally good trees is wanted.
     """
 
     rng: np.random.Generator
@@ -34,6 +35,7 @@ class Effort:
     constraint: Tree | None = None
     check: Callable[[], None] = _carry_on
     options: RunOptions | None = None
+    each_tie: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,6 +78,7 @@ class Problem(ABC):
     """
 
     alignment: Alignment
+    additive: ClassVar[bool] = True  # Whether a tree's score is a sum over the sites.
 
     @abstractmethod
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:

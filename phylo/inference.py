@@ -13,7 +13,7 @@ from fwerbayes.resampling import RunKeywords, RunOptions
 from phylo.alignment import Alignment
 from phylo.criterion import Criterion, Effort, Problem, SearchResult
 from phylo.formats import as_tree, read_alignment
-from phylo.tree import Tree, split_of
+from phylo.tree import Tree, compatible, split_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +110,7 @@ def as_constraint(constraint: Any, taxa: tuple[str, ...]) -> Tree | None:
     one = all(isinstance(item, str) for item in constraint)
     clades: Iterable[Iterable[str]] = [constraint] if one else constraint
     splits = sorted({split_of(clade, taxa) for clade in clades})
-    if any(a & b not in (0, a, b) for a in splits for b in splits):
+    if not all(compatible(split, splits) for split in splits):
         raise InputError("No tree has all the clades of the constraint. Remove those that clash.")
     return Tree.from_splits(taxa, splits)
 
@@ -134,6 +134,19 @@ def thorough_effort(options: RunOptions, constraint: Tree | None = None) -> Effo
     """The effort for a search that is made once, outside the runner."""
     unsaved = replace(options, checkpoint=None, shard=None, executor=None)
     return Effort(np.random.default_rng(options.seed), True, constraint=constraint, options=unsaved)
+
+
+def for_replicates(
+    problem: Problem, options: RunOptions, constraint: Tree | None = None
+) -> Problem:
+    """The problem, ready for many quick searches."""
+    return problem.for_replicates(replace(thorough_effort(options, constraint), thorough=False))
+
+
+def block_size(data: Alignment) -> int:
+    """Replicates in a block: fewer for larger data, and a divisor of 100."""
+    size = data.n_taxa * (data.n_sites + 20 * data.n_taxa)
+    return 10 if size < 300_000 else 4 if size < 3_000_000 else 1
 
 
 def search(

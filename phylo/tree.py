@@ -30,6 +30,11 @@ def is_trivial(split: int, n_taxa: int) -> bool:
     return not 1 < split.bit_count() < n_taxa - 1
 
 
+def compatible(split: int, others: Iterable[int]) -> bool:
+    """Whether a tree can have this split together with any one of the others."""
+    return all(split & other in (0, split, other) for other in others)
+
+
 def split_of(names: Iterable[str], taxa: Sequence[str]) -> int:
     """The split that parts the named taxa from the rest."""
     numbers = set(taxon_numbers(names, taxa))
@@ -158,12 +163,13 @@ class Tree:
         """The tree without the inner branches above the nodes that this mask selects."""
         gone = np.array(nodes, bool)
         gone[: self.n_taxa] = gone[-1] = False
-        parents = self.parents.copy()
-        for node in range(self.n_nodes - 2, -1, -1):
-            if gone[parents[node]]:
-                parents[node] = parents[parents[node]]
-        numbers = np.append(np.cumsum(~gone) - 1, -1)
-        return self._gathered(self.taxa, numbers[parents[~gone]], np.flatnonzero(~gone))
+        if not gone.any():
+            return self
+        kept, numbers = np.flatnonzero(~gone), np.full(self.n_nodes + 1, -1)
+        numbers[kept] = np.arange(kept.size)
+        for node in np.flatnonzero(gone)[::-1].tolist():
+            numbers[node] = numbers[self.parents[node]]
+        return self._gathered(self.taxa, numbers[self.parents[kept]], kept)
 
     def unrooted(self) -> "Tree":
         """The tree without nodes that join fewer than three branches, such as a root of two."""

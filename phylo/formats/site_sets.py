@@ -10,7 +10,7 @@ from phylo.alignment import MAX_CELLS, SiteSets
 from phylo.formats.scanner import QUOTED, excerpt, located, unquoted, whole_number
 from phylo.taxa import name_key
 
-_WORD = re.compile(rf"{QUOTED}|[^\s,]+")
+_WORD = re.compile(rf"{QUOTED}|[^\s,](?:(?!(?<=-)')[^\s,])*+")
 _PIECE = re.compile(r"[-\\/]|[^-\\/]+")
 _PARTITION_LINE = re.compile(r"(?:[^=]*,)?([^,=]+)=([^=]+)")
 

@@ -1,0 +1,181 @@
+"""Distances between sequences, and neighbour joining (Saitou and Nei 1987)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fwerbayes.devices import compiled
+from fwerbayes.errors import InputError, check_choice
+from phylo.alignment import Alignment, unique_columns
+from phylo.criterion import Effort, Problem, SearchResult
+from phylo.inference import analysable
+from phylo.tree import Tree
+
+MAX_TAXA = 10_000
+_MODELS = {"P": "p", "JC": "JC", "JC69": "JC", "K2P": "K2P", "K80": "K2P"}
+_CELLS_AT_ONCE = 2**21
+_PURINES = 0b0101
+_ZERO_LENGTH = 1e-10
+
+
+@dataclass(frozen=True, repr=False)
+class Distance:
+    """Neighbour joining. A tree's score is the sum of its branch lengths.
+
+    model: "p", the share of sites that differ; "JC", corrected for equal rates among all states;
+        or "K2P", for DNA with transitions and transversions apart.
+
+    A pair is compared at the sites where each has one certain state. A pair with no such site, or
+    too different for the correction, is put at twice the largest other distance.
+    """
+
+    model: str = "JC"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "model", _MODELS.get(str(self.model).upper(), self.model))
+        check_choice("model", self.model, ("p", "JC", "K2P"))
+
+    @property
+    def higher_is_better(self) -> bool:
+        return False
+
+    def prepare(self, alignment: Alignment) -> "DistanceProblem":
+        faults = {
+            "ordered characters. Use Parsimony()": alignment.ordered[alignment.weights > 0].any(),
+            f"more than {MAX_TAXA:,} taxa. Use Parsimony()": alignment.n_taxa > MAX_TAXA,
+            "mixed datatypes. Use Distance('p')": self.model != "p" and alignment.alphabets[1:],
+            f"{alignment.datatype} data. Use Distance('JC')": self.model == "K2P"
+            and alignment.alphabets[0].symbols != "ACGT",
+        }
+        for fault, found in faults.items():
+            if found:
+                raise InputError(f"{self!r} cannot honour {fault}.")
+        certain = np.where(np.bitwise_count(alignment.states) == 1, alignment.states, 0)
+        first, kinds = unique_columns(certain)
+        return DistanceProblem(alignment, self.model, certain[:, first], kinds)
+
+    def matrix(self, alignment: Any) -> Any:
+        """The distances, as a pandas table."""
+        import pandas as pd
+
+        data = analysable(alignment)
+        return pd.DataFrame(self.prepare(data).distances(data.weights), data.taxa, data.taxa)
+
+    def __repr__(self) -> str:
+        return f"Distance({self.model!r})"
+
+
+@dataclass(frozen=True)
+class DistanceProblem(Problem):
+    """`patterns` is (taxa, patterns), with 0 for an uncertain cell. `kinds` numbers each site's."""
+
+    alignment: Alignment
+    model: str
+    patterns: np.ndarray
+    kinds: np.ndarray
+    additive: ClassVar[bool] = False
+
+    def _both_in(self, sets: list[int], weights: np.ndarray, effort: Effort | None) -> np.ndarray:
+        """For each pair, the weight of the patterns at which both have states in the same set."""
+        n, used = self.alignment.n_taxa, np.flatnonzero(weights)
+        sums = np.zeros((n, n))
+        for some in np.array_split(used, used.size * n // _CELLS_AT_ONCE + 1):
+            cells, roots = self.patterns.take(some, axis=1), np.sqrt(weights[some])
+            for states in sets:
+                if effort:
+                    effort.check()
+                inside = (cells & states != 0) * roots
+                sums += inside @ inside.T
+        return sums
+
+    def distances(self, site_weights: np.ndarray, effort: Effort | None = None) -> np.ndarray:
+        weights = np.bincount(self.kinds, site_weights)
+        k = max(alphabet.n_states for alphabet in self.alignment.alphabets)
+        compared = self._both_in([2**k - 1], weights, effort)
+        with np.errstate(divide="ignore", invalid="ignore"):
+
+            def differing(sets: list[int]) -> np.ndarray:
+                # Rounding lets identical rows be exactly alike, and a saturated pair be just that.
+                return np.round(1 - self._both_in(sets, weights, effort) / compared, 13) + 0.0
+
+            p = distances = differing([1 << state for state in range(k)])
+            if self.model == "JC":
+                distances = -(1 - 1 / k) * np.log(np.round(1 - p / (1 - 1 / k), 12))
+            elif self.model == "K2P":
+                q = differing([_PURINES, _PURINES << 1])
+                distances = -np.log(np.round(1 - 2 * p + q, 12)) / 2 - np.log(1 - 2 * q) / 4
+        known = np.isfinite(distances)
+        distances[~known] = 2 * distances[known].max(initial=0) or 1
+        np.fill_diagonal(distances, 0)
+        return np.abs(distances)
+
+    def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
+        if effort.constraint is not None:
+            raise InputError("Neighbour joining cannot honour a constraint. Use Parsimony().")
+        n = self.alignment.n_taxa
+        nodes = effort.rng.permutation(n)  # Ties go to the first pair, so the order is random.
+        distances = self.distances(weights, effort)[np.ix_(nodes, nodes)]
+        shortest, sums = _ZERO_LENGTH * distances.max(), distances.sum(axis=1)
+        parents, lengths = np.full(2 * n - 2, -1, np.int32), np.full(2 * n - 2, np.nan)
+        size = n
+        while size > 3:
+            effort.check()
+            fewer = max(3, size - 1 - 200_000_000 // size**2)
+            _join_neighbours(distances, sums, nodes, size, fewer, parents, lengths)
+            size = fewer
+        last = distances[:3, :3].sum(axis=1)
+        parents[nodes[:3]], lengths[nodes[:3]] = 2 * n - 3, last - last.sum() / 4
+        tree = Tree(self.alignment.taxa, parents, lengths.clip(min=0))
+        return SearchResult((tree.collapsed(lengths <= shortest),), float(lengths[:-1].sum()))
+
+    def score(self, tree: Tree, weights: np.ndarray) -> float:
+        """The balanced length (Pauplin 2000), which neighbour joining greedily minimises."""
+        tree, distances = tree.unrooted(), self.distances(weights)
+        length, below = 0.0, {taxon: ([taxon], np.ones(1)) for taxon in range(tree.n_taxa)}
+        for node, children in enumerate(tree.children()[tree.n_taxa :], tree.n_taxa):
+            ways_on = len(children) - (node == tree.n_nodes - 1)
+            taxa, shares = below.pop(children[0])
+            for child in children[1:]:
+                more, theirs = below.pop(child)
+                length += shares @ distances[np.ix_(taxa, more)] @ theirs / ways_on
+                taxa, shares = taxa + more, np.append(shares, theirs)
+            below[node] = taxa, shares / ways_on
+        return float(length)
+
+
+@compiled
+def _join_neighbours(
+    d: np.ndarray,
+    sums: np.ndarray,
+    nodes: np.ndarray,
+    size: int,
+    fewer: int,
+    parents: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    """Join pairs among the first `size` rows, which stand for `nodes`, until `fewer` are left."""
+    while size > fewer:
+        best, a, b, scale = np.inf, 0, 1, size - 2.0
+        for j in range(1, size):
+            bound, n_better = best + sums[j], 0
+            for i in range(j):  # This loop vectorises, and most rows end with it.
+                n_better += scale * d[j, i] - sums[i] < bound
+            for i in range(j if n_better else 0):
+                if scale * d[j, i] - sums[i] - sums[j] < best:
+                    best, a, b = scale * d[j, i] - sums[i] - sums[j], i, j
+        between, node = d[a, b], 2 * len(nodes) - size
+        lengths[nodes[a]] = (between + (sums[a] - sums[b]) / scale) / 2
+        lengths[nodes[b]] = between - lengths[nodes[a]]
+        parents[nodes[a]] = parents[nodes[b]] = node
+        total = 0.0
+        for i in range(size):
+            if i != a and i != b:
+                new = (d[a, i] + d[b, i] - between) / 2
+                sums[i] += new - d[a, i] - d[b, i]
+                d[a, i] = d[i, a] = new
+                total += new
+        nodes[a], sums[a], size = node, total, size - 1
+        for i in range(size):
+            d[b, i] = d[i, b] = d[size, i] if i != b else 0.0
+        nodes[b], sums[b] = nodes[size], sums[size]

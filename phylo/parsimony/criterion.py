@@ -1,0 +1,171 @@
+"""The parsimony criterion, and how hard it searches."""
+
+import math
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from fwerbayes.errors import InputError, check_choice, check_count, check_positive
+from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run
+from phylo.alignment import Alignment
+from phylo.criterion import Effort, Problem, SearchResult
+from phylo.parsimony.lengths import StepCounter
+from phylo.parsimony.moves import ALL_SPR, ALL_TBR, NEAR
+from phylo.parsimony.patterns import Patterns
+from phylo.parsimony.searcher import Searcher
+from phylo.parsimony.workspace import FIRM, NEVER, PARENTS, SPLITS
+from phylo.tree import Tree
+
+MAX_EXACT_TAXA = 30
+MAX_TREES = 10_000
+_TRIED_EXACTLY = 14  # Taxa up to which a thorough search tries for a proof,
+_EXACT_WORK = 5_000_000  # and the work that it spends on one.
+_EVERY_TBR = 100  # Taxa up to which a replicate tries every TBR move, not just the promising ones.
+_SECTOR = 40
+_TIE_WORK, _THOROUGH_TIE_WORK = 100_000, 20_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class Parsimony:
+    """Trees are judged by their length: the fewest weighted changes that explain the data.
+
+    search: "auto" is random addition, TBR and the ratchet, with branch and bound where that is
+        quick. "tbr" and "spr" stop at the first tree that no such move shortens. "exact" is branch
+        and bound, however long it takes.
+    effort: multiplies the rounds of the ratchet and the number of starts.
+    max_trees: the most equally short trees to keep.
+    """
+
+    search: str = "auto"
+    effort: float = 1
+    max_trees: int = 100
+
+    def __post_init__(self) -> None:
+        check_choice("search", self.search, ("auto", "tbr", "spr", "exact"))
+        check_positive("effort", self.effort)
+        check_count("effort", math.ceil(self.effort), 1, 10_000)
+        object.__setattr__(
+            self, "max_trees", check_count("max_trees", self.max_trees, 1, MAX_TREES)
+        )
+
+    @property
+    def higher_is_better(self) -> bool:
+        return False
+
+    def prepare(self, alignment: Alignment) -> "ParsimonyProblem":
+        if self.search == "exact" and alignment.n_taxa > MAX_EXACT_TAXA:
+            raise InputError(
+                f"An exact search of {alignment.n_taxa} taxa would not end; the limit is "
+                f"{MAX_EXACT_TAXA}. Use search='auto'."
+            )
+        return ParsimonyProblem(alignment, Patterns.of(alignment), self)
+
+    def __repr__(self) -> str:
+        changed = (f for f in fields(self) if getattr(self, f.name) != f.default)
+        return f"Parsimony({', '.join(f'{f.name}={getattr(self, f.name)!r}' for f in changed)})"
+
+
+@dataclass(frozen=True)
+class ParsimonyProblem(Problem):
+    alignment: Alignment
+    patterns: Patterns
+    settings: Parsimony
+
+    def informative(self) -> np.ndarray:
+        return np.bincount(self.patterns.sites, minlength=self.alignment.n_sites) > 0
+
+    def score(self, tree: Tree, weights: np.ndarray) -> float:
+        return float(StepCounter(self.alignment, weights).steps(tree.unrooted()).sum())
+
+    def starting_tree(
+        self, weights: np.ndarray, rng: np.random.Generator, constraint: Tree | None = None
+    ) -> Tree:
+        """A short binary tree, quickly, from which another criterion can climb."""
+        searcher = Searcher(self.patterns, weights, Effort(rng, constraint=constraint), 1)
+        searcher.add_taxa()
+        searcher.climb(NEAR)
+        return self._binary(searcher.table(PARENTS)[0])
+
+    def start_once(self, searcher: Searcher) -> None:
+        """Random addition, a climb, and the ratchet."""
+        searcher.add_taxa()
+        searcher.climb(NEAR)
+        if self.settings.search in ("auto", "exact"):
+            n = self.alignment.n_taxa
+            patience = 2 * n if searcher.effort.thorough else 1 + n / 10
+            searcher.ratchet(math.ceil(self.settings.effort * patience), _SECTOR)
+
+    def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
+        n, method = self.alignment.n_taxa, self.settings.search
+        n_kept = self.settings.max_trees if effort.ties else 1
+        searcher = Searcher(self.patterns, weights, effort, n_kept)
+        if effort.thorough:
+            for half_edges in _Starts(self, weights, effort.constraint).best_trees(effort):
+                searcher.keep(half_edges)
+        else:
+            self.start_once(searcher)
+        every_tbr = method == "tbr" or (method != "spr" and (effort.thorough or n <= _EVERY_TBR))
+        proved = False
+        if method == "exact" or (method == "auto" and effort.thorough and n <= _TRIED_EXACTLY):
+            proved = searcher.try_every_tree(NEVER if method == "exact" else _EXACT_WORK)
+        budget = _THOROUGH_TIE_WORK if effort.thorough else _TIE_WORK
+        searcher.swap_kept(ALL_TBR if every_tbr else ALL_SPR, budget * n_kept // 100)
+        return replace(self._result(searcher, weights), exact=proved or not searcher.best)
+
+    def _binary(self, parents: np.ndarray) -> Tree:
+        return Tree(self.alignment.taxa, parents.astype(np.int32))
+
+    def _result(self, searcher: Searcher, weights: np.ndarray) -> SearchResult:
+        effort, parents = searcher.effort, searcher.table(PARENTS)
+        first, firm = self._binary(parents[0]), searcher.table(FIRM)
+        length = searcher.length + float(self.patterns.fixed @ weights)
+        if not searcher.is_exact:
+            length = self.score(first, weights)
+        if not effort.ties:
+            return SearchResult((first,), length)
+        hashes = np.sort(firm, axis=None)
+        counts = hashes.searchsorted(firm[0], "right") - hashes.searchsorted(firm[0])
+        shared = first.collapsed((firm[0] == 0) | (counts < len(firm)))
+        if not effort.each_tie:
+            return SearchResult((shared,), length)
+        pairs = zip(map(self._binary, parents), searcher.table(SPLITS) == 0, strict=True)
+        if effort.thorough:
+            counter = StepCounter(self.alignment, weights)
+            trees = [_with_steps(tree, unsupported, counter, effort) for tree, unsupported in pairs]
+        else:
+            trees = [tree.collapsed(unsupported) for tree, unsupported in pairs]
+        return SearchResult(tuple(trees), length, shared=shared)
+
+
+def _with_steps(tree: Tree, unsupported: np.ndarray, counter: StepCounter, effort: Effort) -> Tree:
+    """Collapsing every unsupported branch at once can lengthen a tree; this never does."""
+    effort.check()
+    steps = counter.steps(tree, unsupported)
+    steps[-1] = math.nan
+    return replace(tree, lengths=steps).collapsed(unsupported & (steps == 0))
+
+
+@dataclass(frozen=True)
+class _Starts:
+    """Independent searches, until enough of them agree on the least length."""
+
+    problem: ParsimonyProblem
+    weights: np.ndarray
+    constraint: Tree | None
+
+    def __call__(self, block: Block) -> Arrays:
+        effort = Effort(block.draws[0], True, False, self.constraint, block.stop_if_cancelled)
+        searcher = Searcher(self.problem.patterns, self.weights, effort, 1)
+        self.problem.start_once(searcher)
+        return {"length": np.array([searcher.best]), "tree": searcher.half_edges()[None]}
+
+    def _agreed(self, found: Arrays) -> bool:
+        lengths = found["length"]
+        return bool(np.count_nonzero(lengths == lengths.min()) >= 4 * self.problem.settings.effort)
+
+    def best_trees(self, effort: Effort) -> np.ndarray:
+        n_starts = math.ceil(24 * self.problem.settings.effort)
+        draws = Draws(Streams(), n_starts, int(effort.rng.integers(2**63)))
+        job = Job("search", self, draws, 1, until=self._agreed, check_every=1)
+        found = run(job, effort.options or RunOptions.of(workers=1, progress=False))
+        return found["tree"][found["length"] == found["length"].min()]

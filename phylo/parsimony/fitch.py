@@ -1,0 +1,185 @@
+"""Fitch's operations on sets, and edits of a tree that keep every set up to date."""
+
+from typing import Any
+
+from phylo.parsimony.lanes import (
+    LANES,
+    any_bit,
+    inlined,
+    inner,
+    load,
+    store,
+    total,
+    weighted_bits,
+    zeros,
+)
+from phylo.parsimony.workspace import NEVER, WORK, Space
+
+
+@inlined
+def join(s: Space, target: int, left: int, right: int) -> bool:
+    """Set `target` to the shared states of two sets, or else their union. Did it change?"""
+    sets, changes = s.sets, zeros()
+    out, a, b = target * s.stride, left * s.stride, right * s.stride
+    for i in range(0, 16 * s.n_narrow, 16):
+        a0, a1 = load(sets, a + i), load(sets, a + i + 4)
+        a2, a3 = load(sets, a + i + 8), load(sets, a + i + 12)
+        b0, b1 = load(sets, b + i), load(sets, b + i + 4)
+        b2, b3 = load(sets, b + i + 8), load(sets, b + i + 12)
+        apart = ~(a0 & b0 | a1 & b1 | a2 & b2 | a3 & b3)
+        c0, c1 = a0 & b0 | apart & (a0 | b0), a1 & b1 | apart & (a1 | b1)
+        c2, c3 = a2 & b2 | apart & (a2 | b2), a3 & b3 | apart & (a3 | b3)
+        changes = changes | c0 ^ load(sets, out + i) | c1 ^ load(sets, out + i + 4)
+        changes = changes | c2 ^ load(sets, out + i + 8) | c3 ^ load(sets, out + i + 12)
+        store(sets, out + i, c0)
+        store(sets, out + i + 4, c1)
+        store(sets, out + i + 8, c2)
+        store(sets, out + i + 12, c3)
+    start = 16 * s.n_narrow
+    for block in range(s.n_narrow, s.n_blocks):
+        stop = start + LANES * s.planes[block]
+        apart = ~_shared(sets, a + start, b + start, stop - start)
+        for i in range(start, stop, LANES):
+            a0, b0 = load(sets, a + i), load(sets, b + i)
+            c0 = a0 & b0 | apart & (a0 | b0)
+            changes = changes | c0 ^ load(sets, out + i)
+            store(sets, out + i, c0)
+        start = stop
+    return any_bit(changes)
+
+
+@inlined
+def _shared(sets: Any, a: int, b: int, size: int) -> Any:
+    shared = zeros()
+    for i in range(0, size, LANES):
+        shared = shared | load(sets, a + i) & load(sets, b + i)
+    return shared
+
+
+@inlined
+def steps(s: Space, left: int, right: int, limit: int) -> int:
+    """The weight of the sites at which two sets share no state, or some number above `limit`."""
+    a, b, sums = left * s.stride, right * s.stride, zeros()
+    for block in range(s.n_blocks):
+        size = 16
+        if block < s.n_narrow:
+            shared = _shared(s.sets, a, b, 16)
+        else:
+            size = LANES * s.planes[block]
+            shared = _shared(s.sets, a, b, size)
+        apart = ~shared & load(s.counted, LANES * block)
+        sums = sums + weighted_bits(apart, load(s.weights, LANES * block))
+        if limit < NEVER and total(sums) > limit:
+            break
+        a, b = a + size, b + size
+    return total(sums)
+
+
+@inner
+def update(s: Space, half: int) -> bool:
+    second = s.turn[half]
+    return join(s, half, s.back[second], s.back[s.turn[second]])
+
+
+@inner
+def spread(s: Space, start: int) -> None:
+    """The set that enters by half-edge `start` is new: pass that on as far as it matters."""
+    s.stack[0], size = start, 1
+    while size:
+        size -= 1
+        entered = s.stack[size]
+        half = s.turn[entered]
+        s.at[WORK] += 1
+        while half != entered:
+            if update(s, half):
+                s.stack[size] = s.back[half]
+                size += 1
+            half = s.turn[half]
+
+
+@inlined
+def link(back: Any, a: int, b: int) -> None:
+    back[a], back[b] = b, a
+
+
+@inner
+def detach(s: Space, half: int) -> int:
+    """Take out the node of `half`, with what hangs on `half`. Returns the branch that it left."""
+    a, b = s.back[s.turn[half]], s.back[s.turn[s.turn[half]]]
+    link(s.back, a, b)
+    spread(s, a)
+    spread(s, b)
+    return a
+
+
+@inner
+def attach(s: Space, half: int, branch: int) -> None:
+    """Put the detached node of `half` into a branch."""
+    second = s.turn[half]
+    link(s.back, s.turn[second], s.back[branch])
+    link(s.back, second, branch)
+    for _ in range(3):
+        update(s, half)
+        spread(s, s.back[half])
+        half = s.turn[half]
+
+
+@inner
+def list_nodes(s: Space) -> int:
+    """Fill `order` with each inner node's half-edge that faces taxon 0. Returns their number."""
+    s.order[0], size, done = s.back[0], 1, 0
+    while done < size:
+        half = s.turn[s.order[done]]
+        for child in s.back[half], s.back[s.turn[half]]:
+            if child >= s.n_taxa:
+                s.order[size] = child
+                size += 1
+        done += 1
+    return size
+
+
+@inner
+def refresh(s: Space) -> None:
+    """Compute every set afresh."""
+    size = list_nodes(s)
+    for i in range(size):
+        update(s, s.order[size - 1 - i])
+    for i in range(size):
+        half = s.turn[s.order[i]]
+        update(s, half)
+        update(s, s.turn[half])
+    s.at[WORK] += 2 * size
+
+
+@inner
+def tree_length(s: Space) -> int:
+    length = steps(s, 0, s.back[0], NEVER)
+    for i in range(list_nodes(s)):
+        half = s.turn[s.order[i]]
+        length += steps(s, s.back[half], s.back[s.turn[half]], NEVER)
+    return length
+
+
+@inner
+def must_change(s: Space, half: int) -> bool:
+    """Whether the minimum length of an inner branch is above zero.
+
+    That takes a site at which the two subtrees at each end agree on states that neither subtree
+    at the other end has.
+    """
+    near, far = s.turn[half], s.turn[s.back[half]]
+    a, b = s.back[near] * s.stride, s.back[s.turn[near]] * s.stride
+    c, d = s.back[far] * s.stride, s.back[s.turn[far]] * s.stride
+    start = 0
+    for block in range(s.n_blocks):
+        here = there = crossing = zeros()
+        stop = start + LANES * s.planes[block]
+        for i in range(start, stop, LANES):
+            p, q = load(s.sets, a + i), load(s.sets, b + i)
+            u, v = load(s.sets, c + i), load(s.sets, d + i)
+            here, there = here | p & q, there | u & v
+            crossing = crossing | p & q & (u | v) | u & v & (p | q)
+        if any_bit(here & there & ~crossing & load(s.present, LANES * block)):
+            return True
+        start = stop
+    return False

@@ -1,0 +1,180 @@
+"""Random addition, and the SPR and TBR moves of one branch."""
+
+import numpy as np
+
+from phylo.parsimony.fitch import attach, detach, join, link, steps, tree_length, update
+from phylo.parsimony.lanes import entry, inlined, inner
+from phylo.parsimony.workspace import (
+    LENGTH,
+    MAX_TIED_MOVES,
+    MOVE_A,
+    MOVE_B,
+    N_TIED,
+    NEVER,
+    UNIT,
+    WORK,
+    Space,
+    opened,
+    random_below,
+)
+
+# How far a rearrangement looks: at promising places, at every SPR too, or at every TBR.
+NEAR, ALL_SPR, ALL_TBR = range(3)
+
+
+@inlined
+def _spare_set(s: Space, place: int) -> int:
+    """The set of the branch at a place of a scan. The next one is that of the way there."""
+    return 4 * s.n_taxa - 6 + 2 * place
+
+
+@inner
+def insertion_cost(s: Space, half: int, branch: int, limit: int) -> int:
+    spare = _spare_set(s, 0)
+    join(s, spare, branch, s.back[branch])
+    return steps(s, spare, half, limit)
+
+
+@inner
+def plant(s: Space, a: int, b: int, c: int) -> None:
+    """Start a tree of three taxa."""
+    link(s.back, a, s.n_taxa)
+    link(s.back, b, s.n_taxa + 1)
+    link(s.back, c, s.n_taxa + 2)
+    for half in range(s.n_taxa, s.n_taxa + 3):
+        update(s, half)
+
+
+@entry
+def add_taxa(memory: np.ndarray, taxa: np.ndarray, placed: int, work: int) -> int:
+    """Put each further taxon where it costs least, until the work is spent. Returns how many."""
+    s = opened(memory)
+    n, stop = s.n_taxa, s.at[WORK] + work
+    if placed == 0:
+        plant(s, taxa[0], taxa[1], taxa[2])
+        placed = 3
+    while placed < n and s.at[WORK] < stop:
+        node, best, choice, equals = n + 3 * (placed - 2), NEVER, 0, 0
+        for branch in range(n, node):
+            if s.back[branch] < branch:
+                cost = insertion_cost(s, taxa[placed], branch, best)
+                if cost <= best:
+                    equals = equals + 1 if cost == best else 1
+                    best = cost
+                    if random_below(s.at, equals) == 0:
+                        choice = branch
+        link(s.back, node, taxa[placed])
+        attach(s, node, choice)
+        s.at[WORK] += 2 * placed
+        placed += 1
+    if placed == n:
+        s.at[LENGTH] = tree_length(s)
+    return placed
+
+
+@inner
+def _scan(s: Space, half: int, first: int, limit: int) -> int:
+    """List, from place `first`, where the node of `half` could move. Returns the next free place.
+
+    The walk goes outwards, and no further from a place that costs more than `limit`.
+    """
+    if half < s.n_taxa:
+        return first
+    probe, size = s.back[half], first
+    ends = s.back[s.turn[half]], s.back[s.turn[s.turn[half]]]
+    for place in range(first - 2, 4 * s.n_taxa):
+        if place >= size:
+            break
+        if place < first:
+            entered, behind = ends[first - place - 1], ends[place - first + 2]
+        elif s.cost[place] <= limit:
+            entered, behind = s.edge[place], _spare_set(s, place) + 1
+        else:
+            continue
+        if entered >= s.n_taxa:
+            child, sibling = s.back[s.turn[entered]], s.back[s.turn[s.turn[entered]]]
+            for _ in range(2):
+                spare = _spare_set(s, size)
+                join(s, spare + 1, behind, sibling)
+                join(s, spare, spare + 1, child)
+                s.cost[size] = steps(s, spare, probe, NEVER)
+                s.edge[size], s.source[size] = child, place if place >= first else ~entered
+                size += 1
+                child, sibling = sibling, child
+    return size
+
+
+@inlined
+def _mark_way(s: Space, place: int) -> None:
+    """Mark the branches that a move to this place crosses, and so removes."""
+    while place >= 0 and s.source[place] != NEVER:
+        source = s.source[place]
+        s.marks[s.edge[source] if source >= 0 else ~source] = 1
+        s.source[place], place = NEVER, source
+
+
+@inner
+def _consider(s: Space, a: int, b: int, cost: int, best: int) -> int:
+    if cost < best:
+        s.at[MOVE_A], s.at[MOVE_B] = a, b
+        return cost
+    _mark_way(s, a)
+    _mark_way(s, b)
+    count = s.at[N_TIED]
+    s.at[N_TIED] += 1
+    slot = count if count < MAX_TIED_MOVES else random_below(s.at, count + 1)
+    if slot < MAX_TIED_MOVES:
+        s.tied[2 * slot], s.tied[2 * slot + 1] = a, b
+    return best
+
+
+@inner
+def best_move(s: Space, half: int, reach: int) -> int:
+    """Cut a branch, and find the best way to rejoin its sides. Returns the steps saved.
+
+    A move is a place for each end of the branch, or -1 where that end stays. Without a saving,
+    `tied` holds moves that change nothing in the length.
+    """
+    base = best = steps(s, half, s.back[half], NEVER)
+    slack = (base * s.at[20] >> 4) + s.at[21] * s.at[UNIT]
+    limit = base + slack if reach == NEAR else NEVER
+    middle = _scan(s, half, 0, limit)
+    size = _scan(s, s.back[half], middle, limit)
+    s.at[N_TIED], work, n_far = 0, 2 * size, 0
+    slack = NEVER if reach == ALL_TBR else (base * s.at[22] >> 4) + s.at[23] * s.at[UNIT]
+    for place in range(size):
+        if s.cost[place] <= best:
+            a, b = (place, -1) if place < middle else (-1, place)
+            best = _consider(s, a, b, s.cost[place], best)
+        if place >= middle and s.cost[place] - base <= slack:
+            s.stack[n_far] = place
+            n_far += 1
+    for a in range(middle if base else 0):
+        allowed = 2 * base + slack - s.cost[a]
+        if allowed >= base:
+            for i in range(n_far):
+                b = s.stack[i]
+                if s.cost[b] <= allowed:
+                    cost = steps(s, _spare_set(s, a), _spare_set(s, b), best)
+                    if cost <= best:
+                        best = _consider(s, a, b, cost, best)
+            work += n_far >> 2
+    s.at[WORK] += work + 1
+    return base - best
+
+
+@inner
+def reconnect(s: Space, half: int, near: int, far: int) -> tuple[int, int]:
+    """Move each end of a branch into another branch, or not for -1. Returns the way back."""
+    for _ in range(2):
+        left = near
+        if near >= 0:
+            left = detach(s, half)
+            attach(s, half, near)
+        half, near, far = s.back[half], far, left
+    return near, far
+
+
+@inlined
+def branch_at(s: Space, place: int) -> int:
+    return s.edge[place] if place >= 0 else -1

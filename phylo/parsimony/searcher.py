@@ -1,0 +1,129 @@
+"""One search in progress: the kernels, called in slices so that it can be cancelled."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from phylo.criterion import Effort
+from phylo.parsimony import climbing, exact, moves, ties
+from phylo.parsimony import workspace as at
+from phylo.parsimony.packing import packed, whole_weights
+from phylo.parsimony.patterns import Patterns
+from phylo.tree import Tree, members
+
+_WORDS_PER_SLICE = 2 * 10**8
+TUNE = [4, 2, 2, 1, 2, 0]
+
+
+def _split_columns(constraint: Tree) -> np.ndarray:
+    """A binary character for each split."""
+    splits = sorted(constraint.splits())
+    columns = np.ones((len(splits), constraint.n_taxa), np.uint32)
+    for column, split in zip(columns, splits, strict=True):
+        column[members(split)] = 2
+    return columns
+
+
+class Searcher:
+    """Holds a present tree, and a pool of up to `n_kept` of the shortest trees so far.
+
+    A constraint becomes characters so heavy that no move can gain what breaking one would cost.
+    """
+
+    def __init__(self, patterns: Patterns, weights: np.ndarray, effort: Effort, n_kept: int):
+        self.columns, n_states, self.effort = patterns.columns, patterns.n_states, effort
+        self.n_taxa = self.columns.shape[1]
+        pattern_weights = patterns.weights(weights)
+        self.weights = whole_weights(pattern_weights)
+        total = int(self.weights.sum())
+        self._step = pattern_weights.sum() / max(total, 1)
+        self.is_exact = bool((self.weights * self._step == pattern_weights).all())
+        n_sites = np.count_nonzero(weights[patterns.sites])
+        heavy, self._forced = 1 << total.bit_length(), 0
+        if effort.constraint is not None:
+            extra = _split_columns(effort.constraint)
+            self.columns, self._forced = np.vstack([extra, self.columns]), heavy * len(extra)
+            n_states = np.append(np.full(len(extra), 2), n_states)
+            self.weights = np.append(np.full(len(extra), heavy), self.weights)
+        self._memory, layout = packed(self.columns, n_states, self.weights, n_kept)
+        self._at, back, pool = (self._memory[layout.regions[k]] for k in ("at", "back", "pool"))
+        self._back, self._pool = back[: at.n_halves(self.n_taxa)], pool.reshape(n_kept, -1)
+        self._at[at.RANDOM] = effort.rng.integers(2**62)
+        self._at[at.BEST], self._at[at.MAX_KEPT], self._at[at.HEAVY] = at.NEVER, n_kept, heavy
+        self._at[at.UNIT] = max(1, round(total / max(n_sites, 1)))
+        self._at[20:26] = TUNE
+        self._slice = _WORDS_PER_SLICE // (layout.stride + 64) + 1
+
+    @property
+    def work(self) -> int:
+        """Roughly, the number of sets computed so far."""
+        return int(self._at[at.WORK])
+
+    @property
+    def best(self) -> int:
+        """The length of the kept trees in whole weights, for comparing searches of one problem."""
+        return int(self._at[at.BEST]) - self._forced
+
+    @property
+    def length(self) -> float:
+        """The weighted steps of the patterns on the kept trees; rounded unless `is_exact`."""
+        return float(self.best * self._step)
+
+    def _repeat(self, finished: Callable[[bool], bool]) -> None:
+        resume = False
+        while not finished(resume):
+            self.effort.check()
+            resume = True
+
+    def add_taxa(self) -> None:
+        order, placed = self.effort.rng.permutation(self.n_taxa), 0
+        while placed < self.n_taxa:
+            self.effort.check()
+            placed = moves.add_taxa(self._memory, order, placed, self._slice)
+
+    def climb(self, reach: int) -> None:
+        self._repeat(lambda resume: climbing.climb(self._memory, reach, resume, self._slice))
+
+    def ratchet(self, patience: int, n_nodes: int) -> None:
+        left = patience
+        while left:
+            self.effort.check()
+            left = climbing.ratchet(self._memory, left, patience, n_nodes, self._slice)
+
+    def try_every_tree(self, budget: int = at.NEVER) -> bool:
+        """Returns whether that was done within the budget of work."""
+        levels, stop, resume = exact.plan(self.columns, self.weights), self.work + budget, False
+        while self.n_taxa > 3 and self.best:
+            work = min(self._slice, stop - self.work)
+            if exact.branch_and_bound(self._memory, levels, resume, work):
+                break
+            if self.work >= stop:
+                return False
+            self.effort.check()
+            resume = True
+        return True
+
+    def swap_kept(self, reach: int, budget: int) -> None:
+        """Fill the pool from the neighbours of its trees, and start again if one is shorter."""
+        outcome = ties.SHORTER
+        while outcome != ties.FINISHED:
+            if outcome == ties.SHORTER:
+                self._at[at.N_SWAPPED] = self._at[at.CURSOR] = 0
+                stop = self.work + budget
+            self.effort.check()
+            outcome = ties.swap_kept(self._memory, reach, stop, self._slice)
+            if outcome == ties.SHORTER:
+                self.climb(reach)
+
+    def keep(self, half_edges: np.ndarray) -> None:
+        self._back[:] = half_edges
+        ties.keep_tree(self._memory)
+
+    def half_edges(self) -> np.ndarray:
+        """Of the first kept tree."""
+        return self._pool[0, : self._back.size].copy()
+
+    def table(self, which: int) -> np.ndarray:
+        """One of the pool's tables, as (kept trees, nodes)."""
+        n = self.n_taxa
+        return self._pool[: self._at[at.N_KEPT], which * n : (which + 2) * n - 2]

@@ -1,0 +1,1 @@
+"""Support for splits: bootstrap, jackknife, consensus, and the correction of proportions."""

@@ -1,0 +1,211 @@
+"""The bootstrap and the jackknife, by sites or by genes."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Unpack
+
+import numpy as np
+
+from fwerbayes.errors import InputError, check_choice, check_probability
+from fwerbayes.resampling import (
+    Arrays,
+    Block,
+    Bootstrap,
+    Draws,
+    Jackknife,
+    Job,
+    RunKeywords,
+    RunOptions,
+    Scheme,
+    run,
+)
+from phylo.alignment import Alignment
+from phylo.criterion import Effort, Problem
+from phylo.inference import analysable, as_constraint, as_criterion, block_size, for_replicates
+from phylo.support.samples import SplitCounter, tree_arrays
+from phylo.support.splits import Support
+from phylo.tree import Tree
+
+_SHARES = {"half": 0.5, "1/e": 1 / math.e}
+
+
+@dataclass(frozen=True)
+class Units:
+    """What is resampled. `of_site` numbers each site's unit, and `strata` each unit's partition."""
+
+    of_site: np.ndarray
+    strata: np.ndarray
+    site_weights: np.ndarray
+
+    @classmethod
+    def of(cls, data: Alignment, by: str = "sites") -> "Units":
+        check_choice("by", by, ("sites", "genes"))
+        included, parts = data.weights > 0, data.part_numbers()
+        if by == "sites":
+            return cls(np.cumsum(included) - 1, parts[included], data.weights)
+        genes = np.unique(parts[included])
+        if genes.size < 2 or genes[-1] == len(data.partition):
+            raise InputError(
+                "Resampling by genes needs at least two, and every site in one. Give them as "
+                "partitions=, and drop other sites with alignment.select_sites."
+            )
+        of_site = np.searchsorted(genes, parts) * included
+        return cls(of_site, np.zeros(genes.size, np.intp), data.weights)
+
+    @property
+    def count(self) -> int:
+        return self.strata.size
+
+    def weights(self, draw: np.ndarray) -> np.ndarray:
+        """The weight of each site, from that of each unit."""
+        return np.asarray(draw[self.of_site] * self.site_weights)
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """Searches of reweighted sites."""
+
+    problem: Problem
+    units: Units
+    ties: str = "strict"
+    constraint: Tree | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("ties", self.ties, ("strict", "fractional"))
+
+    def trees(self, draw: np.ndarray, rng: np.random.Generator, block: Block) -> Iterable[Tree]:
+        """The trees that share one replicate."""
+        block.stop_if_cancelled()
+        each = self.ties == "fractional"
+        effort = Effort(rng, constraint=self.constraint, check=block.stop_if_cancelled)
+        found = self.problem.search(self.units.weights(draw), replace(effort, each_tie=each))
+        return found.trees if each else [found.consensus()]
+
+    def __call__(self, block: Block) -> Arrays:
+        numbered = enumerate(block.draws, block.start)
+        return tree_arrays([*self.trees(draw, block.stream(i), block)] for i, draw in numbered)
+
+
+class _Convergence:
+    """Whether no split's support has a Monte Carlo standard error above the tolerance."""
+
+    def __init__(self, taxa: tuple[str, ...], tolerance: float) -> None:
+        self.counter = SplitCounter(taxa)
+        self.tolerance = check_probability("tolerance", tolerance)
+
+    def __call__(self, sample: Arrays) -> bool:
+        count = sample["shares"].sum()
+        shares = np.array([0, *self.counter.frequencies(sample).values()])
+        # Two more hits and misses keep a split that has not varied yet from looking certain.
+        shares = (shares * count + 2) / (count + 4)
+        return bool((shares * (1 - shares)).max() / count <= self.tolerance**2)
+
+
+def _resample(
+    name: str,
+    scheme_for: Callable[[Units], Scheme],
+    data: Alignment,
+    criterion: Any,
+    *,
+    n_resamples: int,
+    by: str,
+    ties: str,
+    tolerance: float | None,
+    constraint: Any,
+    settings: RunOptions,
+) -> Support:
+    units, criterion = Units.of(data, by), as_criterion(criterion)
+    draws = Draws(scheme_for(units), n_resamples, settings.seed)
+    # Listed draws are not in random order, so stopping early would favour some sites.
+    until = None if tolerance is None or draws.exhaustive else _Convergence(data.taxa, tolerance)
+    task = Replicates(criterion.prepare(data), units, ties, as_constraint(constraint, data.taxa))
+    task = replace(task, problem=for_replicates(task.problem, settings, task.constraint))
+    sample = run(Job(name.lower(), task, draws, block_size(data), until=until), settings)
+    n_strata = np.unique(units.strata).size
+    within = f" within {n_strata} partitions" * (n_strata > 1)
+    method = f"{name} of {units.count:,} {by}{within}, {criterion!r}"
+    return Support(data.taxa, sample, method, draws.exhaustive, until and until(sample))
+
+
+def bootstrap(
+    alignment: Any,
+    criterion: Any = None,
+    *,
+    n_resamples: int = 1000,
+    by: str = "sites",
+    partitions: Any = None,
+    ties: str = "strict",
+    tolerance: float | None = None,
+    constraint: Any = None,
+    **options: Unpack[RunKeywords],
+) -> Support:
+    """Support from searching data drawn with replacement (Felsenstein 1985).
+
+    criterion: parsimony by default.
+    by: "sites", which are drawn within each partition, or whole "genes".
+    partitions: in place of the alignment's own; see `read_alignment`. ``[]`` means none.
+    ties: equally good trees give their "strict" consensus, or each a "fractional" share.
+    tolerance: stop, at a multiple of 100 replicates, once no split's support has a Monte Carlo
+        standard error above this.
+    constraint: as for `search`.
+    """
+    return _resample(
+        "Bootstrap",
+        lambda units: Bootstrap(units.count, units.strata),
+        analysable(alignment, partitions),
+        criterion,
+        n_resamples=n_resamples,
+        by=by,
+        ties=ties,
+        tolerance=tolerance,
+        constraint=constraint,
+        settings=RunOptions.of(**options),
+    )
+
+
+def _n_deleted(delete: Any, count: int) -> int:
+    amount = (_SHARES | {"one": 1}).get(delete) if isinstance(delete, str) else delete
+    if count > 1 and isinstance(amount, Real) and not isinstance(amount, bool):
+        value = float(amount)
+        if 0 < value < 1:
+            return min(max(round(value * count), 1), count - 1)
+        if value.is_integer() and 1 <= value < count:
+            return int(value)
+    raise InputError(
+        f"delete={delete!r} is not possible with {count:,} to choose from. Give 'one', 'half', "
+        "'1/e', a share between 0 and 1, or a whole number that leaves some."
+    )
+
+
+def jackknife(
+    alignment: Any,
+    criterion: Any = None,
+    *,
+    delete: str | float = "1/e",
+    n_resamples: int = 1000,
+    by: str = "sites",
+    partitions: Any = None,
+    ties: str = "strict",
+    tolerance: float | None = None,
+    constraint: Any = None,
+    **options: Unpack[RunKeywords],
+) -> Support:
+    """Support from searching data with some sites or genes deleted. Options are the bootstrap's.
+
+    delete: "one", "half", "1/e", a share, or a whole number. If `n_resamples` covers every way to
+        delete that many, each is used once.
+    """
+    return _resample(
+        "Jackknife",
+        lambda units: Jackknife(units.count, _n_deleted(delete, units.count), units.strata),
+        analysable(alignment, partitions),
+        criterion,
+        n_resamples=n_resamples,
+        by=by,
+        ties=ties,
+        tolerance=tolerance,
+        constraint=constraint,
+        settings=RunOptions.of(**options),
+    )
