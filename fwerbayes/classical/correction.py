@@ -1,0 +1,147 @@
+"""Classical corrections of a fitted model or of a bare statistic map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.classical.clusters import Clusters
+from fwerbayes.classical.elements import Tests, Variables, element_variables
+from fwerbayes.classical.fields import RandomField
+from fwerbayes.classical.maps import read_map
+from fwerbayes.classical.regions import Region, measure_region
+from fwerbayes.errors import InputError, check_choice, check_probability
+from fwerbayes.glm.model import Estimate, Model, Study
+from fwerbayes.resampling import ALTERNATIVES
+from fwerbayes.results import Result, build_result
+from fwerbayes.topology import Neighbours
+
+# The tail at which clusters form for the table, when no cluster p-values are asked for.
+TABLE_CLUSTER_P = 0.001
+
+
+@dataclass(frozen=True)
+class _Contrast:
+    """An estimate, and the model whose residuals go with it, if there is one."""
+
+    estimate: Estimate
+    model: Model | None = None
+
+
+def _contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[_Contrast]]:
+    if not isinstance(source, Model):
+        study, estimate = read_map(source, **for_maps)
+        return study, [_Contrast(estimate)]
+    for name, value in for_maps.items():
+        if value is not None:
+            remedy = "Use roi to search part of it" if name == "mask" else "Leave it out"
+            raise InputError(f"{name} is for a bare map; a fitted model has its own. {remedy}.")
+    pairs = [source.independent(i) for i in range(len(source.contrast_names))]
+    notes = [note for model, _ in pairs for note in model.study.notes]
+    study = replace(source.study, notes=(*source.study.notes, *notes))
+    return study, [_Contrast(model.estimate(position), model) for model, position in pairs]
+
+
+def _within(estimate: Estimate, inside: np.ndarray) -> Estimate:
+    maps = {name: value for name, value in vars(estimate).items() if isinstance(value, np.ndarray)}
+    changes: dict[str, Any] = {name: value[inside] for name, value in maps.items()}
+    return replace(estimate, **changes)
+
+
+def _variables(
+    tests: Tests,
+    region: Region | None,
+    neighbours: Neighbours | None,
+    alpha: float,
+    cluster_p: float | None,
+) -> Variables:
+    kind = tests.estimate.kind
+    field = None if region is None else RandomField(kind, tests.df, region.resels, tests.tails)
+    found = element_variables(tests, field, alpha)
+    if region is not None:
+        found |= {"fwhm": region.fwhm, "resels": region.resels}
+    if neighbours is None:
+        return found
+    clusters = Clusters.form(tests, neighbours, cluster_p or TABLE_CLUSTER_P)
+    found |= clusters.bounds(np.less_equal(found["p_fwe_peak"], alpha), alpha)
+    if cluster_p and region and field:
+        found |= clusters.p_values(field, region.resel_size)
+    return found
+
+
+def _notes(estimates: Sequence[Estimate], region: Region | None, spatial: bool) -> list[str]:
+    dimension = 0 if region is None else np.flatnonzero(region.resels).max(initial=0)
+    notes = {
+        "Each contrast is corrected on its own.": len(estimates) > 1,
+        "Peak FWE is Bonferroni's: random field theory needs the smoothness, from fwhm or a "
+        "fitted model.": spatial and region is None,
+        "There are too few degrees of freedom for random field theory.": any(
+            each.kind in ("t", "F") and each.df[-1] <= dimension for each in estimates
+        ),
+        "Random field peak p-values of chi-square maps are SPM's, which are conservative.": (
+            dimension > 1 and estimates[0].kind == "chi2"
+        ),
+        "Welch's degrees of freedom differ by element; thresholds are for their median.": any(
+            each.welch_df is not None for each in estimates
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def correct(
+    model_or_map: Any,
+    *,
+    alternative: str = "two-sided",
+    alpha: float = 0.05,
+    roi: Any = None,
+    cluster_p: float | None = None,
+    connectivity: int = 6,
+    kind: str | None = None,
+    df: float | Sequence[float] | None = None,
+    mask: Any = None,
+    mesh: Any = None,
+    fwhm: float | Sequence[float] | None = None,
+) -> Result:
+    """Bonferroni, Sidak, Holm, FDR and random field corrections, each contrast on its own.
+
+    model_or_map: a fitted model, or a z, t, F or chi-square map.
+    alternative: "two-sided", "greater" or "less"; F and chi-square ignore it.
+    roi: search only this region, which was chosen without seeing the data.
+    cluster_p: the tail at which clusters form. Giving it adds random field cluster-level and
+        set-level p-values and topological FDR, which can be too liberal.
+    connectivity: 6, 18 or 26 neighbours to a voxel.
+    kind, df: a map's statistic, where its header does not say. One df means t, and two mean F.
+    mask, mesh: what was searched in a map (by default, where it is not 0 or NaN), and its surface.
+    fwhm: the noise's smoothness in mm, as one number or three. A model's comes from its residuals.
+    """
+    check_choice("alternative", alternative, ALTERNATIVES)
+    check_choice("connectivity", connectivity, (6, 18, 26))
+    alpha = check_probability("alpha", alpha)
+    cluster_p = None if cluster_p is None else check_probability("cluster_p", cluster_p)
+    study, contrasts = _contrasts(model_or_map, kind=kind, df=df, mask=mask, mesh=mesh)
+    whole, estimates, notes = study.space, [contrast.estimate for contrast in contrasts], []
+    if roi is not None:
+        inside = whole.select(roi)
+        study = replace(study, space=whole.subset(inside))
+        estimates = [_within(estimate, inside) for estimate in estimates]
+        notes.append(f"Only the region of interest is searched, of {inside.size:,} {whole.nouns}.")
+    models = {id(contrast.model): contrast.model for contrast in contrasts}
+    measured = {key: measure_region(whole, study.space, models[key], fwhm) for key in models}
+    regions = [measured[id(contrast.model)] for contrast in contrasts]
+    neighbours = study.space.neighbours(connectivity)
+    if cluster_p is not None:
+        if regions[0] is None:
+            remedy = "Give fwhm, or a fitted model" if neighbours else "Leave it out"
+            raise InputError(f"cluster_p needs an image and its smoothness. {remedy}.")
+        notes.append("Parametric cluster p-values can be too small; permute gives exact ones.")
+    variables = [
+        _variables(Tests(estimate, alternative), region, neighbours, alpha, cluster_p)
+        for estimate, region in zip(estimates, regions, strict=True)
+    ]
+    options = {"alternative": alternative, "alpha": alpha, "connectivity": connectivity}
+    options |= {"cluster_p": cluster_p, "fwhm": fwhm, "roi": roi is not None}
+    notes += _notes(estimates, regions[0], neighbours is not None)
+    return build_result(
+        "classical", study, estimates, variables, options, notes, list_all_clusters=bool(cluster_p)
+    )
