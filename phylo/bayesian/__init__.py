@@ -1,0 +1,1 @@
+"""Posterior samples of trees and models, predictive checks and character histories."""

@@ -1,0 +1,145 @@
+"""Lay out the kernels' memory for some data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.errors import InputError
+from phylo.likelihood.kernels.lanes import WIDTH
+from phylo.likelihood.kernels.memory import N_SPARE_MATRICES, N_SPARE_SLOTS, PART, Memory
+from phylo.likelihood.parameters import Layout, gamma_table
+from phylo.likelihood.parts import Part
+
+MAX_BYTES = 16 * 2**30
+_CACHE_LINE = 64
+
+
+def _aligned(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line, as then does every set of lanes."""
+    size = shape[0] * shape[-1] if len(shape) > 1 else shape[0]
+    buffer = np.zeros(size + WIDTH)
+    start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
+    return buffer[start : start + size].reshape(shape)
+
+
+def stacked(rows: Sequence[Any], fill: float) -> np.ndarray:
+    table = np.full((len(rows), max(map(len, rows))), fill)
+    for target, row in zip(table, rows, strict=True):
+        target[: len(row)] = row
+    return table
+
+
+def bit_rows(sets: Sequence[int], n_words: int) -> np.ndarray:
+    data = b"".join(taxa.to_bytes(8 * n_words, "little") for taxa in sets)
+    return np.frombuffer(data, "<i8").reshape(len(sets), n_words).astype(np.int64)
+
+
+def _table_of_parts(
+    parts: Sequence[Part], columns: Sequence[np.ndarray], layouts: Sequence[Layout]
+) -> tuple[np.ndarray, dict[str, int]]:
+    """The rows of `Memory.parts`, and the total size of each kind of array."""
+    totals = dict.fromkeys(["pattern", "partial", "tip", "exponent", "matrix", "gamma"], 0)
+    records = []
+    for part, table, layout in zip(parts, columns, layouts, strict=True):
+        n_rows, n_rates = -(-part.n_states // 4) * 4, part.model.n_rates
+        n_excluded = part.n_states * part.model.variable_only
+        n_blocks = max(-(-(n_excluded + table.shape[1]) // WIDTH), 1)
+        counts = part.n_states, n_rows, n_rates, n_blocks, n_excluded, len(layout.kinds)
+        records.append((*counts, *totals.values()))
+        width = n_blocks * WIDTH
+        totals["pattern"] += width
+        totals["partial"] += width * n_rates * n_rows
+        totals["tip"] += width * n_rows
+        totals["exponent"] += width * n_rates
+        totals["matrix"] += n_rates * n_rows**2
+        totals["gamma"] += gamma_table(n_rates).size
+    return np.array(records, PART), totals
+
+
+def _fill_data(m: Memory, p: int, columns: np.ndarray, weights: np.ndarray) -> None:
+    part = m.parts[p]
+    n_blocks, n_rows, n_excluded = part["n_blocks"], part["n_rows"], part["n_excluded"]
+    used = slice(n_excluded, n_excluded + weights.size)
+    sets = np.full((m.n_taxa + 1, n_blocks * WIDTH), 2 ** int(part["n_states"]) - 1, columns.dtype)
+    sets[:-1, :n_excluded] = 1 << np.arange(n_excluded)
+    sets[:-1, used] = columns
+    sets[-1] = np.bitwise_and.reduce(sets[:-1])
+    tips = m.tips[:, part["first_tip"] :][:, : n_blocks * n_rows * WIDTH]
+    tips = tips.reshape(-1, n_blocks, n_rows, WIDTH)
+    for state in range(part["n_states"]):
+        tips[:, :, state] = (sets >> state & 1).reshape(-1, n_blocks, WIDTH)
+    own = m.weights[part["first_pattern"] :]
+    own[used] = weights
+    if n_excluded:
+        own[0] = -weights.sum()
+
+
+def allocate(
+    parts: Sequence[Part],
+    columns: Sequence[np.ndarray],
+    weights: Sequence[np.ndarray],
+    layouts: Sequence[Layout],
+    splits: Sequence[int],
+) -> Memory:
+    """Memory with the data and starting models in place. A search must keep `splits`."""
+    n_taxa, n_parts = len(columns[0]), len(parts)
+    n_nodes, n_edges = 2 * n_taxa - 2, 2 * n_taxa - 3
+    table, size = _table_of_parts(parts, columns, layouts)
+    n_slots, n_matrices = n_nodes + N_SPARE_SLOTS, n_edges + N_SPARE_MATRICES
+    needed = (n_slots - n_taxa) * (size["partial"] + size["exponent"]) + n_taxa * size["tip"]
+    if (needed := 8 * (needed + n_matrices * size["matrix"])) > MAX_BYTES:
+        raise InputError(
+            f"The likelihood of {n_taxa:,} taxa and {size['pattern']:,} site patterns needs "
+            f"{needed / 2**30:.0f} GiB for each worker, and the limit is {MAX_BYTES // 2**30}. "
+            "Use fewer taxa, sites or rate categories."
+        )
+    n_rows, n_rates = int(table["n_rows"].max()), int(table["n_rates"].max())
+    n_words = -(-n_taxa // 64) if splits else 0
+    taxon_sets = [1 << taxon for taxon in range(n_taxa)] + [0] * (n_slots - n_taxa)
+    m = Memory(
+        n_taxa=n_taxa,
+        n_edges=n_edges,
+        spare=n_nodes,
+        parts=table,
+        ends=np.zeros((n_edges, 2), np.int64),
+        edges=np.full((n_nodes, 3), -1),
+        lengths=np.zeros(n_edges),
+        fixed=np.zeros(n_edges, bool),
+        facing=np.full(n_nodes, -1),
+        untried=np.ones((n_edges, 3), bool),
+        order=np.arange(n_edges),
+        queue=np.zeros(n_nodes, np.int64),
+        trail=np.zeros((n_slots, 4), np.int64),
+        members=bit_rows(taxon_sets if splits else [0] * n_slots, n_words),
+        constraints=bit_rows(splits, n_words),
+        everyone=bit_rows([2**n_taxa - 1 if splits else 0], n_words)[0],
+        weights=_aligned(size["pattern"]),
+        tips=_aligned(n_taxa + 1, size["tip"]),
+        coordinates=stacked([layout.start() for layout in layouts], 0.0),
+        sources=stacked([layout.sources for layout in layouts], -1),
+        values=stacked([layout.values for layout in layouts], 0.0),
+        gamma_table=np.concatenate([gamma_table(part.model.n_rates) for part in parts]),
+        frequencies=np.zeros((n_parts, n_rows)),
+        rates=np.zeros((n_parts, n_rates)),
+        category_weights=np.zeros(n_parts),
+        eigenvalues=np.zeros((n_parts, n_rows)),
+        eigenvectors=np.zeros((n_parts, n_rows**2)),
+        projectors=_aligned(n_parts, n_rows**3),
+        symmetric=np.zeros(n_rows**2),
+        invariable=_aligned(size["pattern"]),
+        matrices=_aligned(n_matrices, size["matrix"]),
+        matrix_lengths=np.zeros(n_matrices),
+        partials=_aligned(n_slots - n_taxa, size["partial"]),
+        scaled=np.zeros(n_slots, bool),
+        exponents=_aligned(n_slots - n_taxa, size["exponent"]),
+        factors=_aligned(size["exponent"]),
+        shifts=_aligned(size["pattern"]),
+        decays=np.zeros(3 * n_rates * n_rows),
+        sums=_aligned(3, size["pattern"]),
+        pattern_scores=_aligned(size["pattern"]),
+        part_scores=np.zeros(n_parts),
+    )
+    for p in range(n_parts):
+        _fill_data(m, p, columns[p], weights[p])
+    return m

@@ -1,0 +1,1 @@
+"""The compiled loops. They allocate nothing and share one `Memory`."""

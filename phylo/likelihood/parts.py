@@ -1,0 +1,224 @@
+"""Which model applies to which sites, and those sites' distinct patterns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.errors import InputError, listing
+from phylo.alignment import Alignment, unique_columns
+from phylo.alphabets import GAP, Alphabet
+from phylo.likelihood.models import Model, as_model
+
+DEFAULT_MODELS = {"dna": "GTR+G", "protein": "LG+G", "standard": "Mkv+G"}
+MAX_PARTS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Sites that share a model. The model's state i is the alphabet's state `states[i]`."""
+
+    name: str
+    sites: np.ndarray
+    alphabet: Alphabet
+    states: tuple[int, ...]
+    model: Model
+
+    @property
+    def n_states(self) -> int:
+        return len(self.states)
+
+    @property
+    def symbols(self) -> str:
+        return "".join(self.alphabet.symbols[state] for state in self.states)
+
+    def with_model(self, **changes: Any) -> "Part":
+        return replace(self, model=replace(self.model, **changes))
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """A part's distinct columns, as sets of the model's states, and the number of each site's."""
+
+    columns: np.ndarray
+    of_site: np.ndarray
+
+    @classmethod
+    def of(cls, states: np.ndarray, part: Part) -> "Patterns":
+        table = states if part.sites.size == states.shape[1] else states[:, part.sites]
+        narrow = table.astype(np.min_scalar_type(part.alphabet.missing))
+        first, of_site = unique_columns(narrow)
+        columns = narrow[:, first]
+        if part.n_states < part.alphabet.n_states:
+            bits = [(columns >> old & 1) << new for new, old in enumerate(part.states)]
+            columns = np.bitwise_or.reduce(bits)
+        return cls(columns, of_site)
+
+    def weights(self, part: Part, site_weights: np.ndarray) -> np.ndarray:
+        """Each pattern's total. A model of variable characters leaves out those that may not be."""
+        totals = np.bincount(self.of_site, site_weights[part.sites], self.columns.shape[1])
+        if part.model.variable_only:
+            totals[np.bitwise_and.reduce(self.columns) != 0] = 0
+        return totals
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SiteModels:
+    """A model for each part of an alignment. It can be given wherever a model can."""
+
+    parts: tuple[Part, ...]
+    n_sites: int
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return named_parameters(self.parts)
+
+    def __repr__(self) -> str:
+        return describe(self.parts)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel(SiteModels):
+    """Models with every value set.
+
+    n_parameters: how many values were estimated, branch lengths included.
+    site_log_likelihoods: unweighted; 0 for a site that was left out.
+    """
+
+    n_parameters: int
+    site_log_likelihoods: np.ndarray
+
+
+def describe(parts: Sequence[Part]) -> str:
+    if len(parts) == 1:
+        return str(parts[0].model)
+    return "; ".join(f"{part.name}: {part.model}" for part in parts)
+
+
+def qualified(name: str, part: Part, parts: Sequence[Part]) -> str:
+    """With several parts, a parameter's name ends in its part's."""
+    return f"{name}{{{part.name}}}" if len(parts) > 1 else name
+
+
+def named_parameters(parts: Sequence[Part]) -> dict[str, float]:
+    """The values that are set. "m" is a part's relative rate."""
+    return {
+        qualified(name, part, parts): value
+        for part in parts
+        for name, value in (part.model.parameters(part.symbols) | {"m": part.model.rate}).items()
+        if value is not None
+    }
+
+
+def checked_models(model: Any) -> Model | dict[str, Model] | SiteModels | None:
+    """A criterion, a search's result or a selection stands for its `.model`."""
+    if isinstance(getattr(model, "model", False), Model | dict | SiteModels):
+        model = model.model
+    if model is None or isinstance(model, SiteModels):
+        return model
+    if isinstance(model, Mapping) and model:
+        return {str(name): as_model(text) for name, text in model.items()}
+    return as_model(model)
+
+
+def _refuse_unsupported(alignment: Alignment) -> None:
+    ordered = np.flatnonzero(alignment.ordered & (alignment.weights > 0))
+    if ordered.size:
+        raise InputError(
+            f"Sites {listing(ordered + 1)} are ordered characters, which the likelihood models "
+            "cannot honour. Make them unordered in the file, exclude them, or use parsimony."
+        )
+
+
+def _suits(model: Model, alphabet: Alphabet) -> bool:
+    return model.datatype == alphabet.name and (model.name == "Mk" or GAP not in alphabet.symbols)
+
+
+def _states(alignment: Alignment, sites: np.ndarray, alphabet: Alphabet, model: Model) -> list[int]:
+    if model.name != "Mk":
+        return list(range(alphabet.n_states))
+    cells = alignment.states[:, sites]
+    seen = int(np.bitwise_or.reduce(cells[cells != alphabet.missing], initial=0))
+    present = [state for state in range(alphabet.n_states) if seen >> state & 1]
+    absent = [state for state in range(alphabet.n_states) if not seen >> state & 1]
+    wanted = model.n_states or max(len(present), 2)
+    if not len(present) <= wanted <= alphabet.n_states:
+        raise InputError(
+            f"The model {model} has {wanted} states, but the data use {len(present)} of the "
+            f"symbols {alphabet.symbols!r}. Use Mk or Mkv without a number, or declare more symbols."
+        )
+    return sorted(present + absent[: wanted - len(present)])
+
+
+def make_part(alignment: Alignment, name: str, sites: np.ndarray, model: Model) -> Part:
+    alphabet = alignment.alphabets[alignment.site_alphabet[sites[0]]]
+    if model.name != "Mk" and not _suits(model, alphabet):
+        if model.datatype == alphabet.name:
+            raise InputError(f"The model {model} has no state for gaps. Read gaps as missing data.")
+        raise InputError(
+            f"The model {model} is for {model.datatype} data, but the sites of {name!r} are "
+            f"{alphabet.name}. Use a model such as {DEFAULT_MODELS[alphabet.name]!r}."
+        )
+    return Part(name, sites, alphabet, tuple(_states(alignment, sites, alphabet, model)), model)
+
+
+def _named_sites(alignment: Alignment, models: dict[str, Model]) -> dict[str, np.ndarray]:
+    """A key is a charset, or else a datatype, which takes its sites that no charset has."""
+    known = alignment.charsets | alignment.partition
+    datatypes = [key for key in models if key.lower() in DEFAULT_MODELS and key not in known]
+    named = alignment.parts([key for key in models if key not in datatypes])
+    left = np.ones(alignment.n_sites, bool)
+    for sites in named.values():
+        left[sites] = False
+    kinds = np.array([alphabet.name for alphabet in alignment.alphabets])[alignment.site_alphabet]
+    for key in datatypes:
+        named[key] = np.flatnonzero(left & (kinds == key.lower()))
+        left[named[key]] = False
+    if (forgotten := np.flatnonzero(left & (alignment.weights > 0))).size:
+        raise InputError(
+            f"Sites {listing(forgotten + 1, 4)} (counting from 1) have no model. Add their "
+            f"charset, or the key {str(kinds[forgotten[0]])!r} for all remaining sites of that type."
+        )
+    return named
+
+
+def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
+    """The parts for what `checked_models` returns.
+
+    One model is fitted apart to each part of the alignment's partition. In mixed data it goes to
+    the sites of its own type, and other types get their default.
+    """
+    _refuse_unsupported(alignment)
+    if isinstance(model, SiteModels):
+        if len(model.parts) == 1:
+            return assign(alignment.partitioned([]), model.parts[0].model)
+        if model.n_sites != alignment.n_sites:
+            raise InputError(
+                f"The partitioned model is for {model.n_sites} sites, but "
+                f"the alignment has {alignment.n_sites}. Give a dict of models by charset."
+            )
+        return tuple(make_part(alignment, p.name, p.sites, p.model) for p in model.parts)
+    if isinstance(model, dict):
+        named = _named_sites(alignment, model)
+    else:
+        numbers = alignment.part_numbers()
+        names = [*alignment.partition, "other" if alignment.partition else "all"]
+        named = {name: np.flatnonzero(numbers == number) for number, name in enumerate(names)}
+    if len(named) > MAX_PARTS:
+        raise InputError(f"There are {len(named):,} partitions; the limit is {MAX_PARTS:,}.")
+    datatypes = {alphabet.name for alphabet in alignment.alphabets}
+    parts = []
+    for name, sites in named.items():
+        given = model[name] if isinstance(model, dict) else model
+        kinds = np.unique(alignment.site_alphabet[sites]).tolist()
+        for kind in kinds:
+            datatype, chosen = alignment.alphabets[kind].name, given
+            for_others = given is model and given is not None and given.datatype in datatypes
+            if given is None or (for_others and given.datatype != datatype):
+                chosen = as_model(DEFAULT_MODELS[datatype])
+            label = name if len(kinds) == 1 else datatype if name == "all" else f"{name} {datatype}"
+            label += f" {kind + 1}" * any(part.name == label for part in parts[-len(kinds) :])
+            own = sites[alignment.site_alphabet[sites] == kind]
+            parts.append(make_part(alignment, label, own, chosen))
+    return tuple(parts)

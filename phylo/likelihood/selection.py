@@ -1,0 +1,138 @@
+"""The choice of a substitution model by the Bayesian information criterion."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from fwerbayes.errors import InputError
+from fwerbayes.resampling import Arrays, Block, Draws, Job, RunKeywords, RunOptions, Streams, run
+from phylo.alignment import Alignment
+from phylo.criterion import Effort
+from phylo.formats import as_tree
+from phylo.inference import analysable
+from phylo.likelihood.criterion import Likelihood, LikelihoodProblem
+from phylo.likelihood.fitting import fit
+from phylo.likelihood.models import Model, as_model
+from phylo.likelihood.parts import Part, SiteModels, make_part
+from phylo.tree import Tree
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_RATES = ("", "+I", "+G", "+I+G")
+_BASES = {
+    "dna": ("JC", "K80", "F81", "HKY", "SYM", "GTR"),
+    "protein": ("LG", "WAG", "LG+F", "WAG+F"),
+}
+_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelSelection:
+    """It can be given wherever a model can.
+
+    model: the best model of each part, with its values still to be estimated.
+    table: each part's candidates, best first. `weight` is the approximate posterior probability.
+    tree: the topology on which they were compared.
+    """
+
+    model: SiteModels
+    table: "pd.DataFrame"
+    tree: Tree
+
+    @property
+    def best(self) -> str:
+        return str(self.model)
+
+    def __repr__(self) -> str:
+        leaders = self.table.groupby("part", sort=False).head(5)
+        text = leaders.to_string(index=False, float_format="{:.3f}".format)
+        return f"Best model by BIC: {self.best}\n\n{text}"
+
+
+def _default_candidates(alignment: Alignment, part: Part) -> list[Model]:
+    if part.model.datatype in _BASES:
+        return [as_model(base + rates) for base in _BASES[part.model.datatype] for rates in _RATES]
+    columns = alignment.states[:, part.sites[alignment.weights[part.sites] > 0]]
+    base = "Mk" if np.bitwise_and.reduce(columns).any() else "Mkv"
+    return [as_model(base), as_model(base + "+G")]
+
+
+def _candidates(alignment: Alignment, part: Part, given: list[Model] | None) -> list[Part]:
+    models = [model for model in given or () if model.datatype == part.alphabet.name]
+    if given and not models and alignment.datatype != "mixed":
+        models = given
+    models = models or _default_candidates(alignment, part)
+    if len({model.variable_only for model in models}) > 1:
+        raise InputError(
+            "Models of variable characters only (Mkv, +ASC) describe other data than the rest, so "
+            "their likelihoods do not compare. Give candidates of one kind."
+        )
+    return [make_part(alignment, part.name, part.sites, model) for model in models]
+
+
+@dataclass(frozen=True)
+class _Fits:
+    alignment: Alignment
+    tree: Tree
+    candidates: tuple[tuple[int, Part], ...]
+
+    def __call__(self, block: Block) -> Arrays:
+        number, part = self.candidates[block.start]
+        alone = LikelihoodProblem.of(self.alignment, (part,))
+        space = alone.workspace(alone.alignment.weights, block.stop_if_cancelled)
+        space.set_tree(self.tree)
+        fit(space, _TOLERANCE)
+        row = number, space.score(), space.fitted_model().n_parameters, space.sizes[0]
+        return {"fits": np.array([row])}
+
+
+def select_model(
+    alignment: Any,
+    candidates: Iterable[str] | None = None,
+    *,
+    tree: Any = None,
+    **options: Unpack[RunKeywords],
+) -> ModelSelection:
+    """Compare models by BIC on one topology: by default that of a quick likelihood search.
+
+    The default candidates are JC, K80, F81, HKY, SYM and GTR, or LG and WAG with and without +F,
+    each with +I, +G, both or neither; and Mkv with and without +G. Each part of a partitioned
+    alignment gets its own choice.
+    """
+    import pandas as pd
+
+    settings, data = RunOptions.of(**options), analysable(alignment)
+    if isinstance(candidates, str) or not isinstance(candidates, Iterable | None):
+        raise InputError(f"candidates={candidates!r} is not allowed. Give a list of models.")
+    given = None if candidates is None else [as_model(text) for text in candidates]
+    by_type = {model.datatype: model for model in given or ()}
+    problem = Likelihood(by_type.get("standard") if len(by_type) == 1 else None).prepare(data)
+    tried = [(p, c) for p, part in enumerate(problem.parts) for c in _candidates(data, part, given)]
+    if tree is None:
+        topology = problem.best(data.weights, Effort(np.random.default_rng(settings.seed))).tree(
+            data.taxa
+        )
+    else:
+        topology = as_tree(tree, data.taxa)
+    draws = Draws(Streams(), len(tried), settings.seed)
+    fits = run(Job("models", _Fits(data, topology, tuple(tried)), draws, 1), settings)["fits"]
+    numbers, scores, counts, sizes = fits.T
+    table = pd.DataFrame(
+        {
+            "part": [part.name for _, part in tried],
+            "model": [str(part.model) for _, part in tried],
+            "log_likelihood": scores,
+            "n_parameters": counts.astype(int),
+            "bic": counts * np.log(np.maximum(sizes, math.e)) - 2 * scores,
+        }
+    )
+    table["delta"] = table.bic - table.bic.groupby(numbers).transform("min")
+    odds = np.exp(-table.delta / 2)
+    table["weight"] = odds / odds.groupby(numbers).transform("sum")
+    best = tuple(tried[row][1] for row in table.bic.groupby(numbers).idxmin())
+    ranked = table.iloc[np.lexsort((table.bic, numbers))].reset_index(drop=True)
+    return ModelSelection(SiteModels(best, data.n_sites), ranked, topology)

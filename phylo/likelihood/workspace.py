@@ -1,0 +1,178 @@
+"""One thread's tree, models and data, in the form that the kernels work on."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from phylo.likelihood.allocation import allocate
+from phylo.likelihood.kernels.lanes import WIDTH
+from phylo.likelihood.kernels.memory import MAX_LENGTH, MIN_LENGTH
+from phylo.likelihood.kernels.pruning import score_at
+from phylo.likelihood.kernels.substitution import set_models, tabulate
+from phylo.likelihood.parameters import Layout
+from phylo.likelihood.parts import FittedModel, Part, Patterns
+from phylo.tree import Tree
+
+_USUAL_LENGTH = 0.05
+# Multiply-adds in one pass over a node's partials, times the nodes that one kernel call visits.
+_WORK_PER_CALL = 2e7
+
+
+class State(NamedTuple):
+    """All that a search or a chain changes."""
+
+    ends: np.ndarray
+    lengths: np.ndarray
+    coordinates: np.ndarray
+
+
+def tree_from_edges(taxa: Sequence[str], ends: np.ndarray, lengths: np.ndarray) -> Tree:
+    """The tree drawn from the neighbour of the first taxon."""
+    around: list[list[tuple[int, float]]] = [[] for _ in range(len(ends) + 1)]
+    for (a, b), length in zip(ends.tolist(), lengths.tolist(), strict=True):
+        around[a].append((b, length))
+        around[b].append((a, length))
+    parents, above, reached = [-1] * len(around), [np.nan] * len(around), [around[0][0][0]]
+    for node in reached:
+        for child, length in around[node]:
+            if child != parents[node]:
+                parents[child], above[child] = node, length
+                reached.append(child)
+    return Tree.from_parents(taxa, parents, above)
+
+
+def _binary_edges(tree: Tree) -> list[tuple[int, int]]:
+    """Edge i is above node i of an unrooted tree. Further edges resolve its polytomies."""
+    ends = [[node, parent] for node, parent in enumerate(tree.parents[:-1].tolist())]
+    for node, children in enumerate(tree.children()):
+        loose = list(children)
+        while len(loose) > (3 if node == tree.n_nodes - 1 else 2):
+            ends[loose.pop()][1] = ends[loose.pop()][1] = len(ends) + 1
+            loose.insert(0, len(ends))
+            ends.append([len(ends) + 1, node])
+    return [(a, b) for a, b in ends]
+
+
+class Workspace:
+    """`check` is called between kernels. Searches keep the `splits`."""
+
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        patterns: Sequence[Patterns],
+        weights: np.ndarray,
+        check: Callable[[], None] = lambda: None,
+        splits: Collection[int] = (),
+    ) -> None:
+        self.parts, self.patterns, self.check, self.n_sites = parts, patterns, check, weights.size
+        totals = [own.weights(part, weights) for part, own in zip(parts, patterns, strict=True)]
+        self.used = [np.flatnonzero(total) for total in totals]
+        columns = [own.columns[:, used] for own, used in zip(patterns, self.used, strict=True)]
+        totals = [total[used] for total, used in zip(totals, self.used, strict=True)]
+        self.layouts = [Layout.of(*each) for each in zip(parts, columns, totals, strict=True)]
+        self.memory = m = allocate(parts, columns, totals, self.layouts, sorted(splits))
+        self.sizes = np.array([total.sum() for total in totals])
+        sizes = self.sizes if self.sizes.any() else np.ones(len(parts))
+        self.shares = sizes / sizes.sum()
+        self.cost = m.partials.shape[1] * int(m.parts["n_rows"].max())
+        set_models(m)
+
+    def stretches(self) -> Iterator[tuple[int, int]]:
+        """Ranges of `Memory.order` that are short enough for one call of a kernel."""
+        n_edges, step = self.memory.n_edges, max(int(_WORK_PER_CALL / self.cost), 1)
+        for start in range(0, n_edges, step):
+            self.check()
+            yield start, min(start + step, n_edges)
+
+    def portions(self, n_passes: int) -> Iterator[int]:
+        """Passes over the whole tree, in numbers that are small enough for one call of a kernel."""
+        step = max(int(20 * _WORK_PER_CALL / (self.cost * self.memory.n_taxa)), 1)
+        for start in range(0, n_passes, step):
+            self.check()
+            yield min(step, n_passes - start)
+
+    def state(self) -> State:
+        m = self.memory
+        return State(m.ends.copy(), m.lengths.copy(), m.coordinates.copy())
+
+    def restore(self, state: State) -> None:
+        m = self.memory
+        m.ends[:], m.lengths[:], m.coordinates[:] = state
+        by_node = np.argsort(m.ends.ravel(), kind="stable") // 2
+        m.edges[: m.n_taxa, 0] = by_node[: m.n_taxa]
+        m.edges[m.n_taxa :] = by_node[m.n_taxa :].reshape(-1, 3)
+        m.fixed[:] = False
+        set_models(m)
+
+    def set_tree(self, tree: Tree, *, as_given: bool = False) -> None:
+        """Polytomies stay so. Unless the lengths are `as_given`, they are where fitting starts."""
+        tree, m = tree.unrooted(), self.memory
+        n_given = tree.n_nodes - 1
+        given = np.full(n_given, np.nan) if tree.lengths is None else tree.lengths[:-1]
+        if not as_given:
+            given = np.where((given >= 0) & (given <= MAX_LENGTH), given, _USUAL_LENGTH)
+        lengths = np.zeros(m.n_edges)
+        lengths[:n_given] = np.maximum(given, MIN_LENGTH)
+        self.restore(State(np.array(_binary_edges(tree)), lengths, m.coordinates))
+        m.fixed[0 if as_given else n_given :] = True
+
+    def tree(self, taxa: Sequence[str], collapse_below: float = 0.0) -> Tree:
+        tree = tree_from_edges(taxa, self.memory.ends, self.memory.lengths)
+        assert tree.lengths is not None
+        return tree.collapsed(tree.lengths <= collapse_below)
+
+    def splits(self) -> set[int]:
+        return self.tree([""] * self.memory.n_taxa, -1.0).splits()
+
+    def drop_constraint(self) -> None:
+        self.memory.constraints[:] = 0
+
+    def score(self) -> float:
+        return float(score_at(self.memory, self.memory.order[-1]))
+
+    def rows(self, p: int) -> slice:
+        """Where a part's patterns are among all, with those that the kernels add."""
+        part = self.memory.parts[p]
+        return slice(part["first_pattern"], part["first_pattern"] + WIDTH * part["n_blocks"])
+
+    def places(self, p: int) -> np.ndarray:
+        """Where each of a part's sites is among its `rows`, or -1 if it is left out."""
+        places = np.full(self.patterns[p].columns.shape[1], -1)
+        places[self.used[p]] = self.memory.parts[p]["n_excluded"] + np.arange(self.used[p].size)
+        return places[self.patterns[p].of_site]
+
+    def site_scores(self) -> np.ndarray:
+        self.score()
+        scores = np.zeros(self.n_sites)
+        for p, part in enumerate(self.parts):
+            own, places = self.memory.pattern_scores[self.rows(p)], self.places(p)
+            chance_of_varying = own[0] if part.model.variable_only else 0
+            scores[part.sites] = np.where(places < 0, 0, own[places] - chance_of_varying)
+        return scores
+
+    def transitions(self, lengths: np.ndarray) -> list[np.ndarray]:
+        """For each part, probabilities by (length, rate category, from state, to state)."""
+        m, tables = self.memory, []
+        flat = np.empty((lengths.size, m.matrices.shape[1]))
+        tabulate(m, np.ascontiguousarray(lengths, np.float64), flat)
+        for part in m.parts:
+            n, rows, n_rates = part["n_states"], part["n_rows"], part["n_rates"]
+            own = flat[:, part["first_matrix"] :][:, : n_rates * rows**2]
+            tables.append(own.reshape(-1, n_rates, rows, rows)[:, :, :n, :n])
+        return tables
+
+    def fitted_parts(self, coordinates: np.ndarray | None = None) -> tuple[Part, ...]:
+        rows = self.memory.coordinates if coordinates is None else coordinates
+        each = zip(self.layouts, self.parts, rows, strict=True)
+        parts = tuple(layout.fitted(part, row) for layout, part, row in each)
+        return parts if parts[1:] else (parts[0].with_model(rate=None),)
+
+    def fitted_model(self) -> FittedModel:
+        n_free = int(np.count_nonzero(~self.memory.fixed))
+        n_rates = sum(part.model.rate is None for part in self.parts)
+        n_free += max(n_rates - 1, 0) if n_free else 0
+        for part, layout in zip(self.parts, self.layouts, strict=True):
+            counted = (part.n_states - 1) * (part.model.frequencies == "empirical")
+            n_free += len(layout.kinds) - 1 + counted
+        return FittedModel(self.fitted_parts(), self.n_sites, n_free, self.site_scores())

@@ -1,0 +1,192 @@
+"""The KH, SH and AU tests of candidate trees, from resampled site log-likelihoods."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from fwerbayes.devices import compiled
+from fwerbayes.errors import InputError, check_count
+from fwerbayes.resampling import (
+    Arrays,
+    Block,
+    Draws,
+    Job,
+    NullDistribution,
+    RunKeywords,
+    RunOptions,
+    Streams,
+    run,
+)
+from phylo.formats import as_trees
+from phylo.inference import analysable
+from phylo.likelihood.criterion import as_likelihood
+from phylo.likelihood.site_scores import as_site_scores, fit_site_scores
+from phylo.significance.result import TestResult
+
+# The AU test resamples from five to fourteen tenths of the sites.
+_TENTHS = np.arange(5, 15)
+_BLOCK_SIZE = 101  # Prime, so that any two replicates of a block share at most one tenth.
+_TIE = 1e-6
+_FEWEST_EVENTS = 10
+_MAX_VALUES = 2**28
+
+
+@compiled
+def _add_tenths(
+    table: np.ndarray,
+    starts: np.ndarray,
+    cuts: np.ndarray,
+    rng: np.random.Generator,
+    out: np.ndarray,
+) -> None:
+    """Sum random rows of `table` into each row of `out`: `cuts[stratum, j]` rows in the first j."""
+    for stratum in range(cuts.shape[0]):
+        size = starts[stratum + 1] - starts[stratum]
+        for tenth in range(out.shape[0]):
+            for _ in range(cuts[stratum, tenth + 1] - cuts[stratum, tenth]):
+                site = starts[stratum] + int(rng.random() * size)
+                for tree in range(out.shape[1]):
+                    out[tenth, tree] += table[site, tree]
+
+
+@dataclass(frozen=True)
+class _Resampling:
+    """`table` is (site, tree), with the sites of each stratum together from `starts`."""
+
+    table: np.ndarray
+    starts: np.ndarray
+
+    @property
+    def cuts(self) -> np.ndarray:
+        return np.rint(np.outer(np.diff(self.starts), np.arange(_TENTHS[-1] + 1)) / 10).astype(int)
+
+    def __call__(self, block: Block) -> Arrays:
+        count, cuts = len(block.draws), self.cuts
+        tenths = np.zeros((count, _TENTHS[-1], self.table.shape[1]))
+        for rng, out in zip(block.draws, tenths, strict=True):
+            block.stop_if_cancelled()
+            _add_tenths(self.table, self.starts, cuts, rng, out)
+        wins = []
+        for size in _TENTHS:
+            # Each scale puts the same tenths together differently, at a seventh of the cost.
+            pieces = np.arange(size)
+            sums = tenths[(np.arange(count)[:, None] + (size - 10) * pieces) % count, pieces].sum(1)
+            wins.append((sums >= sums.max(axis=1, keepdims=True) - _TIE).sum(axis=0))
+        return {"totals": tenths[:, :10].sum(axis=1), "wins": np.array(wins)}
+
+
+def _approximately_unbiased(wins: np.ndarray, count: int, scales: np.ndarray) -> float:
+    """Fit P(win) = Phi(-d sqrt(r) - c / sqrt(r)) and return Phi(c - d) (Shimodaira 2002)."""
+    from scipy.special import ndtr, ndtri
+
+    mixed = (wins > 0) & (wins < count)
+    events = min(wins.sum(), (count - wins).sum())
+    if np.unique(scales[mixed]).size < 3 or events < _FEWEST_EVENTS:
+        return float(wins.mean() / count)
+    design, shares = np.column_stack([scales**0.5, scales**-0.5]), wins / count
+    z = ndtri((wins + 0.5) / (count + 1))
+    for _ in range(50):  # Fisher scoring for a probit regression.
+        z = np.clip(z, -7, 7)
+        density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+        root = density / np.sqrt(ndtr(z) * ndtr(-z))
+        working = z + (shares - ndtr(z)) / density
+        fitted = np.linalg.lstsq(design * root[:, None], working * root, rcond=None)[0]
+        z, before = design @ fitted, z
+        if np.abs(np.clip(z, -7, 7) - before).max() < 1e-6:
+            break
+    return float(ndtr(fitted[0] - fitted[1]))
+
+
+def _kh_and_sh(scores: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each tree against the best other one (KH), and against the maximum over the others (SH)."""
+    rows = np.vstack([scores, totals - scores])
+    leaders = np.argsort(-rows, axis=1, kind="stable")[:, :2]
+    leading = np.take_along_axis(rows, leaders, axis=1)
+    kh, sh, nulls = [], [], []
+    for tree, own in enumerate(rows.T):
+        rival = leaders[0, int(leaders[0, 0] == tree)]
+        kh.append(NullDistribution(rows[:, rival] - own, slack=_TIE).pvalue)
+        # The maximum over the other trees is always one of the two highest in the row.
+        family = NullDistribution(
+            np.where(leaders == tree, -np.inf, leading) - own[:, None], slack=_TIE
+        )
+        sh.append(family.pvalue)
+        nulls.append(family.values)
+    return np.array(kh), np.array(sh), np.column_stack(nulls)
+
+
+def _site_table(
+    source: Any, trees: Any, criterion: Any, settings: RunOptions
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted log-likelihoods by (tree, site), and each site's stratum."""
+    if trees is None:
+        if not isinstance(source, str | os.PathLike) and hasattr(source, "taxa"):
+            raise InputError("There are no trees to compare. Give two or more after the alignment.")
+        table = as_site_scores(source)
+        return table, np.zeros(table.shape[1], np.intp)
+    data = analysable(source)
+    problem = as_likelihood(criterion).prepare(data)
+    table = fit_site_scores(problem, as_trees(trees, data.taxa), settings) * data.weights
+    used = table.any(axis=0)
+    return table[:, used], data.part_numbers()[used]
+
+
+def topology_test(
+    alignment: Any,
+    trees: Any = None,
+    criterion: Any = None,
+    *,
+    n_resamples: int = 10_000,
+    **options: Unpack[RunKeywords],
+) -> TestResult:
+    """Which of some candidate trees do the data reject?
+
+    Give an alignment, trees, and a `Likelihood` or model. Or give only site log-likelihoods: an
+    array with a row for each tree, or a file from IQ-TREE, RAxML, TREE-PUZZLE or PAML.
+
+    `.kh`, `.sh` and `.au` hold each tree's p-values, and `.pvalue` is `.au`. `.statistic` is how
+    far each tree is behind the best other one, and `.null_distribution` is that of the SH test.
+    """
+    import pandas as pd
+
+    settings = RunOptions.of(**options)
+    draws = Draws(Streams(), check_count("n_resamples", n_resamples, 2) - 1, settings.seed)
+    table, strata = _site_table(alignment, trees, criterion, settings)
+    if len(table) < 2:
+        raise InputError(f"A topology test needs at least 2 trees, and there is {len(table)}.")
+    if len(table) * draws.count > _MAX_VALUES:
+        raise InputError(
+            f"{len(table):,} trees by n_resamples={n_resamples:,} is more than the limit of "
+            f"{_MAX_VALUES:,} values. Give fewer of either."
+        )
+    scores = table.sum(axis=1)
+    relative = np.ascontiguousarray((table - table[0]).T[np.argsort(strata, kind="stable")])
+    task = _Resampling(relative, np.append(0, np.cumsum(np.bincount(strata))))
+    found = run(Job("site resampling", task, draws, _BLOCK_SIZE, summed=["wins"]), settings)
+
+    kh, sh, nulls = _kh_and_sh(relative.sum(axis=0), found["totals"])
+    scales = np.maximum(task.cuts.sum(axis=0)[_TENTHS], 1) / max(len(relative), 1)
+    au = np.array([_approximately_unbiased(wins, draws.count, scales) for wins in found["wins"].T])
+    columns = {
+        "log_likelihood": scores,
+        "delta": scores.max() - scores,
+        "bp": found["wins"][10 - _TENTHS[0]] / draws.count,
+        "kh": kh,
+        "sh": sh,
+        "au": np.maximum(au, 1 / len(nulls)),
+    }
+    return TestResult(
+        "KH, SH and AU tests",
+        "log-likelihood behind the best other tree",
+        nulls[0],
+        columns["au"],
+        nulls,
+        details=columns,
+        tables={"table": pd.DataFrame(columns).rename_axis("tree")},
+        notes=(
+            "A small p rejects the tree. KH holds only for two trees chosen in advance; SH and AU "
+            "allow for the choice of the best tree, and SH is the more conservative.",
+        ),
+    )
