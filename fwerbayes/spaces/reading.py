@@ -11,16 +11,20 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_choice
-from fwerbayes.spaces.base import Observations
+from fwerbayes.spaces.base import Observations, Space
 from fwerbayes.spaces.columns import read_array, read_frame
 from fwerbayes.spaces.images import ImageFile, is_path
+from fwerbayes.spaces.surface import is_nilearn_surface, open_map
+from fwerbayes.spaces.surface_data import read_surfaces, read_vertex_array, surface_format
+from fwerbayes.spaces.surface_formats import Hemispheres
 from fwerbayes.spaces.tables import TABLE_SUFFIXES, read_table
 from fwerbayes.spaces.volume import Volume, in_mask
 from fwerbayes.spaces.volume_data import read_volumes
 
 
 def _is_image(source: Any) -> bool:
-    return is_path(source) or isinstance(source, nib.filebasedimages.FileBasedImage)
+    in_memory = isinstance(source, nib.filebasedimages.FileBasedImage) or is_nilearn_surface(source)
+    return is_path(source) or in_memory
 
 
 def _expanded(source: Any) -> list[Any]:
@@ -37,6 +41,14 @@ def is_second_level_model(data: Any) -> bool:
     return hasattr(data, "compute_contrast") and type(data).__name__ == "SecondLevelModel"
 
 
+def _masked_space(mask: Any) -> Space:
+    if is_nilearn_surface(mask):
+        whole = Hemispheres.like(mask, "the model's mask", [])
+        return whole.subset(whole.select(mask))
+    region = ImageFile.open(mask, "model's mask")
+    return Volume.like(region.image, in_mask(region.single_volume()))
+
+
 def _read_second_level(model: Any, mask: Any, zeros: str) -> Observations:
     if getattr(model, "masker_", None) is None:
         raise InputError("The nilearn model is not fitted. Call its fit method first.")
@@ -49,31 +61,43 @@ def _read_second_level(model: Any, mask: Any, zeros: str) -> Observations:
             "The nilearn model was fitted on first-level models, which hold no single effect. "
             "Fit it on each subject's contrast image, or give those images directly."
         )
-    region = ImageFile.open(model.masker_.mask_img_, "model's mask")
-    space = Volume.like(region.image, in_mask(region.single_volume()))
+    space = _masked_space(model.masker_.mask_img_)
     # The masker applies the model's own smoothing and resampling.
     data = np.vstack([model.masker_.transform(image) for image in images])
     return read_array(data, mask, zeros, "a nilearn second-level model", space)
 
 
+def _read_numbers(data: Any, mask: Any, zeros: str, mesh: Any, name: str) -> Observations:
+    if mesh is not None:
+        return read_vertex_array(data, mask, zeros, mesh, name)
+    if isinstance(data, pd.DataFrame):
+        return read_frame(data, mask, zeros, name)
+    return read_array(data, mask, zeros, name)
+
+
 def read_observations(
     data: Any, *, mask: Any = None, zeros: str = "auto", mesh: Any = None
 ) -> Observations:
-    """Read images, an array, a table or a fitted nilearn second-level model."""
+    """Read volumes, maps on surfaces, an array, a table or a fitted nilearn second-level model."""
     check_choice("zeros", zeros, ("auto", "data", "missing"))
     if is_second_level_model(data):
+        if mesh is not None:
+            raise InputError("A nilearn model brings its own geometry. Leave the mesh out.")
         return _read_second_level(data, mask, zeros)
     if isinstance(data, pd.DataFrame):
-        return read_frame(data, mask, zeros, "the data table")
+        return _read_numbers(data, mask, zeros, mesh, "the data table")
     if isinstance(data, np.ndarray) and data.dtype.kind not in "OU":
-        return read_array(data, mask, zeros)
+        return _read_numbers(data, mask, zeros, mesh, "an array")
     sources = [data] if _is_image(data) or not np.iterable(data) else list(data)
     if not sources:
         raise InputError("No data were given. Check that the pattern or list names some images.")
     if not any(map(_is_image, sources)):
-        return read_array(sources, mask, zeros)
+        return _read_numbers(sources, mask, zeros, mesh, "an array")
     sources = [match for source in sources for match in _expanded(source)]
     only = os.fspath(sources[0]) if len(sources) == 1 and is_path(sources[0]) else ""
     if only.lower().endswith(TABLE_SUFFIXES):
-        return read_frame(read_table(only), mask, zeros, only)
+        return _read_numbers(read_table(only), mask, zeros, mesh, only)
+    first = open_map(sources[0], "image at position 1")
+    if surface_format(first[0], mesh is not None):
+        return read_surfaces(sources, first, mask, zeros, mesh)
     return read_volumes(sources, mask, zeros)
