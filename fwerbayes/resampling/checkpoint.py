@@ -1,9 +1,9 @@
 """Finished blocks on disk, under a fingerprint of the analysis that made them."""
 
+import hashlib
 import pickle
 import re
 import uuid
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,12 +27,18 @@ def fingerprint(analysis: object) -> str:
         ) from None
 
 
+def _folder_name(job_name: str) -> str:
+    """Readable, safe on any file system, and different for different names."""
+    readable = re.sub(r"[^a-z0-9]+", "-", job_name.lower()).strip("-")[:40]
+    return f"{readable}-{hashlib.sha1(ascii(job_name).encode()).hexdigest()[:8]}".lstrip("-")
+
+
 class Checkpoint:
     """The blocks of one job. Several processes may fill the same folder at once."""
 
     def __init__(self, root: Path, job_name: str, analysis: object) -> None:
         self._root = root
-        stage = root / re.sub(r"\W+", "-", job_name)
+        stage = root / _folder_name(job_name)
         self._folder = stage / fingerprint(analysis)
         with self._writing():
             if stage.is_dir() and any(f.is_dir() and f != self._folder for f in stage.iterdir()):
@@ -60,7 +66,7 @@ class Checkpoint:
         try:
             with self._path(start).open("rb") as file, np.load(file) as saved:
                 return dict(saved)
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile):
+        except Exception:  # Which error a damaged archive raises depends on where it is hit.
             return None
 
     def save(self, start: int, arrays: dict[str, Any]) -> None:

@@ -51,11 +51,12 @@ class NullDistribution:
         return float(self.pvalues(self.observed))
 
     def pvalues(self, statistics: ArrayLike) -> np.ndarray:
-        """The share of entries at or above each statistic."""
+        """The share of entries at or above each statistic; NaN for NaN."""
         statistics = np.asarray(statistics, dtype=np.float64)
         floor = statistics * (1 - np.sign(statistics) * self.tolerance) - self.slack
         at_or_above = self.values.size - np.searchsorted(self._ascending, floor)
-        return np.maximum(at_or_above, 1) / self.values.size
+        shares = np.maximum(at_or_above, 1) / self.values.size
+        return np.where(np.isnan(statistics), np.nan, shares)[()]
 
     def threshold(self, alpha: float) -> float:
         """A statistic above this has p <= alpha. Infinite if there are too few entries for that."""

@@ -46,6 +46,14 @@ def _shard(shard: str | tuple[int, int]) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def _folder(checkpoint: Any, rng: object) -> Path:
+    if not isinstance(checkpoint, str | os.PathLike) or not os.fspath(checkpoint):
+        raise InputError(f"checkpoint={checkpoint!r} is not allowed. Give the path of a folder.")
+    if rng is None:
+        raise InputError("With rng=None no later run could use the checkpoint. Give a seed.")
+    return Path(checkpoint).expanduser()
+
+
 @dataclass(frozen=True)
 class RunOptions:
     """Checked options. Only the seed and the device can change a result."""
@@ -74,7 +82,8 @@ class RunOptions:
 
         rng: a seed, a generator to take one from, or None for a fresh one.
         device: "auto", "cpu" or "cuda".
-        workers: threads; by default, and for -1, the cores that this process may use.
+        workers: threads; by default, and for -1, the cores that this process may use. With a
+            ``concurrent.futures`` executor, how many of its workers to keep busy.
         executor: a ``concurrent.futures`` executor or a Dask client, in place of the threads.
         checkpoint: a folder for finished blocks, from which a stopped run resumes.
         shard: "i/n" fills the i-th of n parts of the checkpoint, then raises `ShardFinished`.
@@ -95,7 +104,7 @@ class RunOptions:
             device,
             check_count("workers", workers, 1, MAX_WORKERS),
             executor,
-            None if checkpoint is None else Path(checkpoint),
+            None if checkpoint is None else _folder(checkpoint, rng),
             None if shard is None else _shard(shard),
             progress,
         )

@@ -54,6 +54,7 @@ class Job:
 
     `name` labels the progress bar and the job's part of a checkpoint. After every `check_every`
     draws (a multiple of `block_size`), `until` sees the arrays so far and may end the job.
+    A checkpoint belongs to the draws and the task, or to `identity` in place of the task.
     """
 
     name: str
@@ -64,6 +65,7 @@ class Job:
     until: Callable[[Arrays], bool] | None = None
     check_every: int = 100
     on_gpu: bool = False
+    identity: object = None
 
 
 @dataclass
@@ -164,15 +166,17 @@ def _run_job(job: Job, options: RunOptions, saved: Checkpoint | None) -> Arrays:
     return gathered.arrays()
 
 
+def _analysis(job: Job) -> object:
+    identity = job.task if job.identity is None else job.identity
+    return identity, job.draws, job.block_size, job.on_gpu
+
+
 def run_all(jobs: Sequence[Job], options: RunOptions) -> list[Arrays]:
     """Run jobs that do not depend on each other. They need different names."""
     if options.device == "cuda" and not all(job.on_gpu for job in jobs):
         raise InputError("This analysis runs on the CPU only. Use device='auto' or 'cpu'.")
     folder = options.checkpoint
-    checkpoints = [
-        Checkpoint(folder, job.name, (job.task, job.draws, job.block_size)) if folder else None
-        for job in jobs
-    ]
+    checkpoints = [Checkpoint(folder, job.name, _analysis(job)) if folder else None for job in jobs]
     results = [_run_job(job, options, saved) for job, saved in zip(jobs, checkpoints, strict=True)]
     if options.shard:
         raise ShardFinished(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,6 +16,8 @@ from fwerbayes.resampling.runner import Arrays, Block, Job, run
 from fwerbayes.resampling.schemes import Draws, Shuffles, SignFlips
 
 Statistic = Callable[..., ArrayLike]
+
+_PROBES = 16
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,13 @@ class _Resampled:
 
     def evaluate(self, draw: np.ndarray) -> np.ndarray:
         if self.scheme.flips:
-            samples = self.scheme.apply(draw[None], self.pooled)
-            return np.asarray(self.statistic(samples[0]))
-        groups = self.groups[draw]
-        return np.asarray(
-            self.statistic(*(self.pooled[groups == g] for g in range(self.groups[-1] + 1)))
-        )
+            samples = list(self.scheme.apply(draw[None], self.pooled))
+        else:
+            groups = self.groups[draw]
+            samples = [self.pooled[groups == g] for g in range(self.groups[-1] + 1)]
+        value = self.statistic(*samples)
+        # The result of a scipy test would otherwise pass for an array of statistic and p-value.
+        return np.asarray(getattr(value, "statistic", value))
 
     def __call__(self, block: Block) -> Arrays:
         values = []
@@ -66,31 +70,52 @@ def _pool(data: Sequence[ArrayLike]) -> tuple[np.ndarray, np.ndarray]:
     return pooled, np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
 
 
-def _resample(
-    data: Sequence[ArrayLike],
-    statistic: Statistic,
-    n_resamples: int,
-    maximised: str | None,
-    options: RunOptions,
-) -> tuple[np.ndarray, np.ndarray]:
-    pooled, groups = _pool(data)
-    scheme = Permutations(len(pooled), labels=groups) if groups[-1] else SignFlips(len(pooled))
-    draws = Draws(scheme, n_resamples, options.seed)
-    task = _Resampled(statistic, pooled, groups, scheme, maximised)
-    observed = task.evaluate(draws.between(0, 1)[0])
-    if observed.ndim and not maximised:
+def _check_observed(observed: np.ndarray, is_family: bool) -> None:
+    if observed.dtype.kind not in "biuf" or not observed.size:
+        raise InputError(f"The statistic returned {observed!r:.60}. Return real numbers.")
+    if observed.ndim and not is_family:
         raise InputError(
             f"The statistic returned shape {observed.shape}. Return one number, or use "
             "max_statistic_test for a family of tests."
         )
     if np.isnan(observed).any():
         raise InputError("The statistic is NaN for the data as given. Remove missing values.")
-    return observed, run(Job("permutations", task, draws, 64), options)["null"]
 
 
-def _null(values: np.ndarray, observed: np.ndarray) -> NullDistribution:
+def _identity(task: _Resampled, draws: Draws) -> object:
+    """A function is known by what it returns: its name says nothing of later edits to it."""
+    values = [task.evaluate(draw) for draw in draws.between(0, min(draws.count, _PROBES))]
+    # As float32, so that another machine's rounding does not make it another function.
+    return task.pooled, task.groups, task.maximised, np.array(values, np.float32)
+
+
+def _resample(
+    data: Sequence[ArrayLike],
+    statistic: Statistic,
+    n_resamples: int,
+    maximised: str | None,
+    options: RunOptions,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The observed statistic, the resampled ones, and the relative tolerance for ties."""
+    if not callable(statistic):
+        raise InputError(f"statistic={statistic!r} is not a function. Give one of the samples.")
+    if options.executor is not None:
+        from joblib import wrap_non_picklable_objects
+
+        statistic = wrap_non_picklable_objects(partial(statistic), keep_wrapper=False)
+    pooled, groups = _pool(data)
+    scheme = Permutations(len(pooled), labels=groups) if groups[-1] else SignFlips(len(pooled))
+    draws = Draws(scheme, n_resamples, options.seed)
+    task = _Resampled(statistic, pooled, groups, scheme, maximised)
+    observed = task.evaluate(draws.between(0, 1)[0])
+    _check_observed(observed, maximised is not None)
+    identity = _identity(task, draws) if options.checkpoint else None
+    values = run(Job("permutations", task, draws, 64, identity=identity), options)["null"]
+    return observed, values, FLOAT32_TIES if np.float32 in (observed.dtype, pooled.dtype) else 1e-12
+
+
+def _null(values: np.ndarray, tolerance: float) -> NullDistribution:
     # Rounding follows the statistic's usual size, even where the observed value is about 0.
-    tolerance = FLOAT32_TIES if observed.dtype == np.float32 else 1e-12
     finite = np.abs(values[np.isfinite(values)])
     slack = tolerance * float(np.median(finite)) if finite.size else 0.0
     return NullDistribution(values, tolerance=tolerance, slack=slack)
@@ -111,8 +136,9 @@ def permutation_test(
     centred on 0. `n_resamples` includes the data as observed.
     """
     check_choice("alternative", alternative, ALTERNATIVES)
-    observed, values = _resample(data, statistic, n_resamples, None, RunOptions.of(**options))
-    greater, less = _null(values, observed).pvalue, _null(-values, observed).pvalue
+    settings = RunOptions.of(**options)
+    observed, values, ties = _resample(data, statistic, n_resamples, None, settings)
+    greater, less = _null(values, ties).pvalue, _null(-values, ties).pvalue
     tails = {"greater": greater, "less": less, "two-sided": min(1.0, 2 * min(greater, less))}
     return ResamplingResult(float(observed), tails[alternative], values)
 
@@ -132,6 +158,6 @@ def max_statistic_test(
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     settings = RunOptions.of(**options)
-    observed, maxima = _resample(data, statistic, n_resamples, alternative, settings)
-    pvalues = _null(maxima, observed).pvalues(oriented(observed.astype(np.float64), alternative))
+    observed, maxima, ties = _resample(data, statistic, n_resamples, alternative, settings)
+    pvalues = _null(maxima, ties).pvalues(oriented(observed.astype(np.float64), alternative))
     return ResamplingResult(observed, pvalues, maxima)
