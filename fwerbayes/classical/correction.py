@@ -10,7 +10,7 @@ from fwerbayes.classical.clusters import Clusters
 from fwerbayes.classical.elements import Tests, Variables, element_variables
 from fwerbayes.classical.fields import RandomField
 from fwerbayes.classical.maps import read_map
-from fwerbayes.classical.regions import Region, measure_region
+from fwerbayes.classical.regions import Region, check_fwhm, measure_region
 from fwerbayes.errors import InputError, check_choice, check_probability
 from fwerbayes.glm.model import Estimate, Model, Study
 from fwerbayes.resampling import ALTERNATIVES
@@ -70,6 +70,18 @@ def _variables(
     return found
 
 
+def _check_clusters(region: Region | None, neighbours: Neighbours | None) -> None:
+    if neighbours is None:
+        raise InputError("cluster_p needs a volume, or a surface with its mesh. Leave it out.")
+    if region is None:
+        raise InputError("cluster_p needs the noise's smoothness. Give fwhm, or a fitted model.")
+    if np.isnan(region.resel_size):
+        raise InputError(
+            "cluster_p needs either a volume or a surface, and not a mixture. Give an roi of the "
+            "cortex alone, or use permute."
+        )
+
+
 def _notes(estimates: Sequence[Estimate], region: Region | None, spatial: bool) -> list[str]:
     dimension = 0 if region is None else np.flatnonzero(region.resels).max(initial=0)
     notes = {
@@ -119,6 +131,7 @@ def correct(
     check_choice("connectivity", connectivity, (6, 18, 26))
     alpha = check_probability("alpha", alpha)
     cluster_p = None if cluster_p is None else check_probability("cluster_p", cluster_p)
+    widths = None if fwhm is None else check_fwhm(fwhm)
     study, contrasts = _contrasts(model_or_map, kind=kind, df=df, mask=mask, mesh=mesh)
     whole, estimates, notes = study.space, [contrast.estimate for contrast in contrasts], []
     if roi is not None:
@@ -126,14 +139,13 @@ def correct(
         study = replace(study, space=whole.subset(inside))
         estimates = [_within(estimate, inside) for estimate in estimates]
         notes.append(f"Only the region of interest is searched, of {inside.size:,} {whole.nouns}.")
-    models = {id(contrast.model): contrast.model for contrast in contrasts}
-    measured = {key: measure_region(whole, study.space, models[key], fwhm) for key in models}
-    regions = [measured[id(contrast.model)] for contrast in contrasts]
+    sources = [contrast.model if widths is None else widths for contrast in contrasts]
+    distinct = {id(source): source for source in sources}
+    measured = {key: measure_region(whole, study.space, distinct[key]) for key in distinct}
+    regions = [measured[id(source)] for source in sources]
     neighbours = study.space.neighbours(connectivity)
     if cluster_p is not None:
-        if regions[0] is None:
-            remedy = "Give fwhm, or a fitted model" if neighbours else "Leave it out"
-            raise InputError(f"cluster_p needs an image and its smoothness. {remedy}.")
+        _check_clusters(regions[0], neighbours)
         notes.append("Parametric cluster p-values can be too small; permute gives exact ones.")
     variables = [
         _variables(Tests(estimate, alternative), region, neighbours, alpha, cluster_p)

@@ -1,8 +1,8 @@
 """Read a statistic map that comes without its model."""
 
+from numbers import Real
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
 
@@ -10,45 +10,51 @@ from fwerbayes.classical.headers import identify
 from fwerbayes.errors import InputError
 from fwerbayes.glm.distributions import SIGNED_KINDS, to_z
 from fwerbayes.glm.model import Estimate, Study
-from fwerbayes.spaces import Volume, read_observations
-from fwerbayes.spaces.images import ImageFile, is_path, load_image
+from fwerbayes.spaces import Space, Volume, read_observations
+from fwerbayes.spaces.images import ImageFile, is_path
+from fwerbayes.spaces.meshes import read_meshes
+from fwerbayes.spaces.surface import open_map
+from fwerbayes.spaces.surface_data import surface_format
 from fwerbayes.spaces.tables import TABLE_SUFFIXES
 
 # A whole map has values that are nearer to 0 than this z; a thresholded one has none.
 _GAP = 1.0
 _ENOUGH_TO_TELL = 10
 
+# What was read, its values, and whether some places had none.
+_Map = tuple[Study, np.ndarray, bool]
 
-def _read_volume(opened: ImageFile, mask: Any) -> tuple[Study, np.ndarray, bool]:
+
+def _whole_space(source: Any, image: Any, name: str, mesh: Any) -> Space:
+    if surface := surface_format(image, mesh is not None):
+        return surface.like(image, name, read_meshes(mesh))
+    return Volume.like(image, np.ones(ImageFile.open(source, "map").shape, bool))
+
+
+def _read_image(source: Any, whole: Space, name: str, mask: Any) -> _Map:
     """Without a mask, 0 is background. Within one it is a value, and counts as a test."""
-    values = opened.single_volume()
-    whole = Volume.like(opened.image, np.ones(opened.shape, bool))
-    if mask is None:
-        asked = (values != 0) & ~np.isnan(values)
-    else:
-        asked = whole.select(mask).reshape(opened.shape)
+    values = whole.values_of(source)
+    asked = (values != 0) & ~np.isnan(values) if mask is None else whole.select(mask)
     kept = asked & np.isfinite(values)
     if not kept.any():
-        raise InputError(f"{opened.name} holds no values to test. Check the map and any mask.")
+        raise InputError(f"{name} holds no values to test. Check the map and any mask.")
     lost = int(asked.sum() - kept.sum())
-    study = Study(Volume.like(opened.image, kept), (opened.name,), {"NaN or infinite": lost})
-    return study, values[kept].astype(np.float64), bool(lost or (mask is None and not kept.all()))
+    study = Study(whole.subset(kept), (name,), {"NaN or infinite": lost})
+    return study, values[kept], bool(lost or (mask is None and not kept.all()))
 
 
-def _read_other(source: Any, name: str, mask: Any, mesh: Any) -> tuple[Study, np.ndarray, bool]:
+def _read_numbers(source: Any, name: str, mask: Any, mesh: Any) -> _Map:
     if isinstance(source, pd.Series):
-        source = source.to_frame().T.reset_index(drop=True)
+        source = pd.DataFrame([source.to_numpy()], columns=source.index)
     elif isinstance(source, np.ndarray | list | tuple):
-        if np.asarray(source, object).ndim > 2 or any(
-            map(is_path, source[:1] if np.ndim(source) else ())
-        ):
-            raise InputError("Give one map: a file, a nibabel image or a flat array of values.")
-        source = np.atleast_2d(source)
+        if not all(isinstance(value, Real) for value in np.asarray(source, object).flat[:1]):
+            raise InputError("Give one map at a time: an image, its path or an array of numbers.")
+        source = source if np.asarray(source, object).ndim > 1 else [source]
     data = read_observations(source, mask=mask, zeros="data", mesh=mesh)
     if data.count != 1:
         raise InputError(
-            f"{name} has {data.count} rows or maps. Give one statistic map, or fit a model to "
-            "them with fb.fit and give that."
+            f"{name} has {data.count} rows. Give one row of statistics, or fit a model to the "
+            "rows with fb.fit and give that."
         )
     study = Study(data.space, data.sources, data.left_out)
     return study, data.columns(0, data.space.n_elements)[0], False
@@ -72,21 +78,16 @@ def _check_values(estimate: Estimate, name: str, has_gaps: bool) -> None:
 
 def read_map(source: Any, kind: Any, df: Any, mask: Any, mesh: Any) -> tuple[Study, Estimate]:
     """`source` is an image or its path, a flat array, a Series or a table with one row."""
-    image, name = None, "The map"
-    if is_path(source) and str(source).lower().endswith(TABLE_SUFFIXES):
-        name = str(source)
-    elif is_path(source) or isinstance(source, nib.filebasedimages.FileBasedImage):
-        image, name = load_image(source, "map")
-    elif not isinstance(source, np.ndarray | list | tuple | pd.Series | pd.DataFrame):
-        raise InputError(
-            f"A {type(source).__name__} cannot be corrected. Give the result of fb.fit or "
-            "fb.fit_timeseries, or a statistic map."
-        )
-    (kind, df), origin = identify(getattr(image, "header", None), name, kind, df)
-    if isinstance(image, nib.spatialimages.SpatialImage) and mesh is None:
-        study, stat, has_gaps = _read_volume(ImageFile.open(source, "map"), mask)
+    is_table = is_path(source) and str(source).lower().endswith(TABLE_SUFFIXES)
+    if is_table or isinstance(source, np.ndarray | list | tuple | pd.Series | pd.DataFrame):
+        name = str(source) if is_table else "The map"
+        (kind, df), origin = identify(None, name, kind, df)
+        study, stat, has_gaps = _read_numbers(source, name, mask, mesh)
     else:
-        study, stat, has_gaps = _read_other(source, name, mask, mesh)
+        image, name = open_map(source, "map")
+        (kind, df), origin = identify(getattr(image, "header", None), name, kind, df)
+        whole = _whole_space(source, image, name, mesh)
+        study, stat, has_gaps = _read_image(source, whole, name, mask)
     estimate = Estimate("c1", origin, kind, df, stat)
     _check_values(estimate, name, has_gaps)
     return study, estimate
