@@ -7,7 +7,6 @@ from phylo.parsimony.lanes import LANES, entry, inner
 from phylo.parsimony.moves import NEAR, best_move, branch_at, reconnect
 from phylo.parsimony.ties import keep
 from phylo.parsimony.workspace import (
-    BEST,
     CURSOR,
     HEAVY,
     LENGTH,
@@ -16,13 +15,14 @@ from phylo.parsimony.workspace import (
     N_ACTIVE,
     NEVER,
     QUIET,
-    UNIT,
     WORK,
     Space,
     opened,
     random_below,
     random_bits,
 )
+
+_SECTOR = 40  # Inner nodes that one round of the ratchet may move.
 
 
 @inner
@@ -66,31 +66,12 @@ def _climb(s: Space, reach: int, stop: int) -> bool:
 
 
 @inner
-def _ratchet(s: Space, n_nodes: int) -> None:
-    """Climb within a sector without some of the sites, then with all; undo it if that is worse."""
-    halves, before = 4 * s.n_taxa - 6, s.at[LENGTH]
-    for half in range(halves):
-        s.saved[half] = s.back[half]
-    _activate(s, n_nodes)
-    for masked in range(1, -1, -1):
-        for word in range(LANES * s.n_blocks):
-            dropped = -masked if s.weights[word] < s.at[HEAVY] else 0
-            for _ in range(s.at[24]):
-                dropped &= random_bits(s.at)
-            s.counted[word] = s.present[word] & ~dropped
-        s.at[QUIET] = 0
-        _climb(s, np.int64(NEAR), np.int64(NEVER))
-    s.at[LENGTH] = tree_length(s)
-    allowance = 0
-    while random_below(s.at, 100) < s.at[25]:
-        allowance += s.at[UNIT]
-    if s.at[LENGTH] > before + allowance:
-        for half in range(halves):
-            s.back[half] = s.saved[half]
-        s.at[LENGTH] = before
-        refresh(s)
-    else:
-        keep(s)
+def _leave_out_sites(s: Space, some: bool) -> None:
+    """Stop counting a random quarter of the sites, but no constraint; or count all again."""
+    for word in range(LANES * s.n_blocks):
+        s.counted[word] = s.present[word]
+        if some and s.weights[word] < s.at[HEAVY]:
+            s.counted[word] &= random_bits(s.at) | random_bits(s.at)
 
 
 @entry
@@ -106,12 +87,32 @@ def climb(memory: np.ndarray, reach: int, resume: bool, work: int) -> bool:
 
 
 @entry
-def ratchet(memory: np.ndarray, left: int, patience: int, n_nodes: int, work: int) -> int:
-    """Go on until `patience` rounds in a row set no record. Returns how many are left."""
+def ratchet(memory: np.ndarray, left: int, patience: int, work: int) -> int:
+    """Climb within a sector without some of the sites, then with all; undo it if that is worse.
+
+    This goes on until `patience` rounds in a row gain nothing. Returns how many are left.
+    """
     s = opened(memory)
-    stop = s.at[WORK] + work
+    halves, stop = 4 * s.n_taxa - 6, s.at[WORK] + work
     while left and s.at[WORK] < stop:
-        record = s.at[BEST]
-        _ratchet(s, n_nodes)
-        left = patience if s.at[BEST] < record else left - 1
+        before, left = s.at[LENGTH], left - 1
+        for half in range(halves):
+            s.saved[half] = s.back[half]
+        _activate(s, _SECTOR)
+        _leave_out_sites(s, True)
+        _climb(s, NEAR, NEVER)
+        _leave_out_sites(s, False)
+        if s.at[LENGTH] == before:  # Nothing moved.
+            continue
+        s.at[QUIET] = 0
+        _climb(s, NEAR, NEVER)
+        s.at[LENGTH] = tree_length(s)
+        if s.at[LENGTH] <= before:
+            left = patience if s.at[LENGTH] < before else left
+            keep(s)
+            continue
+        for half in range(halves):
+            s.back[half] = s.saved[half]
+        s.at[LENGTH] = before
+        refresh(s)
     return left

@@ -20,8 +20,7 @@ MAX_EXACT_TAXA = 30
 MAX_TREES = 10_000
 _TRIED_EXACTLY = 14  # Taxa up to which a thorough search tries for a proof,
 _EXACT_WORK = 5_000_000  # and the work that it spends on one.
-_EVERY_TBR = 100  # Taxa up to which a replicate tries every TBR move, not just the promising ones.
-_SECTOR = 40
+_EVERY_TBR = 30  # Taxa up to which a replicate tries every TBR move, not just the promising ones.
 _TIE_WORK, _THOROUGH_TIE_WORK = 100_000, 20_000_000
 
 
@@ -92,8 +91,8 @@ class ParsimonyProblem(Problem):
         searcher.climb(NEAR)
         if self.settings.search in ("auto", "exact"):
             n = self.alignment.n_taxa
-            patience = 2 * n if searcher.effort.thorough else 1 + n / 10
-            searcher.ratchet(math.ceil(self.settings.effort * patience), _SECTOR)
+            patience = 2 * n if searcher.effort.thorough else 2 + n / 20
+            searcher.ratchet(math.ceil(self.settings.effort * patience))
 
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
         n, method = self.alignment.n_taxa, self.settings.search

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from phylo.parsimony.fitch import attach, detach, link, steps
+from phylo.parsimony.fitch import attach, detach, link
 from phylo.parsimony.lanes import entry, inner
 from phylo.parsimony.moves import insertion_cost, plant
+from phylo.parsimony.sets import steps
 from phylo.parsimony.ties import keep
 from phylo.parsimony.workspace import (
     BEST,
@@ -69,8 +70,7 @@ def branch_and_bound(memory: np.ndarray, levels: np.ndarray, resume: bool, work:
     if not resume:
         a, b, c = levels[0, _TAXON], levels[1, _TAXON], levels[2, _TAXON]
         plant(s, a, b, c)
-        never = np.int64(NEVER)
-        levels[2, _LENGTH] = steps(s, a, b, never) + steps(s, c, s.back[c], never)
+        levels[2, _LENGTH] = steps(s, a, b, NEVER) + steps(s, c, s.back[c], NEVER)
         level, levels[3, _BRANCH] = 3, n
     while s.at[WORK] < stop:
         branch = _next_branch(s, levels, level) if level < n else -1

@@ -1,78 +1,10 @@
-"""Fitch's operations on sets, and edits of a tree that keep every set up to date."""
+"""Edits of a tree that keep every Fitch set up to date."""
 
 from typing import Any
 
-from phylo.parsimony.lanes import (
-    LANES,
-    any_bit,
-    inlined,
-    inner,
-    load,
-    store,
-    total,
-    weighted_bits,
-    zeros,
-)
+from phylo.parsimony.lanes import LANES, any_bit, inlined, inner, load, zeros
+from phylo.parsimony.sets import join, steps
 from phylo.parsimony.workspace import NEVER, WORK, Space
-
-
-@inlined
-def join(s: Space, target: int, left: int, right: int) -> bool:
-    """Set `target` to the shared states of two sets, or else their union. Did it change?"""
-    sets, changes = s.sets, zeros()
-    out, a, b = target * s.stride, left * s.stride, right * s.stride
-    for i in range(0, 16 * s.n_narrow, 16):
-        a0, a1 = load(sets, a + i), load(sets, a + i + 4)
-        a2, a3 = load(sets, a + i + 8), load(sets, a + i + 12)
-        b0, b1 = load(sets, b + i), load(sets, b + i + 4)
-        b2, b3 = load(sets, b + i + 8), load(sets, b + i + 12)
-        apart = ~(a0 & b0 | a1 & b1 | a2 & b2 | a3 & b3)
-        c0, c1 = a0 & b0 | apart & (a0 | b0), a1 & b1 | apart & (a1 | b1)
-        c2, c3 = a2 & b2 | apart & (a2 | b2), a3 & b3 | apart & (a3 | b3)
-        changes = changes | c0 ^ load(sets, out + i) | c1 ^ load(sets, out + i + 4)
-        changes = changes | c2 ^ load(sets, out + i + 8) | c3 ^ load(sets, out + i + 12)
-        store(sets, out + i, c0)
-        store(sets, out + i + 4, c1)
-        store(sets, out + i + 8, c2)
-        store(sets, out + i + 12, c3)
-    start = 16 * s.n_narrow
-    for block in range(s.n_narrow, s.n_blocks):
-        stop = start + LANES * s.planes[block]
-        apart = ~_shared(sets, a + start, b + start, stop - start)
-        for i in range(start, stop, LANES):
-            a0, b0 = load(sets, a + i), load(sets, b + i)
-            c0 = a0 & b0 | apart & (a0 | b0)
-            changes = changes | c0 ^ load(sets, out + i)
-            store(sets, out + i, c0)
-        start = stop
-    return any_bit(changes)
-
-
-@inlined
-def _shared(sets: Any, a: int, b: int, size: int) -> Any:
-    shared = zeros()
-    for i in range(0, size, LANES):
-        shared = shared | load(sets, a + i) & load(sets, b + i)
-    return shared
-
-
-@inlined
-def steps(s: Space, left: int, right: int, limit: int) -> int:
-    """The weight of the sites at which two sets share no state, or some number above `limit`."""
-    a, b, sums = left * s.stride, right * s.stride, zeros()
-    for block in range(s.n_blocks):
-        size = 16
-        if block < s.n_narrow:
-            shared = _shared(s.sets, a, b, 16)
-        else:
-            size = LANES * s.planes[block]
-            shared = _shared(s.sets, a, b, size)
-        apart = ~shared & load(s.counted, LANES * block)
-        sums = sums + weighted_bits(apart, load(s.weights, LANES * block))
-        if limit < NEVER and total(sums) > limit:
-            break
-        a, b = a + size, b + size
-    return total(sums)
 
 
 @inner

@@ -5,6 +5,7 @@ into whatever vector instructions the processor has.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -19,10 +20,19 @@ LANES = 4
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, LANES)
 
-# Kernels that only other kernels call compile faster without their wrappers for Python.
-inner = compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inlined = compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 entry = compiled(no_cfunc_wrapper=True)
+
+
+def inner(function: Callable[..., Any], **options: Any) -> Any:
+    """A kernel that only kernels call. It compiles once, not again for each constant argument."""
+    kernel = compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+    template = kernel.get_call_template
+    kernel.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)
+    return kernel
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    return inner(function, forceinline=True)
 
 
 class _LanesType(types.Type):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from phylo.parsimony.fitch import attach, detach, join, link, steps, tree_length, update
+from phylo.parsimony.fitch import attach, detach, link, tree_length, update
 from phylo.parsimony.lanes import entry, inlined, inner
+from phylo.parsimony.sets import fork, join, steps
 from phylo.parsimony.workspace import (
     LENGTH,
     MAX_TIED_MOVES,
@@ -93,14 +94,11 @@ def _scan(s: Space, half: int, first: int, limit: int) -> int:
             continue
         if entered >= s.n_taxa:
             child, sibling = s.back[s.turn[entered]], s.back[s.turn[s.turn[entered]]]
-            for _ in range(2):
-                spare = _spare_set(s, size)
-                join(s, spare + 1, behind, sibling)
-                join(s, spare, spare + 1, child)
-                s.cost[size] = steps(s, spare, probe, NEVER)
-                s.edge[size], s.source[size] = child, place if place >= first else ~entered
-                size += 1
-                child, sibling = sibling, child
+            costs = fork(s, _spare_set(s, size), behind, child, sibling, probe)
+            s.cost[size], s.cost[size + 1] = costs
+            s.edge[size], s.edge[size + 1] = child, sibling
+            s.source[size] = s.source[size + 1] = place if place >= first else ~entered
+            size += 2
     return size
 
 
@@ -136,12 +134,12 @@ def best_move(s: Space, half: int, reach: int) -> int:
     `tied` holds moves that change nothing in the length.
     """
     base = best = steps(s, half, s.back[half], NEVER)
-    slack = (base * s.at[20] >> 4) + s.at[21] * s.at[UNIT]
-    limit = base + slack if reach == NEAR else NEVER
+    limit = base + (base >> 3) + 2 * s.at[UNIT] if reach == NEAR else NEVER
     middle = _scan(s, half, 0, limit)
     size = _scan(s, s.back[half], middle, limit)
     s.at[N_TIED], work, n_far = 0, 2 * size, 0
-    slack = NEVER if reach == ALL_TBR else (base * s.at[22] >> 4) + s.at[23] * s.at[UNIT]
+    # Moving both ends is promising if the two moves alone cost little more than `base` in all.
+    slack = NEVER if reach == ALL_TBR else (base >> 4) + s.at[UNIT]
     for place in range(size):
         if s.cost[place] <= best:
             a, b = (place, -1) if place < middle else (-1, place)

@@ -12,7 +12,6 @@ from phylo.parsimony.patterns import Patterns
 from phylo.tree import Tree, members
 
 _WORDS_PER_SLICE = 2 * 10**8
-TUNE = [4, 2, 2, 1, 2, 0]
 
 
 def _split_columns(constraint: Tree) -> np.ndarray:
@@ -51,7 +50,6 @@ class Searcher:
         self._at[at.RANDOM] = effort.rng.integers(2**62)
         self._at[at.BEST], self._at[at.MAX_KEPT], self._at[at.HEAVY] = at.NEVER, n_kept, heavy
         self._at[at.UNIT] = max(1, round(total / max(n_sites, 1)))
-        self._at[20:26] = TUNE
         self._slice = _WORDS_PER_SLICE // (layout.stride + 64) + 1
 
     @property
@@ -84,11 +82,11 @@ class Searcher:
     def climb(self, reach: int) -> None:
         self._repeat(lambda resume: climbing.climb(self._memory, reach, resume, self._slice))
 
-    def ratchet(self, patience: int, n_nodes: int) -> None:
+    def ratchet(self, patience: int) -> None:
         left = patience
         while left:
             self.effort.check()
-            left = climbing.ratchet(self._memory, left, patience, n_nodes, self._slice)
+            left = climbing.ratchet(self._memory, left, patience, self._slice)
 
     def try_every_tree(self, budget: int = at.NEVER) -> bool:
         """Returns whether that was done within the budget of work."""

@@ -19,7 +19,7 @@ MAX_TIED_MOVES = 16
 # Places in `Space.at`, the numbers that last from one call of a kernel to the next.
 RANDOM, WORK, LENGTH, CURSOR, QUIET, N_ACTIVE, N_TIED, MOVE_A, MOVE_B = range(9)
 BEST, N_KEPT, N_SWAPPED, N_MET, MAX_KEPT, UNIT, HEAVY = range(9, 16)
-_N_NUMBERS = 32
+_N_NUMBERS = 16
 
 # Where the tables in a row of the pool start, and where it ends, in multiples of the taxa.
 PARENTS, SPLITS, FIRM, ROW = 4, 6, 8, 10
