@@ -9,7 +9,17 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that importing the package costs nothing.
 _HOMES = {
+    "Model": "glm",
+    "Result": "results",
     "adjust": "multiplicity",
+    "correct": "classical",
+    "fit": "glm",
+    "fit_timeseries": "glm.timeseries",
+    "load": "results",
+    "permute": "permutation",
+    "posterior": "bayes",
+    "report": "reporting",
+    "simulate_study": "simulation",
 }
 __all__ = ["DeviceError", "InputError", "ShardFinished"]
 __all__ += list(_HOMES)

@@ -1,5 +1,6 @@
 """What the algorithms need from a device, and the CPU's way of giving it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,17 @@ class Device:
     batch_bytes = 40 * 2**20
     # Maps that are swept at the same time, each with its own scratch space.
     parallel_maps = 1
+    # Known for a GPU only.
+    free_bytes = 0
+
+    def size_batches(self, spare_bytes: int) -> None:
+        """Fit a GPU's batches to the memory that is left once the data are on it."""
+        self.batch_bytes = spare_bytes // 2
+        self.tile_width = max(min(spare_bytes // (32 * self.tile_rows), 4096), 16)
+
+    def activated(self) -> AbstractContextManager[Any]:
+        """Makes the device the current one of this thread."""
+        return nullcontext()
 
     def put(self, array: np.ndarray) -> DeviceArray:
         return np.ascontiguousarray(array)

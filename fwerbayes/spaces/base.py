@@ -25,6 +25,10 @@ class Space(ABC):
     suffix: str
 
     @property
+    def nouns(self) -> str:
+        return "vertices" if self.noun == "vertex" else f"{self.noun}s"
+
+    @property
     @abstractmethod
     def n_elements(self) -> int: ...
 

@@ -81,7 +81,7 @@ def _cells(path: str) -> tuple[list[list[str]], str]:
                 f"{listing(cells, 4)}. Remove titles and notes, write n/a for a missing value, "
                 "and quote values that hold the separator."
             )
-    columns = [column for column in zip(*(cells[:used] for _, cells in rows), strict=True)]
+    columns = zip(*(cells[:used] for _, cells in rows), strict=True)
     return [list(column) for column in columns if any(column)], separator
 
 

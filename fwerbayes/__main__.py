@@ -1,0 +1,3 @@
+from fwerbayes.cli import main
+
+main()

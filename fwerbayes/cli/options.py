@@ -1,0 +1,142 @@
+"""Options that several commands share. Each is a Python keyword with hyphens.
+
+An option that is not given is not passed on, so the defaults stand in one place.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fwerbayes.errors import InputError
+
+if TYPE_CHECKING:
+    from fwerbayes.glm import Model
+    from fwerbayes.results import Result
+
+Given = dict[str, Any]
+
+
+class Group:
+    """Options that belong together. Use it as a decorator, and `take` their values."""
+
+    def __init__(self, *options: Callable[[Any], Any]) -> None:
+        self._options = options
+        probe = click.command()(self(lambda: None))
+        self.names = [str(parameter.name) for parameter in probe.params]
+
+    def __call__(self, function: Any) -> Any:
+        for option in reversed(self._options):
+            function = option(function)
+        return function
+
+    def take(self, given: Given) -> Given:
+        """The values of those options that the user gave."""
+        return {name: given[name] for name in self.names if given.get(name) not in (None, ())}
+
+
+OUTPUT = Group(
+    click.option("-o", "--output", required=True, metavar="DIR", help="A new or empty folder."),
+    click.option("--overwrite", is_flag=True, help="Replace an earlier result in that folder."),
+)
+
+MODEL = Group(
+    click.argument("images", nargs=-1, required=True),
+    click.option("--table", metavar="FILE", help="A participants table."),
+    click.option("--formula", help="A design over the table, such as 'group + age'."),
+    click.option("--design", metavar="FILE", help="A design matrix, as VEST or CSV."),
+    click.option(
+        "--contrast",
+        "--contrasts",
+        multiple=True,
+        help="A term, an expression, weights, pairwise(FACTOR), or a .con or .fts file; "
+        "name it with NAME=.... Repeat for several.",
+    ),
+    click.option("--mask", metavar="FILE", help="Where to analyse."),
+    click.option("--blocks", help="Exchangeability blocks: a column of the table, or a file."),
+    click.option(
+        "--whole-blocks/--within-blocks",
+        default=None,
+        help="Move whole blocks, or shuffle within them. By default the contrast decides.",
+    ),
+    click.option("--variance-groups", help="Groups with their own variance: a column or a file."),
+    click.option("--mesh", multiple=True, metavar="FILE", help="A surface; repeat for two."),
+    click.option(
+        "--zeros",
+        type=click.Choice(["auto", "data", "missing"]),
+        help="What exact zeros mean.  [default: auto]",
+    ),
+    click.option("--center/--no-center", default=None, help="Centre covariates.  [default: yes]"),
+)
+
+TEST = Group(
+    click.option(
+        "--alternative",
+        type=click.Choice(["two-sided", "greater", "less"]),
+        help="[default: two-sided]",
+    ),
+    click.option("--alpha", type=float, help="[default: 0.05]"),
+)
+
+RUN = Group(
+    click.option("--rng", "--seed", type=int, help="The seed.  [default: 0]"),
+    click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="[default: auto]"),
+    click.option("--workers", type=int, help="Threads.  [default: all cores]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler."),
+    click.option("--checkpoint", metavar="DIR", help="Save finished blocks here, and resume."),
+    click.option("--shard", metavar="I/N", help="Fill only this part of the checkpoint."),
+    click.option("--progress/--no-progress", default=None, help="[default: in a terminal]"),
+)
+
+
+def _contrasts(texts: Sequence[str]) -> list[Any] | None:
+    """NAME=TEXT gives a name, unless it is an equation such as "age = 0" or "a == b"."""
+    named = [re.fullmatch(r"([^=()\[\]]*[^=()\[\]\s])=(?!=|\s*0\s*$)(.+)", text) for text in texts]
+    return [{m[1]: m[2]} if m else text for m, text in zip(named, texts, strict=True)] or None
+
+
+def fit_model(given: Given) -> "Model":
+    from fwerbayes.glm import fit
+
+    keywords = MODEL.take(given)
+    if "formula" in keywords and "design" in keywords:
+        raise InputError("Give either --formula or --design, not both.")
+    design = keywords.pop("formula", None) or keywords.pop("design", None)
+    contrasts = _contrasts(keywords.pop("contrast", ()))
+    return fit(list(keywords.pop("images")), design, contrasts, **keywords)
+
+
+@contextmanager
+def run_keywords(given: Given) -> Iterator[Given]:
+    """The keywords of whatever resamples, with a Dask client for as long as it is needed."""
+    keywords = RUN.take(given)
+    address = keywords.pop("scheduler", None)
+    if address is None:
+        yield keywords
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install 'fwerbayes[dask]'.") from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Check the address."
+        ) from None
+    with client:
+        yield {**keywords, "executor": client}
+
+
+def check_output(given: Given) -> None:
+    """Call this before the work."""
+    from fwerbayes.results import folders
+
+    folders.check_output(given["output"], given["overwrite"])
+
+
+def finish(result: "Result", given: Given) -> None:
+    folder = result.save(given["output"], overwrite=given["overwrite"])
+    click.echo(f"{result}\n\nSaved in {folder}")

@@ -1,0 +1,223 @@
+"""Designs from a formula over a table."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, ModelMatrix, model_matrix
+from formulaic.formula import SimpleFormula
+from formulaic.parser.types import Factor, Term
+
+from fwerbayes.errors import InputError, listing
+from fwerbayes.glm.design import Design, Rows
+from fwerbayes.glm.partition import NEGLIGIBLE, DesignSpace
+from fwerbayes.spaces.tables import id_column, is_number
+
+MAX_FORMULA_LENGTH = 100_000
+MAX_COLUMNS = 20_000
+
+
+@contextmanager
+def _evaluating(formula: str, rows: Rows) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            yield
+    except InputError:
+        raise
+    except Exception as error:  # A formula may run any Python.
+        detail = str(error).strip().split("\n")[0].rstrip(".") or type(error).__name__
+        raise InputError(
+            f"Cannot use the formula {formula[:200]!r}: {detail[:300]}. The columns of {rows.name} "
+            f"are {listing(rows.table.columns, 20)}. Put a name with spaces or signs in backticks."
+        ) from None
+
+
+def _checked(rows: Rows, column: Any) -> pd.Series:
+    """Refuse a column that would silently mean something else than the user thinks."""
+    values = rows.complete(column)
+    if column == id_column(rows.table):
+        return values.map(str).astype(object)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.remove_unused_categories()
+    values = values.infer_objects()
+    if pd.api.types.is_numeric_dtype(values):
+        return values.astype(np.int64 if values.dtype.kind in "biu" else np.float64)
+    values = values.map(lambda value: str(value).strip()).astype(object)
+    words = [value for value in values if not is_number(value)]
+    if 2 * len(words) < len(values) and (words or values.nunique() > 5):
+        odd = (words or list(values))[0]
+        raise InputError(
+            f"In {rows.name}, the column {column!r} is mostly numbers, but holds the text "
+            f"{odd!r} for {rows.labels[list(values).index(odd)]}. Make every value a number; "
+            "for groups, use names."
+        )
+    spellings = defaultdict(set)
+    for value in values:
+        spellings[value.casefold()].add(value)
+    for variants in spellings.values():
+        if len(variants) > 1:
+            raise InputError(
+                f"In {rows.name}, the column {column!r} holds {listing(sorted(variants))}, which "
+                "differ only in case. Spell each group in one way."
+            )
+    return values
+
+
+def _terms(formula: str, rows: Rows) -> list[Term]:
+    if len(formula) > MAX_FORMULA_LENGTH:
+        raise InputError(f"The formula is longer than {MAX_FORMULA_LENGTH:,} characters.")
+    response, tilde, right = formula.rpartition("~")
+    if tilde and response.strip() in rows.table:
+        raise InputError(
+            f"The formula {formula!r} has the column {response.strip()!r} on its left, but the "
+            "response is always the data. Give only the right-hand side."
+        )
+    parsed = Formula(right)
+    if not isinstance(parsed, SimpleFormula):
+        raise InputError(f"The formula {formula!r} has several parts. Give one sum of terms.")
+    return list(parsed)
+
+
+def _evaluate(terms: list[Term], table: pd.DataFrame) -> ModelMatrix:
+    return model_matrix(SimpleFormula(terms), table, na_action="ignore", context={})
+
+
+def _factor_facts(terms: list[Term], table: pd.DataFrame) -> dict[str, Any]:
+    """For each factor, its levels as a list or its values as an array."""
+    facts: dict[str, Any] = {}
+    for factor in {factor for term in terms if term.degree for factor in term.factors}:
+        matrix = _evaluate([Term([factor])], table)
+        kind, state = matrix.model_spec.encoder_state.get(factor.expr, (None, {}))
+        is_categorical = kind is Factor.Kind.CATEGORICAL
+        facts[factor.expr] = list(state["categories"]) if is_categorical else matrix.to_numpy(float)
+    return facts
+
+
+def _continuous(facts: dict[str, Any]) -> list[str]:
+    return [
+        name
+        for name, values in facts.items()
+        if not isinstance(values, list)
+        and values.shape[1] == 1
+        and not np.isin(values, (0, 1)).all()
+    ]
+
+
+def _meanings(
+    matrix: ModelMatrix, facts: dict[str, Any], centred: list[str]
+) -> Iterator[tuple[str, str]]:
+    """What each term and each column estimates."""
+    spec = matrix.model_spec
+
+    def where(factor: str) -> str:
+        if isinstance(facts[factor], list):
+            return f"{factor} = {facts[factor][0]}"
+        return f"the mean of {factor}" if factor in centred else f"{factor} = 0"
+
+    for term, positions in spec.term_indices.items():
+        own = [factor.expr for factor in term.factors if factor.expr in facts]
+        wider = [[f.expr for f in t.factors] for t in spec.terms if t.degree > term.degree > 0]
+        partners = sorted({f for fs in wider if set(own) <= set(fs) for f in fs} - set(own))
+        at = f", at {' and '.join(map(where, partners))}" if partners else ""
+        kind = "interaction of" if len(own) > 1 else "effect of"
+        yield str(term), f"any {kind} {' and '.join(own)}{at}"
+        for name in (spec.column_names[position] for position in positions):
+            if len(own) != 1:
+                yield name, f"the interaction {name}{at}" if own else "the intercept"
+            elif not isinstance(facts[own[0]], list):
+                yield name, f"the change per unit of {name}{at}"
+            elif name.startswith(f"{own[0]}[T.") and "," not in own[0]:
+                level = name.removeprefix(f"{own[0]}[T.")[:-1]
+                yield name, f"{own[0]} {level} minus {facts[own[0]][0]}{at}"
+
+
+def formula_design(formula: str, rows: Rows, center: bool) -> Design:
+    with _evaluating(formula, rows):
+        terms = _terms(formula, rows)
+        needed = {str(name) for name in SimpleFormula(terms).required_variables}
+        used = [
+            column for column in rows.table if column in needed or str(column) in formula.split("'")
+        ]
+        table = pd.DataFrame({name: _checked(rows, name) for name in used}, index=rows.table.index)
+        facts = _factor_facts(terms, table)
+        _check_factors(facts, terms, rows)
+        matrix = _evaluate(terms, table)
+        continuous = _continuous(facts)
+        grouping = [t for t in terms if not any(f.expr in continuous for f in t.factors)]
+        has_mean = bool(grouping) and _spans_constant(_evaluate(grouping, table).to_numpy(float))
+        centred = sorted(continuous) if center and has_mean else []
+        if centred:
+            # A transform's centred values stand in the table under the transform's own text.
+            keys = {name: f"{name}\0" for name in centred}
+            table = table.assign(
+                **{keys[name]: facts[name][:, 0] - facts[name].mean() for name in keys}
+            )
+            looked_up = {name: Factor(key, eval_method="lookup") for name, key in keys.items()}
+            swapped = [Term([looked_up.get(f.expr, f) for f in term.factors]) for term in terms]
+            final = _evaluate(swapped, table)
+        else:
+            final = matrix
+    spec, values = matrix.model_spec, final.to_numpy(float)
+
+    def level_mean(factor: str, level: Any) -> np.ndarray:
+        with _evaluating(formula, rows):
+            everyone = table.assign(**{factor: level})
+            return (
+                final.model_spec.get_model_matrix(everyone, context={}).to_numpy(float).mean(axis=0)
+            )
+
+    identifier = id_column(rows.table)
+    return Design(
+        values,
+        tuple(spec.column_names),
+        terms={str(term): list(found) for term, found in spec.term_indices.items() if found},
+        meanings=dict(_meanings(matrix, facts, centred)),
+        mean=values.mean(axis=0) if has_mean else None,
+        levels=_levels(facts, table),
+        level_mean=level_mean,
+        tested=tuple(
+            str(term)
+            for term, found in spec.term_indices.items()
+            if term.degree and found and identifier not in spec.term_variables[term]
+        ),
+        notes=(
+            f"Design: {formula.strip()}"
+            + (f" ({', '.join(centred)} centred)." if centred else "."),
+        ),
+    )
+
+
+def _spans_constant(matrix: np.ndarray) -> bool:
+    basis = DesignSpace(matrix).basis
+    return bool(np.abs(basis @ basis.sum(axis=0) - 1).max() < NEGLIGIBLE)
+
+
+def _levels(facts: dict[str, Any], table: pd.DataFrame) -> dict[str, list[Any]]:
+    """The levels of the columns that the formula treats as factors, as in group or C(group)."""
+    return {
+        column: levels
+        for name, levels in facts.items()
+        for column in table
+        if isinstance(levels, list)
+        and (name == column or name.startswith((f"C({column})", f"C({column},")))
+    }
+
+
+def _check_factors(facts: dict[str, Any], terms: list[Term], rows: Rows) -> None:
+    widths = {name: len(v) if isinstance(v, list) else v.shape[1] for name, v in facts.items()}
+    if sum(np.prod([float(widths.get(f.expr, 1)) for f in t.factors]) for t in terms) > MAX_COLUMNS:
+        raise InputError(f"The formula gives more than {MAX_COLUMNS:,} columns. Use fewer terms.")
+    for name, values in facts.items():
+        if isinstance(values, list):
+            continue
+        undefined = np.flatnonzero(~np.isfinite(values).all(axis=1))
+        if undefined.size:
+            raise InputError(
+                f"{name} is not a finite number for {listing((rows.labels[i] for i in undefined), 4)}"
+                f" in {rows.name}. Correct the values, or use another transform."
+            )

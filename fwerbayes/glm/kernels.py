@@ -1,0 +1,168 @@
+"""From a tile of products to statistics, while the tile is in the cache.
+
+Each element's data, with the nuisance removed, has length 1. `products` holds its coordinates
+along the shuffled design's directions: all shuffles for the first direction, then all for the
+next. With r the length along the tested directions and q the squared length along the others,
+the residual is 1 - r ** 2 - q, and t is r * sqrt(df / residual).
+"""
+
+import numpy as np
+
+from fwerbayes.devices import first_lane, kernel, lane_step
+
+# Below this, float32 has lost too many of the residual's digits.
+SMALL_RESIDUAL = 0.01
+# More than float32 can move the terms of the screen.
+_MARGIN = 1e-5
+
+
+@kernel(inline="always")
+def _sum_squares(products: np.ndarray, lane: int, n_lanes: int, first: int, stop: int) -> None:
+    """Leave the sum over some directions in the first of them."""
+    target = lane + first * n_lanes
+    for column in range(products.shape[1]):
+        products[target, column] = products[target, column] * products[target, column]
+    for direction in range(first + 1, stop):
+        row = lane + direction * n_lanes
+        for column in range(products.shape[1]):
+            products[target, column] += products[row, column] * products[row, column]
+
+
+@kernel(fastmath={"contract"})
+def fold(products: np.ndarray, n_lanes: int, n_tested: int) -> None:
+    """Leave r in the first direction's rows, and q in those of the first untested direction."""
+    n_directions = products.shape[0] // n_lanes
+    for lane in range(first_lane(), n_lanes, lane_step()):
+        if n_tested > 1:
+            _sum_squares(products, lane, n_lanes, 0, n_tested)
+            for column in range(products.shape[1]):
+                products[lane, column] = np.sqrt(products[lane, column])
+        if n_directions > n_tested:
+            _sum_squares(products, lane, n_lanes, n_tested, n_directions)
+
+
+@kernel
+def _exact_residual(
+    order: np.ndarray,
+    lane: int,
+    element: int,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    directions: np.ndarray,
+) -> float:
+    """The residual in float64. `order` holds each shuffle's rows of the design, signed, from 1."""
+    total, explained = np.float64(0), np.float64(0)
+    for direction in range(directions.shape[1]):
+        total = np.float64(0)
+        product = np.float64(0)
+        for row in range(order.shape[1]):
+            value = weights[element, 0] * residuals[element, row]
+            for tested in range(weights.shape[1] - 1):
+                value += weights[element, tested + 1] * directions[row, tested]
+            total += value * value
+            source = order[lane, row]
+            if source > 0:
+                product += value * directions[source - 1, direction]
+            else:
+                product -= value * directions[-source - 1, direction]
+        explained += product * product
+    return max(total - explained, np.float64(1e-15))
+
+
+@kernel
+def moments(
+    products: np.ndarray,
+    n_lanes: int,
+    first_map: int,
+    first_element: int,
+    order: np.ndarray,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    directions: np.ndarray,
+    signal: np.ndarray,
+    noise: np.ndarray,
+) -> None:
+    """After `fold`, write r into `signal` and the residual into `noise`."""
+    n_tested = weights.shape[1] - 1
+    has_q = directions.shape[1] > n_tested
+    q_weight = np.float32(has_q)
+    for lane in range(first_lane(), n_lanes, lane_step()):
+        q_row = np.uint64(lane + n_tested * n_lanes * has_q)
+        row, n_small = np.uint64(first_map + lane), np.int32(0)
+        for column in range(products.shape[1]):
+            element = np.uint64(first_element + column)
+            r = products[lane, column]
+            residual = np.float32(1) - r * r - q_weight * products[q_row, column]
+            signal[row, element] = r
+            noise[row, element] = residual
+            n_small += np.int32(residual < np.float32(SMALL_RESIDUAL))
+        if n_small > 0:
+            for small in range(first_element, first_element + products.shape[1]):
+                if noise[row, small] < np.float32(SMALL_RESIDUAL):
+                    noise[row, small] = _exact_residual(
+                        order, first_map + lane, small, residuals, weights, directions
+                    )
+
+
+@kernel(fastmath={"contract"})
+def extremes(
+    products: np.ndarray,
+    n_lanes: int,
+    first_map: int,
+    first_element: int,
+    order: np.ndarray,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    directions: np.ndarray,
+    up: float,
+    down: float,
+    threshold: float,
+    largest: np.ndarray,
+    sites: np.ndarray,
+    pairs: np.ndarray,
+    heights: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """After `fold`, update each shuffle's `largest` ratio r / sqrt(residual), and list those
+    that reach `threshold`. Of r x `up` and r x `down`, the larger is the one that counts.
+
+    `counts` goes on counting when a list is full.
+    """
+    n_tested = weights.shape[1] - 1
+    has_q = directions.shape[1] > n_tested
+    for lane in range(first_lane(), n_lanes, lane_step()):
+        q_row = np.uint64(lane + n_tested * n_lanes * has_q)
+        row = first_map + lane
+        # A ratio reaches a level only if r |r| + c q reaches c: no division, and no root.
+        level = max(min(largest[row], threshold), np.float64(-1e9))
+        c = level * np.abs(level) / (1 + level * level)
+        slope, floor = np.float32(c * has_q), np.float32(c - _MARGIN)
+        passing = False
+        if has_q:
+            for column in range(products.shape[1]):
+                r = products[lane, column]
+                score = max(r * up, r * down) * np.abs(r) + slope * products[q_row, column]
+                passing |= score >= floor
+        else:
+            bound = np.float32(np.copysign(np.sqrt(np.abs(floor)), floor))
+            for column in range(products.shape[1]):
+                r = products[lane, column]
+                passing |= (r * up >= bound) | (r * down >= bound)
+        if not passing:
+            continue
+        for column in range(products.shape[1]):
+            r, q = products[lane, column], products[q_row, column] * np.float32(has_q)
+            if max(r * up, r * down) * np.abs(r) + slope * q < floor:
+                continue
+            element = first_element + column
+            residual = 1 - np.float64(r) * r - q
+            if residual < SMALL_RESIDUAL:
+                residual = _exact_residual(order, row, element, residuals, weights, directions)
+            ratio = r / np.sqrt(residual)
+            turned = max(ratio * up, ratio * down)
+            largest[row] = max(largest[row], turned)
+            if turned >= threshold:
+                if counts[row] < pairs.shape[1]:
+                    pairs[row, counts[row], 0] = sites[element]
+                    heights[row, counts[row], 1] = ratio
+                counts[row] += 1

@@ -1,0 +1,68 @@
+"""From a family's observed scores and shuffled maxima to the variables of the result."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fwerbayes.glm.distributions import quantile, upper_tail
+from fwerbayes.multiplicity import adjust
+from fwerbayes.permutation.observed import Observed
+from fwerbayes.permutation.settings import Settings
+from fwerbayes.permutation.task import count_name, null_name
+from fwerbayes.resampling import Arrays, NullDistribution
+
+
+def _own_threshold(observed: Observed, name: str, threshold: float) -> float:
+    """A threshold on the family's scale, as a value of the contrast's own statistic."""
+    if name != "voxel" or not observed.measures.as_z or not np.isfinite(threshold):
+        return threshold
+    return float(quantile(upper_tail(threshold, "z"), observed.estimate.kind, observed.estimate.df))
+
+
+def _family_wise(
+    name: str, family: Mapping[int, Observed], arrays: Arrays, alpha: float
+) -> dict[int, Arrays]:
+    nulls = {}
+    for contrast, observed in family.items():
+        maxima = arrays[null_name(name, contrast)].copy()
+        maxima[0] = observed.scores[name].max()
+        nulls[contrast] = observed.comparable(name, maxima)
+    null = NullDistribution(np.column_stack(list(nulls.values())), tolerance=0)
+    return {
+        contrast: {
+            f"p_fwe_{name}": null.pvalues(observed.comparable(name, observed.floors[name])),
+            f"null_{name}": nulls[contrast],
+            f"threshold_{name}": np.array(_own_threshold(observed, name, null.threshold(alpha))),
+        }
+        for contrast, observed in family.items()
+    }
+
+
+def _score_maps(observed: Observed) -> Arrays:
+    maps = {name: observed.scores[name] for name in ("extent", "mass") if name in observed.scores}
+    if observed.labels is not None:
+        maps |= {"cluster": observed.labels, "cluster_threshold": np.array(observed.forming)}
+    if "tfce" in observed.scores:
+        maps["tfce"] = observed.scores["tfce"] * np.sign(observed.estimate.stat) + 0.0
+    if observed.measures.tfce and observed.measures.tfce.step:
+        maps["tfce_step_size"] = np.array(observed.measures.tfce.step)
+    return maps
+
+
+def family_variables(
+    family: Mapping[int, Observed], arrays: Arrays, n_draws: int, settings: Settings
+) -> dict[int, Arrays]:
+    variables = {contrast: _score_maps(observed) for contrast, observed in family.items()}
+    for name in next(iter(family.values())).scores:
+        if name != "voxel" or "voxel" in settings.statistics:
+            for contrast, found in _family_wise(name, family, arrays, settings.alpha).items():
+                variables[contrast] |= found
+    if "uncorrected" in settings.statistics:
+        for contrast, observed in family.items():
+            for name in observed.measures.floors:
+                p = np.maximum(arrays[count_name(name, contrast)], 1) / n_draws
+                variables[contrast]["p_uncorrected" + "_tfce" * (name == "tfce")] = p
+        adjusted = adjust([found["p_uncorrected"] for found in variables.values()], "bh")
+        for found, p in zip(variables.values(), adjusted, strict=True):
+            found["p_fdr_bh"] = p
+    return variables

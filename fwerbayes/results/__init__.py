@@ -1,0 +1,9 @@
+"""Results: their variables, summary, cluster table and saved form."""
+
+from fwerbayes.results.assembly import build_result
+from fwerbayes.results.folders import check_output
+from fwerbayes.results.result import Result
+from fwerbayes.results.saving import load
+from fwerbayes.results.variables import VARIABLES
+
+__all__ = ["VARIABLES", "Result", "build_result", "check_output", "load"]

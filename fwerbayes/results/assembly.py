@@ -1,0 +1,97 @@
+"""Put an analysis's arrays and its provenance into a Result."""
+
+import json
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from fwerbayes import __version__
+from fwerbayes.glm.model import Estimate, Study
+from fwerbayes.results.result import Result
+from fwerbayes.results.variables import VARIABLES
+
+
+def _stacked(rows: Sequence[ArrayLike | None]) -> np.ndarray:
+    """One row for each contrast, filled up with NaN where a row is short or absent."""
+    arrays = [None if row is None else np.asarray(row) for row in rows]
+    present = [array for array in arrays if array is not None]
+    if len(present) == len(rows) and len({array.shape for array in present}) == 1:
+        return np.stack(present)
+    shape = map(max, zip(*(array.shape for array in present), strict=True))
+    stacked = np.full((len(rows), *shape), np.nan)
+    for position, array in enumerate(arrays):
+        if array is not None:
+            stacked[(position, *map(slice, array.shape))] = array
+    return stacked
+
+
+def _text(values: Any) -> np.ndarray:
+    return np.array([*map(str, values)], dtype=object)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
+def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
+    degrees = np.array([(*estimate.df, np.nan, np.nan)[:2] for estimate in estimates], float)
+    labels = study.space.element_labels()
+    coordinates = {
+        "contrast": _text(estimate.name for estimate in estimates),
+        "description": ("contrast", _text(estimate.description for estimate in estimates)),
+        "kind": ("contrast", _text(estimate.kind for estimate in estimates)),
+        "df1": ("contrast", degrees[:, 0]),
+        "df2": ("contrast", degrees[:, 1]),
+        "element": labels if labels.dtype.kind in "iu" else _text(labels),
+    }
+    if study.design is not None:
+        coordinates["observation"] = _text(study.design.index)
+        coordinates["regressor"] = _text(study.design.columns)
+        coordinates["design"] = ("observation", "regressor"), study.design.to_numpy(float)
+    return coordinates
+
+
+def build_result(
+    method: str,
+    study: Study,
+    estimates: Sequence[Estimate],
+    variables: Sequence[Mapping[str, ArrayLike]],
+    options: Mapping[str, Any],
+    notes: Sequence[str] = (),
+    *,
+    list_all_clusters: bool = False,
+) -> Result:
+    """`variables` has a mapping for each estimate; `stat` and `effect` are added to it.
+
+    `options` must hold `alpha` and `alternative`, and whatever else can change the numbers.
+    `notes` are sentences for the summary. With `list_all_clusters`, the default cluster table
+    lists every cluster of the map `cluster`, whether or not anything in it survives.
+    """
+    rows = [
+        {"stat": estimate.stat, "effect": estimate.effect, **found}
+        for estimate, found in zip(estimates, variables, strict=True)
+    ]
+    names = dict.fromkeys(name for row in rows for name in row if row[name] is not None)
+    arrays = {
+        name: (
+            VARIABLES[name].dims,
+            _stacked([row.get(name) for row in rows]),
+            {"long_name": VARIABLES[name].meaning},
+        )
+        for name in names
+    }
+    libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "nibabel", "xarray")}
+    records = {
+        "options": dict(options),
+        "sources": study.sources,
+        "left_out": {cause: count for cause, count in study.left_out.items() if count},
+        "notes": list(dict.fromkeys([*study.notes, *notes])),
+        "versions": {"fwerbayes": __version__, **libraries},
+    }
+    attributes = {name: json.dumps(record, default=_plain) for name, record in records.items()}
+    attributes |= {"method": method, "table_lists": "all" if list_all_clusters else "surviving"}
+    return Result(xr.Dataset(arrays, _coordinates(study, estimates), attributes), study.space)
