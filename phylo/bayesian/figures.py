@@ -55,7 +55,9 @@ def plot_history(tree: Tree, states: np.ndarray, events: np.ndarray, symbols: st
             lines.setdefault(state, []).append([(left, y[node]), (right, y[node])])
     colours = colormaps["tab10" if len(symbols) <= 10 else "tab20"]
     for state, segments in sorted(lines.items()):
-        style = {"color": colours(state % colours.N), "linewidth": 3, "label": symbols[state]}
-        ax.add_collection(LineCollection(segments, **style), autolim=False)
+        painted = LineCollection(
+            segments, colors=colours(state % colours.N), linewidths=3, label=symbols[state]
+        )
+        ax.add_collection(painted, autolim=False)
     ax.legend(title="state", frameon=False, loc="upper right")
     return ax

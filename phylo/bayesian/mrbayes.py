@@ -11,7 +11,8 @@ import numpy as np
 
 from fwerbayes.errors import InputError, listing, read_text
 from phylo.bayesian.sample import Posterior
-from phylo.formats import as_trees
+from phylo.formats import as_trees, read_trees
+from phylo.formats.scanner import located
 from phylo.likelihood.parts import checked_models
 from phylo.tree import Tree
 
@@ -100,7 +101,9 @@ def read_posterior(*files: Any, model: Any = None, burn_in: float = 0.25) -> Pos
     runs: list[list[Tree]] = []
     for table_path, tree_path in _pairs(files):
         table = _read_table(table_path)
-        trees = as_trees(tree_path, runs[0][0].taxa if runs else None)
+        trees = read_trees(tree_path)
+        with located(str(tree_path)):
+            trees = as_trees(trees, runs[0][0].taxa if runs else sorted(trees[0].taxa))
         count = min(map(len, table.values()), default=0)
         if abs(count - len(trees)) > 1 or (tables and list(table) != list(tables[0])):
             raise InputError(

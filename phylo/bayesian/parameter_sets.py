@@ -47,9 +47,9 @@ def _model_shown(number: int, part: Part, columns: Collection[str]) -> Model:
 
 
 def _templates(alignment: Alignment, posterior: Posterior) -> tuple[Part, ...]:
-    if not any("{" in name for name in posterior.traces) and len(alignment.alphabets) == 1:
-        if not hasattr(posterior.model, "parts") and not isinstance(posterior.model, dict):
-            alignment = alignment.partitioned([])
+    one_model = isinstance(posterior.model, Model | None) and len(alignment.alphabets) == 1
+    if one_model and not any("{" in name for name in posterior.traces):
+        alignment = alignment.partitioned([])
     parts = assign(alignment, posterior.model)
     if posterior.model is not None:
         return parts

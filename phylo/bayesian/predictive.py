@@ -93,7 +93,7 @@ class _Replicates:
                 values.append(_number(name, statistic(self.observed.with_states(states))))
                 continue
             total = sum(STATISTICS[statistic](own) for own in by_type)
-            n_sites = np.count_nonzero(used & ~hidden.all(axis=0))
+            n_sites = int(np.count_nonzero(used & ~hidden.all(axis=0)))
             values.append(total / max(n_sites, 1) if statistic == "site_diversity" else total)
         return values
 

@@ -29,7 +29,7 @@ class Priors:
             given = value is not None or name == "shape"
             if given and not _SMALLEST <= check_positive(name, value) <= _LARGEST:
                 raise InputError(
-                    f"{name}={value!r} is not allowed. Give a mean from {_SMALLEST} to {_LARGEST:g}."
+                    f"{name}={value!r} is not allowed. Give one from {_SMALLEST} to {_LARGEST:g}."
                 )
 
     def numbers(self, n_edges: int) -> list[float]:

@@ -43,7 +43,7 @@ def _table_of_parts(
     records = []
     for part, table, layout in zip(parts, columns, layouts, strict=True):
         n_rows, n_rates = -(-part.n_states // 4) * 4, part.model.n_rates
-        n_excluded = part.n_states * part.model.variable_only
+        n_excluded = (1 + part.n_states) * part.model.variable_only
         n_blocks = max(-(-(n_excluded + table.shape[1]) // WIDTH), 1)
         counts = part.n_states, n_rows, n_rates, n_blocks, n_excluded, len(layout.kinds)
         records.append((*counts, *totals.values()))
@@ -62,7 +62,7 @@ def _fill_data(m: Memory, p: int, columns: np.ndarray, weights: np.ndarray) -> N
     n_blocks, n_rows, n_excluded = part["n_blocks"], part["n_rows"], part["n_excluded"]
     used = slice(n_excluded, n_excluded + weights.size)
     sets = np.full((m.n_taxa + 1, n_blocks * WIDTH), 2 ** int(part["n_states"]) - 1, columns.dtype)
-    sets[:-1, :n_excluded] = 1 << np.arange(n_excluded)
+    sets[:-1, 1:n_excluded] = 1 << np.arange(n_excluded - 1)
     sets[:-1, used] = columns
     sets[-1] = np.bitwise_and.reduce(sets[:-1])
     tips = m.tips[:, part["first_tip"] :][:, : n_blocks * n_rows * WIDTH]

@@ -1,5 +1,8 @@
 """Branch lengths and model parameters by maximum likelihood, on a fixed topology."""
 
+import math
+from itertools import pairwise
+
 import numpy as np
 
 from phylo.likelihood.kernels.branches import order_edges, smooth
@@ -12,6 +15,10 @@ from phylo.likelihood.workspace import Workspace
 _MAX_ROUNDS = 200
 _NUDGE = 1e-6
 _MAX_STEP = 2.0
+_MEMORY = 4
+
+# A part's position and gradient in each round so far.
+History = list[tuple[np.ndarray, np.ndarray]]
 
 
 def fit_lengths(space: Workspace, tolerance: float, max_rounds: int = _MAX_ROUNDS) -> float:
@@ -63,21 +70,38 @@ def informations(space: Workspace) -> np.ndarray:
     return np.array([(own * weights) @ own.T for own, weights in each])
 
 
-def _direction(space: Workspace, p: int, slopes: np.ndarray) -> tuple[np.ndarray, float]:
+def _corrected(information: np.ndarray, history: History) -> np.ndarray:
+    """BFGS updates, from how the gradient changed over the last rounds, lengths and all."""
+    for (start, slope), (end, next_slope) in pairwise(history[-_MEMORY:]):
+        step, change = end - start, slope - next_slope
+        expected = information @ step
+        bend, expected_bend = step @ change, step @ expected
+        if 0.05 * expected_bend < bend < 20 * expected_bend:
+            information = information + np.outer(change, change) / bend
+            information -= np.outer(expected, expected) / expected_bend
+    return information
+
+
+def _direction(
+    space: Workspace, p: int, slopes: np.ndarray, history: History
+) -> tuple[np.ndarray, float]:
     """A scoring step within the bounds, and the slope along it.
 
     The outer product of the sites' gradients stands for the information (Berndt et al. 1974).
+    Under a wrong model that is several times too large, which the history corrects.
     """
     m, part, kinds = space.memory, space.parts[p], space.layouts[p].kinds
     own, weights = _site_slopes(space, p, slopes[: len(kinds)])
     gradient, position = own @ weights, m.coordinates[p, : len(kinds)]
+    history.append((position.copy(), gradient))
+    history[-1][0][0] += math.log(m.lengths.sum())
     low, high = BOUNDS[kinds].T
     free = np.where(gradient > 0, position < high, position > low)
     free[0] &= part.model.rate is None and not m.fixed.all()
-    own, gradient = own * free[:, None], gradient * free
+    gradient = gradient * free
+    information = _corrected((own * weights) @ own.T, history) * np.outer(free, free)
     # The added diagonal keeps a step short where the likelihood is nearly flat.
-    information = (own * weights) @ own.T + np.diag(np.abs(gradient) / _MAX_STEP + 1e-5)
-    step = np.linalg.solve(information, gradient)
+    step = np.linalg.solve(information + np.diag(np.abs(gradient) / _MAX_STEP + 1e-5), gradient)
     step = np.clip(position + step / max(np.abs(step).max() / _MAX_STEP, 1), low, high) - position
     return step * free, float(gradient @ step)
 
@@ -93,13 +117,13 @@ def _move_scale_to_lengths(space: Workspace) -> None:
     set_models(m)
 
 
-def _improve_models(space: Workspace, tolerance: float) -> float:
-    """One step for each part. Returns the gain."""
+def _improve_models(space: Workspace, tolerance: float, histories: list[History]) -> None:
+    """One step for each part."""
     m = space.memory
     scores, slopes = _pattern_slopes(space)
     origin, steps, rises = m.coordinates.copy(), np.zeros_like(m.coordinates), np.zeros_like(scores)
-    for p in range(len(space.parts)):
-        step, rises[p] = _direction(space, p, slopes)
+    for p, history in enumerate(histories):
+        step, rises[p] = _direction(space, p, slopes, history)
         steps[p, : step.size] = step
     best, best_reach, reach = scores.copy(), np.zeros_like(scores), np.ones_like(scores)
     for _ in range(6):
@@ -114,14 +138,14 @@ def _improve_models(space: Workspace, tolerance: float) -> float:
         reach = top
     m.coordinates[:] = origin + best_reach[:, None] * steps
     _move_scale_to_lengths(space)
-    return float((best - scores).sum())
 
 
 def fit(space: Workspace, tolerance: float) -> float:
     """Fit everything, until a round gains less than `tolerance`. Returns the score."""
     score = fit_lengths(space, tolerance, 1)
+    histories: list[History] = [[] for _ in space.parts]
     for _ in range(_MAX_ROUNDS):
-        _improve_models(space, tolerance)
+        _improve_models(space, tolerance, histories)
         before, score = score, fit_lengths(space, tolerance, 1)
         if score - before < tolerance:
             break

@@ -54,6 +54,7 @@ class Model:
     n_rates, shape: the categories of the gamma distribution of rates; one if rates are equal.
     invariant: the share of sites that cannot change.
     variable_only: whether constant characters go unrecorded, as is usual in morphology.
+    ordered: whether Mk allows changes only between neighbouring states.
     n_states: for Mk; by default, as many as occur.
     rate: of this part's sites, relative to the mean.
     """
@@ -65,6 +66,7 @@ class Model:
     shape: float | None = 1.0
     invariant: float | None = 0.0
     variable_only: bool = False
+    ordered: bool = False
     n_states: int | None = None
     rate: float | None = None
 
@@ -97,7 +99,8 @@ class Model:
             return published(self.name)[0]
         if self.exchangeabilities:
             return np.array((1.0, *self.exchangeabilities))[list(self.classes)]
-        return np.ones(n_states * (n_states - 1) // 2)
+        first, second = np.triu_indices(n_states, 1)
+        return (second - first == 1).astype(float) if self.ordered else np.ones(first.size)
 
     def names(self, symbols: str) -> dict[str, list[str]]:
         """MrBayes's names for the values of each field that has any. GTR's rates add up to 1."""
@@ -148,7 +151,7 @@ class Model:
             text += "+I" + braced(self.invariant)
         if self.n_rates > 1:
             text += f"+G{self.n_rates if self.n_rates != 4 else ''}{braced(self.shape)}"
-        return text + "+ASC" * (self.variable_only and self.name != "Mk")
+        return text + "+ORD" * self.ordered + "+ASC" * (self.variable_only and self.name != "Mk")
 
     def __repr__(self) -> str:
         return repr(str(self))
@@ -202,6 +205,8 @@ def _extended(model: Model, word: str, braces: str | None) -> Model:
         return replace(model, invariant=share[0] if share else None)
     if word == "ASC" and braces is None:
         return replace(model, variable_only=True)
+    if word == "ORD" and braces is None and model.name == "Mk":
+        return replace(model, ordered=True)
     if word not in _FREQUENCIES:
         raise InputError(f"+{word} is unknown")
     if model.name == "Mk" and (word != "FQ" or braces):

@@ -87,7 +87,7 @@ class Layout:
         return [math.log(self.values[sources.index(j)]) for j in range(len(self.kinds))]
 
     def estimates(self, part: Part, coordinates: np.ndarray) -> dict[str, np.ndarray]:
-        """The values of the rate and of each unset field, along the last axis, as they are named."""
+        """The rate and each unset field, with their values on the last axis as they are named."""
         values = np.where(self.sources < 0, self.values, np.exp(coordinates[..., self.sources]))
         model, first_pair = part.model, FREQUENCIES + part.n_states
         frequencies, rates = values[..., FREQUENCIES:first_pair], values[..., first_pair:]

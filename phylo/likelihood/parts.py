@@ -1,6 +1,6 @@
 """Which model applies to which sites, and those sites' distinct patterns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -122,15 +122,6 @@ def checked_models(model: Any) -> Model | dict[str, Model] | SiteModels | None:
     return as_model(model)
 
 
-def _refuse_unsupported(alignment: Alignment) -> None:
-    ordered = np.flatnonzero(alignment.ordered & (alignment.weights > 0))
-    if ordered.size:
-        raise InputError(
-            f"Sites {listing(ordered + 1)} are ordered characters, which the likelihood models "
-            "cannot honour. Make them unordered in the file, exclude them, or use parsimony."
-        )
-
-
 def _suits(model: Model, alphabet: Alphabet) -> bool:
     return model.datatype == alphabet.name and (model.name == "Mk" or GAP not in alphabet.symbols)
 
@@ -141,18 +132,27 @@ def _states(alignment: Alignment, sites: np.ndarray, alphabet: Alphabet, model: 
     cells = alignment.states[:, sites]
     seen = int(np.bitwise_or.reduce(cells[cells != alphabet.missing], initial=0))
     present = [state for state in range(alphabet.n_states) if seen >> state & 1]
-    absent = [state for state in range(alphabet.n_states) if not seen >> state & 1]
+    if model.ordered and present:
+        present = list(range(present[0], present[-1] + 1))
+    absent = [state for state in range(alphabet.n_states) if state not in present]
     wanted = model.n_states or max(len(present), 2)
     if not len(present) <= wanted <= alphabet.n_states:
         raise InputError(
             f"The model {model} has {wanted} states, but the data use {len(present)} of the "
-            f"symbols {alphabet.symbols!r}. Use Mk or Mkv without a number, or declare more symbols."
+            f"symbols {alphabet.symbols!r}. Use Mk or Mkv with no number, or declare more symbols."
         )
     return sorted(present + absent[: wanted - len(present)])
 
 
 def make_part(alignment: Alignment, name: str, sites: np.ndarray, model: Model) -> Part:
     alphabet = alignment.alphabets[alignment.site_alphabet[sites[0]]]
+    if alignment.ordered[sites].all() and model.name == "Mk":
+        model = replace(model, ordered=True)
+    elif alignment.ordered[sites].any():
+        raise InputError(
+            f"Sites {listing(sites[alignment.ordered[sites]] + 1)} are ordered characters, which "
+            f"the model {model} cannot honour. Make them unordered in the file, or use Mk or Mkv."
+        )
     if model.name != "Mk" and not _suits(model, alphabet):
         if model.datatype == alphabet.name:
             raise InputError(f"The model {model} has no state for gaps. Read gaps as missing data.")
@@ -178,9 +178,23 @@ def _named_sites(alignment: Alignment, models: dict[str, Model]) -> dict[str, np
     if (forgotten := np.flatnonzero(left & (alignment.weights > 0))).size:
         raise InputError(
             f"Sites {listing(forgotten + 1, 4)} (counting from 1) have no model. Add their "
-            f"charset, or the key {str(kinds[forgotten[0]])!r} for all remaining sites of that type."
+            f"charset, or the key {str(kinds[forgotten[0]])!r} for all other sites of that type."
         )
     return named
+
+
+def _of_one_kind(
+    alignment: Alignment, name: str, sites: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Some sites divided by alphabet, and into ordered and unordered ones, with a name for each."""
+    alphabets, ordered = alignment.site_alphabet[sites], alignment.ordered[sites]
+    for number in np.unique(alphabets):
+        datatype, own = alignment.alphabets[number].name, alphabets == number
+        label = name if own.all() else datatype if name == "all" else f"{name} {datatype}"
+        if (own & ~ordered).any():
+            yield label, sites[own & ~ordered]
+        if (own & ordered).any():
+            yield label + " ordered" * (not ordered[own].all()), sites[own & ordered]
 
 
 def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
@@ -189,7 +203,6 @@ def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
     One model is fitted apart to each part of the alignment's partition. In mixed data it goes to
     the sites of its own type, and other types get their default.
     """
-    _refuse_unsupported(alignment)
     if isinstance(model, SiteModels):
         if len(model.parts) == 1:
             return assign(alignment.partitioned([]), model.parts[0].model)
@@ -208,17 +221,14 @@ def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
     if len(named) > MAX_PARTS:
         raise InputError(f"There are {len(named):,} partitions; the limit is {MAX_PARTS:,}.")
     datatypes = {alphabet.name for alphabet in alignment.alphabets}
-    parts = []
+    parts: dict[str, Part] = {}
     for name, sites in named.items():
         given = model[name] if isinstance(model, dict) else model
-        kinds = np.unique(alignment.site_alphabet[sites]).tolist()
-        for kind in kinds:
-            datatype, chosen = alignment.alphabets[kind].name, given
+        for label, own in _of_one_kind(alignment, name, sites):
+            datatype, chosen = alignment.alphabets[alignment.site_alphabet[own[0]]].name, given
             for_others = given is model and given is not None and given.datatype in datatypes
             if given is None or (for_others and given.datatype != datatype):
                 chosen = as_model(DEFAULT_MODELS[datatype])
-            label = name if len(kinds) == 1 else datatype if name == "all" else f"{name} {datatype}"
-            label += f" {kind + 1}" * any(part.name == label for part in parts[-len(kinds) :])
-            own = sites[alignment.site_alphabet[sites] == kind]
-            parts.append(make_part(alignment, label, own, chosen))
-    return tuple(parts)
+            label += f" {len(parts) + 1}" * (label in parts)
+            parts[label] = make_part(alignment, label, own, chosen)
+    return tuple(parts.values())

@@ -91,7 +91,7 @@ class _Chain:
 
 def model_space(parts: Sequence[Part]) -> Workspace:
     """A workspace with no data, for the numbers of models whose values are all set."""
-    nothing = [Patterns(np.ones((3, 1), np.uint8), np.zeros(p.sites.size, np.intp)) for p in parts]
+    nothing = [Patterns(np.ones((3, 1), np.uint32), np.zeros(p.sites.size, np.intp)) for p in parts]
     return Workspace(parts, nothing, np.zeros(max(part.sites.max() for part in parts) + 1))
 
 

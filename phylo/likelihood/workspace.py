@@ -72,6 +72,7 @@ class Workspace:
         totals = [total[used] for total, used in zip(totals, self.used, strict=True)]
         self.layouts = [Layout.of(*each) for each in zip(parts, columns, totals, strict=True)]
         self.memory = m = allocate(parts, columns, totals, self.layouts, sorted(splits))
+        self.required = splits
         self.sizes = np.array([total.sum() for total in totals])
         sizes = self.sizes if self.sizes.any() else np.ones(len(parts))
         self.shares = sizes / sizes.sum()
@@ -118,15 +119,19 @@ class Workspace:
         m.fixed[0 if as_given else n_given :] = True
 
     def tree(self, taxa: Sequence[str], collapse_below: float = 0.0) -> Tree:
+        """Branches that the constraint asks for are never collapsed."""
         tree = tree_from_edges(taxa, self.memory.ends, self.memory.lengths)
         assert tree.lengths is not None
-        return tree.collapsed(tree.lengths <= collapse_below)
+        short = tree.lengths <= collapse_below
+        if self.required:
+            short &= [split not in self.required for split in tree.node_splits()]
+        return tree.collapsed(short) if short[tree.n_taxa :].any() else tree
 
     def splits(self) -> set[int]:
         return self.tree([""] * self.memory.n_taxa, -1.0).splits()
 
     def drop_constraint(self) -> None:
-        self.memory.constraints[:] = 0
+        self.memory.constraints[:], self.required = 0, ()
 
     def score(self) -> float:
         return float(score_at(self.memory, self.memory.order[-1]))

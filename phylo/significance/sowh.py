@@ -18,21 +18,17 @@ from fwerbayes.resampling import (
     run,
 )
 from phylo.formats import as_tree
-from phylo.inference import analysable, as_constraint, thorough_effort
+from phylo.inference import analysable, as_constraint, block_size, thorough_effort
 from phylo.likelihood.criterion import LikelihoodProblem, as_likelihood
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.search import ascend
 from phylo.likelihood.simulation import Process
 from phylo.likelihood.workspace import State, Workspace
 from phylo.significance.result import TestResult
-from phylo.tree import Tree
+from phylo.tree import Tree, compatible
 
 # Replicates are fitted to this much log-likelihood, so smaller differences are ties.
 _TOLERANCE = 0.01
-
-
-def _clashes(split: int, others: set[int]) -> bool:
-    return any(split & other not in (0, split, other) for other in others)
 
 
 @dataclass(frozen=True)
@@ -123,7 +119,7 @@ def sowh_test(
         favoured = problem.result(problem.fitted(alternative, weights))
     null_fit, state = problem.result(null_space), null_space.state()
     favoured_splits = favoured.tree.splits()
-    contradicted = [_clashes(s, favoured_splits) for s in null_fit.tree.node_splits()]
+    contradicted = [not compatible(s, favoured_splits) for s in null_fit.tree.node_splits()]
     if alternative is None and (not any(contradicted) or null_fit.score > favoured.score):
         favoured = null_fit = max(null_fit, favoured, key=lambda found: found.score)
         contradicted = [False] * null_fit.tree.n_nodes
@@ -133,8 +129,7 @@ def sowh_test(
 
     process = Process.of(source.tree, source.model.parts)
     task = _Replicates(replace(problem, start=state.coordinates), process, null, state, alternative)
-    block_size = max(1, min(20, 200_000 // data.states.size))
-    differences = run(Job("SOWH", task, draws, block_size), settings)["difference"]
+    differences = run(Job("SOWH", task, draws, block_size(data)), settings)["difference"]
     return TestResult.from_null(
         "SOWH test" if alternative is None else "SOWH test of two trees fixed in advance",
         "log-likelihood difference",

@@ -27,9 +27,10 @@ from phylo.significance.result import TestResult
 
 # The AU test resamples from five to fourteen tenths of the sites.
 _TENTHS = np.arange(5, 15)
-_BLOCK_SIZE = 101  # Prime, so that any two replicates of a block share at most one tenth.
+_BLOCK_SIZE = 101  # Prime, so that any two mixes of a block share at most one tenth.
+_MIXES = 50
 _TIE = 1e-6
-_FEWEST_EVENTS = 10
+_FEWEST_EVENTS = 50
 _MAX_VALUES = 2**28
 
 
@@ -51,6 +52,28 @@ def _add_tenths(
                     out[tenth, tree] += table[site, tree]
 
 
+@compiled
+def _count_wins(tenths: np.ndarray, wins: np.ndarray) -> None:
+    """How often each tree is best at each scale, for `tenths` by (replicate, tenth, tree).
+
+    Tenths of different replicates make further samples at little cost. That matters in the tails,
+    from which the AU test extrapolates.
+    """
+    count, n_tenths, n_trees = tenths.shape
+    sums = np.empty(n_trees)
+    for first in range(count):
+        for stride in range(_MIXES):
+            sums[:] = 0
+            for tenth in range(n_tenths):
+                replicate, highest = (first + stride * tenth) % count, -np.inf
+                for tree in range(n_trees):
+                    sums[tree] += tenths[replicate, tenth, tree]
+                    highest = max(highest, sums[tree])
+                scale = tenth - (n_tenths - len(wins))
+                for tree in range(n_trees if scale >= 0 else 0):
+                    wins[scale, tree] += sums[tree] >= highest - _TIE
+
+
 @dataclass(frozen=True)
 class _Resampling:
     """`table` is (site, tree), with the sites of each stratum together from `starts`."""
@@ -68,13 +91,9 @@ class _Resampling:
         for rng, out in zip(block.draws, tenths, strict=True):
             block.stop_if_cancelled()
             _add_tenths(self.table, self.starts, cuts, rng, out)
-        wins = []
-        for size in _TENTHS:
-            # Each scale puts the same tenths together differently, at a seventh of the cost.
-            pieces = np.arange(size)
-            sums = tenths[(np.arange(count)[:, None] + (size - 10) * pieces) % count, pieces].sum(1)
-            wins.append((sums >= sums.max(axis=1, keepdims=True) - _TIE).sum(axis=0))
-        return {"totals": tenths[:, :10].sum(axis=1), "wins": np.array(wins)}
+        wins = np.zeros((_TENTHS.size, self.table.shape[1]), np.int64)
+        _count_wins(tenths, wins)
+        return {"totals": tenths[:, :10].sum(axis=1), "wins": wins}
 
 
 def _approximately_unbiased(wins: np.ndarray, count: int, scales: np.ndarray) -> float:
@@ -167,12 +186,13 @@ def topology_test(
     found = run(Job("site resampling", task, draws, _BLOCK_SIZE, summed=["wins"]), settings)
 
     kh, sh, nulls = _kh_and_sh(relative.sum(axis=0), found["totals"])
+    n_mixes = _MIXES * draws.count
     scales = np.maximum(task.cuts.sum(axis=0)[_TENTHS], 1) / max(len(relative), 1)
-    au = np.array([_approximately_unbiased(wins, draws.count, scales) for wins in found["wins"].T])
+    au = np.array([_approximately_unbiased(wins, n_mixes, scales) for wins in found["wins"].T])
     columns = {
         "log_likelihood": scores,
         "delta": scores.max() - scores,
-        "bp": found["wins"][10 - _TENTHS[0]] / draws.count,
+        "bp": found["wins"][10 - _TENTHS[0]] / n_mixes,
         "kh": kh,
         "sh": sh,
         "au": np.maximum(au, 1 / len(nulls)),

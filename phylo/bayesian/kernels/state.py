@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-from phylo.likelihood.kernels.linking import inlined, inner
+from phylo.likelihood.kernels.linking import inlined, inner, intrinsic
 from phylo.likelihood.kernels.structs import Struct
 
 # Places in `Chain.numbers`. Branch lengths with the sum T have a prior density in proportion to

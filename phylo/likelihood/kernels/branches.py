@@ -91,6 +91,9 @@ def optimize_edge(m: Memory, edge: int, tolerance: float) -> float:
     length = m.lengths[edge]
     score, slope, bend = curve(m, length)
     reach = 1.0
+    flat = not m.fixed[edge] and abs(slope) + abs(bend) < 1e-9
+    if flat and curve(m, MIN_LENGTH)[0] > score - 1e-9:  # No data, so no branch to speak of.
+        length = MIN_LENGTH
     for _ in range(0 if m.fixed[edge] else _MAX_STEPS):
         target = min(max(_next_length(length, slope, bend), MIN_LENGTH), MAX_LENGTH)
         step = (target - length) * reach

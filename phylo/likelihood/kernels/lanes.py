@@ -11,9 +11,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from phylo.likelihood.kernels.linking import inlined
+from phylo.likelihood.kernels.linking import inlined, intrinsic
 
 WIDTH = 8
 LOG_TWO = math.log(2)

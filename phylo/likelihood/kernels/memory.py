@@ -37,7 +37,7 @@ PART = np.dtype(
             "n_rows",  # States, padded to a multiple of four.
             "n_rates",
             "n_blocks",
-            "n_excluded",  # Leading patterns that cannot be observed: the constant ones.
+            "n_excluded",  # Leading patterns for Mkv: a spare one, and then the constant ones.
             "n_free",
             "first_pattern",
             "first_partial",

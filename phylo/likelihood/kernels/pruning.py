@@ -202,7 +202,7 @@ def sum_logs(m: Memory, scaled: bool) -> float:
         first = part.first_pattern
         for order in range(3 if part.n_excluded else 0):
             chance = 1.0 if order == 0 else 0.0
-            for i in range(first, first + part.n_excluded):
+            for i in range(first + 1, first + part.n_excluded):
                 chance -= m.sums[order, i] * (2.0 ** m.shifts[i] if scaled else 1.0)
             m.sums[order, first] = chance
         if part.n_excluded:

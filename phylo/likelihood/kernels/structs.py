@@ -74,7 +74,7 @@ def _unbox(struct: _StructType, value: Any, c: Any) -> NativeValue:
 class _Members(AttributeTemplate):
     key = _StructType
 
-    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:  # type: ignore[override]
         return struct.members.get(name)
 
 

@@ -1,0 +1,83 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import phylo
+from phylo.likelihood.search import ascend
+from tests.likelihood import naive
+
+JC = phylo.Likelihood("JC")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_finds_the_best_of_all_trees(seed):
+    data = phylo.simulate(naive.random_tree(5, np.random.default_rng(seed)), "K80{4}", 40, rng=seed)
+    trees, criterion = naive.all_topologies(data.taxa), phylo.Likelihood("K80")
+    scores = np.array([phylo.score(data, tree, criterion) for tree in trees])
+    assert phylo.search(data, criterion, workers=1).score == pytest.approx(scores.max(), abs=0.01)
+    clade = data.taxa[1:3]
+    found = phylo.search(data, criterion, constraint=clade, workers=1)
+    allowed = [tree.has_clade(clade) for tree in trees]
+    assert found.score == pytest.approx(scores[allowed].max(), abs=0.01)
+    assert found.tree.has_clade(clade)
+
+
+def test_climbing_from_a_random_tree_reaches_the_true_one():
+    rng = np.random.default_rng(0)
+    truth = naive.random_tree(25, rng, 0.08)
+    data = phylo.simulate(truth, "JC", 400)
+    space = JC.prepare(data).workspace(data.weights)
+    space.set_tree(naive.random_tree(25, rng))
+    score = ascend(space, 0.001)
+    assert score > phylo.score(data, truth, JC) - 0.01
+    assert score == pytest.approx(naive.pruned_score(data, space.tree(data.taxa), "JC"), abs=1e-3)
+
+
+def test_row_order_workers_and_executors_change_nothing(small):
+    data, criterion = small[0], phylo.Likelihood("HKY+G")
+    first = phylo.search(data, criterion, workers=1)
+    again = phylo.search(data.select_taxa(data.taxa[::-1]), criterion, workers=2)
+    assert (first.score, first.tree.newick()) == (again.score, again.tree.newick())
+    with ThreadPoolExecutor(2) as pool:
+        spread = phylo.bootstrap(data, criterion, n_resamples=20, executor=pool)
+    alone = phylo.bootstrap(data, criterion, n_resamples=20, workers=1)
+    assert spread.frequencies == alone.frequencies
+
+
+def test_identical_sequences_form_no_clade(reference):
+    data = phylo.read_alignment(reference / "phylo/pitfalls/ident.phy")
+    support = phylo.bootstrap(data, JC, n_resamples=30, workers=1)
+    assert support.consensus().splits() == phylo.Tree.from_splits(support.taxa, [0b110000]).splits()
+
+
+@pytest.mark.parametrize("row", ["AAAA", "????", "A"])
+def test_data_without_information_give_a_star(row):
+    found = phylo.search(dict.fromkeys("abcde", row), phylo.Likelihood("GTR+G"), workers=1)
+    assert np.isfinite(found.score)
+    assert not found.tree.splits()
+
+
+def test_likelihood_serves_every_resampling_method(small):
+    data, options = small[0], {"n_resamples": 20, "workers": 1}
+    assert phylo.bootstrap(data, JC, **options).of(["A", "B"]) > 0.8
+    assert phylo.jackknife(data, JC, **options).of(["A", "B"]) > 0.8
+    assert phylo.ptp_test(data, JC, **options).pvalue == 0.05
+    other = phylo.simulate("((A:.1,C:.1):.2,(B:.1,E:.1):.2,(D:.1,F:.1):.2);", "JC", 300)
+    joined = {name: data.sequences()[name] + other.sequences()[name] for name in data.taxa}
+    conflict = phylo.ild_test(joined, [range(300), range(300, 600)], JC, **options)
+    assert conflict.statistic > 10
+    assert conflict.pvalue == 0.05
+
+
+@pytest.mark.parametrize(
+    ("truth", "best"), [("JC", "JC"), ("HKY{5}+F{0.4,0.1,0.2,0.3}+G{0.4}", "HKY+G"), ("WAG", "WAG")]
+)
+def test_bic_chooses_the_true_model(small, truth, best):
+    data = phylo.simulate(small[1], truth, 300 if best == "WAG" else 3000)
+    selection = phylo.select_model(data, workers=1)
+    assert selection.best == best
+    top = selection.table.iloc[0]
+    score = phylo.score(data, selection.tree, phylo.Likelihood(selection))
+    assert top.bic == pytest.approx(top.n_parameters * np.log(data.n_sites) - 2 * score, abs=0.05)
+    assert top.n_parameters == 9 + 5 * (best == "HKY+G")
