@@ -1,6 +1,7 @@
 """Read a statistic map that comes without its model."""
 
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from fwerbayes.spaces.images import ImageFile, is_path
 from fwerbayes.spaces.meshes import read_meshes
 from fwerbayes.spaces.surface import open_map
 from fwerbayes.spaces.surface_data import surface_format
-from fwerbayes.spaces.tables import TABLE_SUFFIXES
+from fwerbayes.spaces.tables import TABLE_SUFFIXES, read_table
 
 # A whole map has values that are nearer to 0 than this z; a thresholded one has none.
 _GAP = 1.0
@@ -23,6 +24,22 @@ _ENOUGH_TO_TELL = 10
 
 # What was read, its values, and whether some places had none.
 _Map = tuple[Study, np.ndarray, bool]
+
+
+def _is_table(source: Any) -> bool:
+    return is_path(source) and str(source).lower().endswith(TABLE_SUFFIXES)
+
+
+def is_single_map(path: str) -> bool:
+    """Whether a file holds one map, as opposed to a series of observations."""
+    if not Path(path).expanduser().is_file():
+        return False
+    if _is_table(path):
+        return len(read_table(path)) == 1
+    image, name = open_map(path, "map")
+    if surface := surface_format(image, False):
+        return len(surface.like(image, name, []).maps(image, name)) == 1
+    return ImageFile.open(image).n_volumes == 1
 
 
 def _whole_space(source: Any, image: Any, name: str, mesh: Any) -> Space:
@@ -78,7 +95,7 @@ def _check_values(estimate: Estimate, name: str, has_gaps: bool) -> None:
 
 def read_map(source: Any, kind: Any, df: Any, mask: Any, mesh: Any) -> tuple[Study, Estimate]:
     """`source` is an image or its path, a flat array, a Series or a table with one row."""
-    is_table = is_path(source) and str(source).lower().endswith(TABLE_SUFFIXES)
+    is_table = _is_table(source)
     if is_table or isinstance(source, np.ndarray | list | tuple | pd.Series | pd.DataFrame):
         name = str(source) if is_table else "The map"
         (kind, df), origin = identify(None, name, kind, df)

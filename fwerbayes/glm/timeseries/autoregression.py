@@ -68,10 +68,9 @@ def whiten(series: np.ndarray, taps: np.ndarray) -> np.ndarray:
     series, taps, order = np.ascontiguousarray(series), taps.astype(series.dtype), len(taps) - 1
     # As one long row, which is much faster; the scans where two rows meet are redone below.
     flat = series.reshape(-1)
-    white = flat.copy()
+    white = series.copy()
     for lag in range(1, order + 1):
-        white[lag:] += taps[-1, lag] * flat[:-lag]
-    white = white.reshape(series.shape)
+        white.reshape(-1)[lag:] += taps[-1, lag] * flat[:-lag]
     for scan in range(order):
         white[:, scan] = series[:, : scan + 1] @ taps[scan, scan::-1]
     return white

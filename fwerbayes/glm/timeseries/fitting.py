@@ -24,7 +24,7 @@ from fwerbayes.spaces import Observations, read_observations
 MAX_ORDER = 12
 LEAST_DF = 10
 # By default the noise model looks back this far.
-_MEMORY_SECONDS = 6.0
+_MEMORY_SECONDS = 5.0
 # With a ready design matrix, the repetition time only sets the noise order and the block length.
 _USUAL_T_R = 2.0
 
@@ -64,7 +64,7 @@ def _check_df(name: str, n_scans: int, n_columns: int, order: int) -> None:
 
 def _common_elements(read: Sequence[Observations], fits: list[OrdinaryFit]) -> Study:
     """Reduce the fits to the elements that have noise in every run."""
-    places = [sources.places_of(data) for data in read]
+    places = [sources.places_of(data.space) for data in read]
     present, noisy = np.logical_and.reduce(places), np.ones(places[0].shape, bool)
     for own, fit in zip(places, fits, strict=True):
         noisy[own] &= fit.lengths > 0
@@ -139,7 +139,7 @@ def fit_timeseries(
     hrf_model: "glover" or "spm", each also with " + derivative" and then " + dispersion".
     high_pass: drifts below this frequency in Hz are modelled; 0 or None for none.
     slice_time_ref: the time that a scan stands for, as a share of the repetition time.
-    noise_model: "auto" (autoregressive over about 6 s), "ar1", "ar2", ... or "ols".
+    noise_model: "auto" (autoregressive over about 5 s), "ar1", "ar2", ... or "ols".
     """
     check_choice("hrf_model", hrf_model, HRF_MODELS)
     high_pass = check_positive("high_pass", high_pass) if high_pass else 0.0

@@ -33,6 +33,13 @@ class TimeSeriesModel(Model):
         self.contrast_names = tuple(contrast.name for contrast in contrasts)
         self.df = sum(run.df for run in runs)
 
+    @property
+    def device_bytes(self) -> int:
+        """At worst, every effect has a score for each scan."""
+        return self.residuals.nbytes * sum(
+            each.parts[0].effects.shape[1] for each in self._averages
+        )
+
     def estimate(self, contrast: int) -> Estimate:
         asked, average = self.contrasts[contrast], self._averages[contrast]
         with single_threaded_blas():

@@ -12,7 +12,7 @@ import numpy as np
 
 from fwerbayes.errors import InputError, check_positive, read_text
 from fwerbayes.glm.timeseries.events import Table
-from fwerbayes.spaces import Columns, Observations, Volume
+from fwerbayes.spaces import Columns, Observations, Space, Surface, Volume
 from fwerbayes.spaces.images import ImageFile, is_path, load_image
 from fwerbayes.spaces.reading import _expanded as expand_pattern
 from fwerbayes.spaces.volume_data import check_distinct
@@ -67,7 +67,7 @@ def tables_for(runs: Sequence[Any], given: Any, role: str) -> list[Table]:
         sources *= len(runs)
     if len(sources) != len(runs):
         raise InputError(
-            f"There are {len(runs)} runs, but {len(sources)} tables of {role}. Give one for each run."
+            f"There are {len(runs)} runs, but {len(sources)} tables of {role}. Give one a run."
         )
     for run, source in zip(runs, sources, strict=True):
         of_run, own = _entities(run), _entities(source)
@@ -116,17 +116,21 @@ def repetition_time(runs: Sequence[Any], t_r: Any) -> float | None:
     return float(t_r)
 
 
-def places_of(data: Observations) -> np.ndarray:
-    """Which of the input's places are analysed."""
-    return data.space.mask  # type: ignore[attr-defined]
+def places_of(space: Any) -> np.ndarray:
+    """Which of the input's places are analysed. Every kind of space has such a mask."""
+    return space.mask
 
 
-def check_same_places(data: Observations, first: Any, number: int) -> None:
+def check_same_places(data: Observations, first: Space, number: int) -> None:
     """`first` is the space of the first run."""
     space, name = data.space, f"Run {number} ({data.sources[0]})"
+    same = type(space) is type(first) and places_of(space).shape == places_of(first).shape
     if isinstance(space, Volume) and isinstance(first, Volume):
         grid = nib.Nifti1Image(space.mask.view(np.uint8), space.affine)
         ImageFile(grid, name).check_grid(first.mask.shape, first.affine, "the first run")
-    same = type(space) is type(first) and places_of(data).shape == first.mask.shape
-    if not same or (isinstance(space, Columns) and not np.array_equal(space.labels, first.labels)):
+    elif isinstance(space, Columns) and isinstance(first, Columns):
+        same = np.array_equal(space.labels, first.labels)
+    elif isinstance(space, Surface) and isinstance(first, Surface):
+        same = same and np.array_equal(space.places.names, first.places.names)
+    if not same:
         raise InputError(f"{name} has other {space.nouns} than the first run. Give all the same.")

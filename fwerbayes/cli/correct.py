@@ -1,0 +1,88 @@
+"""`fwerbayes correct`."""
+
+import re
+from typing import Any
+
+import click
+
+from fwerbayes.cli import options
+from fwerbayes.cli.options import Given, Group
+from fwerbayes.errors import InputError
+
+
+def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else [float(word) for word in re.findall(r"[^,\s]+", text)]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a list of numbers, such as 3,40.") from None
+
+
+CORRECT = Group(
+    click.option("--roi", metavar="FILE", help="Search only here: a small-volume correction."),
+    click.option(
+        "--cluster-p",
+        type=float,
+        help="Forming p for each tail. Adds cluster-level and set-level p, which can be liberal.",
+    ),
+    click.option("--connectivity", type=int, help="6, 18 or 26 neighbours.  [default: 6]"),
+    click.option(
+        "--fwhm",
+        metavar="MM|X,Y,Z",
+        callback=_numbers,
+        help="The noise's smoothness.  [default: from a model's residuals]",
+    ),
+)
+
+_MAP = Group(
+    click.option(
+        "--kind",
+        type=click.Choice(["z", "t", "F", "chi2"], case_sensitive=False),
+        help="A map's statistic.  [default: from --df or the header, else z]",
+    ),
+    click.option(
+        "--df",
+        metavar="N|N,M",
+        callback=_numbers,
+        help="A map's degrees of freedom.  [default: from the header]",
+    ),
+)
+
+
+def correct_keywords(given: Given) -> Given:
+    return CORRECT.take(given) | options.TEST.take(given)
+
+
+def _source(given: Given) -> tuple[Any, Given]:
+    """A fitted model or a statistic map, and the keywords that go with it."""
+    from fwerbayes.classical.maps import is_single_map
+
+    keywords, for_model = _MAP.take(given), options.MODEL.take(given)
+    first, *others = for_model.pop("images")
+    shared = {name: for_model.pop(name) for name in ("mask", "mesh") if name in for_model}
+    if not keywords and (others or for_model or not is_single_map(first)):
+        return options.fit_model(given), {}
+    if others or for_model:
+        raise InputError(
+            f"--{next(iter(keywords))} describes a statistic map. Give one map and no design, or "
+            "leave it out to fit a model."
+        )
+    return first, keywords | shared
+
+
+@click.command("correct")
+@options.OUTPUT
+@options.MODEL
+@CORRECT
+@_MAP
+@options.TEST
+def command(**given: Any) -> None:
+    """Bonferroni, Holm, FDR and random field corrections.
+
+    IMAGES are 3D images, one 4D image, or a table; with no design, their mean is tested. A single
+    3D image is a map of z, t, F or chi-square values.
+    """
+    options.check_output(given)
+    from fwerbayes.classical import correct
+
+    source, keywords = _source(given)
+    options.finish(correct(source, **keywords, **correct_keywords(given)), given)
