@@ -9,7 +9,9 @@ BAYES = {
         EACH, "the smaller of prob_any_model and 1 - p_family_null", "P(any effect above h)"
     ),
     "prob_any_model": Variable(
-        EACH, "the posterior probability that any effect exceeds h", "The same, uncalibrated"
+        EACH,
+        "the posterior probability that any effect exceeds h",
+        "P(any effect above h), uncalibrated",
     ),
     "p_family_null": Variable(EACH, "p of the hypothesis of no effect anywhere", "Family null p"),
     "max_quantiles": Variable(
@@ -41,6 +43,7 @@ BAYES = {
         "the posterior probability that the effect exceeds h",
         "Posterior probability map",
         in_table="peak",
+        decided_by="ppm_set",
     ),
     "lfsr": Variable(
         MAP,
@@ -49,12 +52,14 @@ BAYES = {
         decisive=False,
         in_table="peak",
         background=1.0,
+        decided_by="lfsr_set",
     ),
     "p_calibrated": Variable(
         MAP,
         "p of the element's evidence among the shuffles' strongest",
         "Calibrated p (weak control)",
         in_table="least",
+        decided_by="calibrated_set",
     ),
     "ppm_set": Variable(MAP, "what survives with a ppm of at least 1 - alpha"),
     "lfsr_set": Variable(MAP, "what survives with a mean lfsr of at most alpha"),

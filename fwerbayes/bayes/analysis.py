@@ -1,0 +1,143 @@
+"""`posterior`: check the options, calibrate, and fit the prior to each contrast."""
+
+import math
+from numbers import Real
+from typing import Any, Unpack
+
+import numpy as np
+
+from fwerbayes.bayes.claims import claims
+from fwerbayes.bayes.contrasts import read_contrasts
+from fwerbayes.bayes.gaussian import Gaussian
+from fwerbayes.bayes.hierarchical import Hierarchical
+from fwerbayes.bayes.jobs import Calibrator, FamilyTest
+from fwerbayes.bayes.maps import values_at
+from fwerbayes.bayes.mixture import Mixture
+from fwerbayes.bayes.protocol import Prior, Request
+from fwerbayes.bayes.spatial import Spatial
+from fwerbayes.devices import CPU, select_device
+from fwerbayes.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    check_probability,
+)
+from fwerbayes.resampling import (
+    RunKeywords,
+    RunOptions,
+    single_threaded_blas,
+)
+from fwerbayes.results import Result, build_result
+from fwerbayes.spaces import Space
+
+PRIORS: dict[str, Prior] = {
+    "mixture": Mixture(),
+    "gaussian": Gaussian(),
+    "hierarchical": Hierarchical(),
+    "spatial": Spatial(),
+}
+SIDES = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}
+
+
+def _threshold(h: Any, space: Space) -> np.ndarray | None:
+    values = None if h is None else values_at(space, h, "h")
+    if values is not None and not (np.isfinite(values) & (values > 0)).all():
+        raise InputError(f"h must be finite and above 0 at every analysed {space.noun}.")
+    return values
+
+
+def _centre(prior_mean: Any) -> float | None:
+    if isinstance(prior_mean, Real) and math.isfinite(prior_mean):
+        return float(prior_mean)
+    if not isinstance(prior_mean, str) or prior_mean != "estimate":
+        raise InputError(f"prior_mean={prior_mean!r} is not allowed. Give a number or 'estimate'.")
+    return None
+
+
+def _claim_note(calibrated: bool, n_contrasts: int) -> str:
+    if not calibrated:
+        return (
+            "The result is uncalibrated, because nothing was shuffled. Noise that is shared across "
+            "the image passes for signal in these probabilities, so no claim is made."
+        )
+    return (
+        "The guarantee is weak control: it holds if there is no effect anywhere. "
+        "For strong control, use permute." + " Each contrast is a family." * (n_contrasts > 1)
+    )
+
+
+def posterior(
+    model_or_effect_map: Any,
+    *,
+    prior: str = "mixture",
+    h: Any = None,
+    prior_mean: float | str = 0,
+    roi: Any = None,
+    calibrate: bool = True,
+    n_resamples: int = 1000,
+    alternative: str = "two-sided",
+    alpha: float = 0.05,
+    standard_error: Any = None,
+    df: float | None = None,
+    mask: Any = None,
+    mesh: Any = None,
+    **run_options: Unpack[RunKeywords],
+) -> Result:
+    """The posterior of every effect and of the largest one, for each t contrast of a model.
+
+    prior: "mixture", "gaussian", "hierarchical" or "spatial".
+    h: the smallest effect of interest in the data's units, as a number or a map. By default it
+        is the uncorrected test threshold at `alpha`.
+    prior_mean: what effects shrink towards; "estimate" takes it from the data.
+    roi: the region in which the maximum is taken and claims are made. The prior and the maps
+        still come from all the data.
+    calibrate: test the family null with `n_resamples` shuffles. Without that nothing survives,
+        and `prob_any`, `p_family_null` and `p_calibrated` are NaN.
+    standard_error, df, mask, mesh: for an effect map in place of a model. It cannot be shuffled.
+    """
+    check_choice("prior", prior, PRIORS)
+    check_choice("alternative", alternative, SIDES)
+    check_choice("calibrate", calibrate, (True, False))
+    alpha, centre = check_probability("alpha", alpha), _centre(prior_mean)
+    n_resamples, run = check_count("n_resamples", n_resamples), RunOptions.of(**run_options)
+    study, contrasts, notes = read_contrasts(
+        model_or_effect_map, standard_error=standard_error, df=df, mask=mask, mesh=mesh
+    )
+    space, calibrated = study.space, bool(calibrate) and contrasts[0].model is not None
+    region = np.ones(space.n_elements, bool) if roi is None else space.select(roi)
+    request = Request(_threshold(h, space), SIDES[alternative], region, alpha)
+    notes.append(f"Prior: {prior}. h: {_describe_h(h)}.")
+    if roi is not None:
+        notes.append(f"The maximum and all claims concern {region.sum():,} {space.nouns}.")
+    tests, device = [FamilyTest(np.full(region.size, np.nan))] * len(contrasts), CPU
+    if calibrated:
+        resident, remote = model_or_effect_map.device_bytes, run.executor is not None
+        device, device_note = select_device(run.device, resident, remote=remote)
+        tests = Calibrator(PRIORS[prior], request, n_resamples, device, run).test_all(contrasts)
+        notes += [note for test in tests for note in test.notes] + [device_note]
+    variables = []
+    with single_threaded_blas():
+        for contrast, test in zip(contrasts, tests, strict=True):
+            fitted = PRIORS[prior].posterior(contrast.evidence(space), centre, run)
+            variables.append(claims(fitted, contrast.estimate, request, test, run))
+    options = {
+        "prior": prior,
+        "h": h if h is None or isinstance(h, Real) else "a map",
+        "prior_mean": prior_mean,
+        "roi": roi is not None,
+        "calibrate": calibrated,
+        "n_resamples": n_resamples,
+        "alternative": alternative,
+        "alpha": alpha,
+        "schemes": {c.estimate.name: t.scheme for c, t in zip(contrasts, tests, strict=True)},
+        "rng": run.seed,
+        "device": device.name,
+    }
+    notes.append(_claim_note(calibrated, len(contrasts)))
+    return build_result("bayes", study, [c.estimate for c in contrasts], variables, options, notes)
+
+
+def _describe_h(h: Any) -> str:
+    if h is None:
+        return "the uncorrected test threshold"
+    return f"{h:g}" if isinstance(h, Real) else "the given map"

@@ -1,0 +1,148 @@
+"""Test the family null by shuffling, with the prior fitted afresh to every shuffle.
+
+Each shuffle gives several statistics. Each becomes a p-value among the shuffles, and the smallest
+of a shuffle's weighted p-values is the one statistic that is tested.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fwerbayes.bayes.energy import Energy
+from fwerbayes.bayes.maximum import along
+from fwerbayes.bayes.protocol import Batch, Prior, Refitter, Request, Setting
+from fwerbayes.bayes.variances import moderate
+from fwerbayes.devices import DeviceArray, Resident
+from fwerbayes.glm.shuffled import ShuffledFit
+from fwerbayes.resampling import Arrays, Block, NullDistribution, Shuffles, single_threaded_blas
+from fwerbayes.spaces import Space
+
+# The largest t guards sparse effects, the energy finds diffuse ones, and the refitted prior's
+# evidence lies between. Unequal weights also keep the statistics' ranks from tying.
+WEIGHTS = {"t": 1.0, "energy": 0.71, "moderated_t": 0.47, "prior": 0.31}
+_CURVE_POINTS = 256
+_LOWEST = -1e30
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The task of one contrast. Only the elements in `region` have any part in it."""
+
+    fit: ShuffledFit
+    df: float
+    sides: tuple[int, ...]
+    region: np.ndarray
+    refit: Refitter
+    energy: Energy | None
+    _resident: Resident = field(default_factory=Resident)
+
+    @classmethod
+    def of(
+        cls,
+        prior: Prior,
+        fit: ShuffledFit,
+        scheme: Shuffles,
+        space: Space,
+        df: float,
+        request: Request,
+        seed: int,
+    ) -> "Calibration":
+        region, sides = request.region, request.sides
+
+        def reference(count: int) -> np.ndarray:
+            signal = fit.moments(scheme.sample(seed + 1, 0, count))[0]
+            return fit.device.fetch(signal)[:, region]
+
+        setting = Setting(fit.device, space.subset(region), request.alpha / len(sides), reference)
+        with single_threaded_blas():
+            return cls(fit, df, sides, region, prior.refitter(setting), Energy.of(fit, region))
+
+    def _on_device(self) -> tuple[DeviceArray | None, DeviceArray]:
+        scale, put = self.fit.scale[self.region], self.fit.device.put
+        relative = np.clip(scale / np.median(scale), 1e-8, 1e8).astype(np.float32)
+        return None if self.region.all() else put(np.flatnonzero(self.region)), put(relative)
+
+    def _maps(self, draws: np.ndarray) -> tuple[dict[str, DeviceArray], Callable[..., np.ndarray]]:
+        device, xp = self.fit.device, self.fit.device.xp
+        inside, scale = self._resident.get("region", self._on_device)
+        signal, variance = self.fit.moments(draws)
+        if inside is not None:
+            signal, variance = (xp.take(part, inside, axis=1) for part in (signal, variance))
+        variance += 1e-20
+        t = signal / xp.sqrt(variance)
+        effect = signal * scale
+        variance *= scale * scale
+        moderated, df = moderate(variance, self.df, device)
+        moderated = effect / xp.sqrt(moderated)
+        ranking, curve = self.refit(Batch(signal, effect, variance, moderated, df, self.df))
+        return {"t": t, "moderated_t": moderated, "prior": ranking}, curve
+
+    def _largest(self, maps: DeviceArray) -> np.ndarray:
+        device, xp = self.fit.device, self.fit.device.xp
+        ends = [xp.max(maps, axis=1) if side > 0 else -xp.min(maps, axis=1) for side in self.sides]
+        return np.max([device.fetch(end) for end in ends], axis=0).astype(np.float64)
+
+    def statistics(self, draws: np.ndarray) -> Arrays:
+        maps, curve = self._maps(draws)
+        found = {name: self._largest(values) for name, values in maps.items()}
+        found["ranking"] = found["prior"]
+        found["prior"] = curve(found["ranking"][:, None])[:, 0]
+        if self.energy is not None:
+            found["energy"] = self.energy(draws)
+        if len(self.sides) == 1:
+            # Effects on the other side raise these two as well, so they count only if the map
+            # leans to the side that is tested.
+            device, t = self.fit.device, maps["t"]
+            lean = self.sides[0] * device.fetch(device.xp.sum(t * t * t, axis=1))
+            for name in {"prior", "energy"} & found.keys():
+                found[name] = np.where(lean > 0, found[name], _LOWEST)
+        return found
+
+    def __call__(self, block: Block) -> Arrays:
+        # Many observations make larger batches worth their memory: each batch reads all the data.
+        fitting = self.fit.device.batch_bytes // (5 * self.region.size)
+        step = max(fitting, block.draws.shape[1] // 32, 4)
+        parts = []
+        for start in range(0, len(block.draws), step):
+            block.stop_if_cancelled()
+            parts.append(self.statistics(block.draws[start : start + step]))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def scores(self, draw: np.ndarray, statistics: Arrays) -> Arrays:
+        """Each element's value of the statistics for one draw, whose own come first in those."""
+        with single_threaded_blas():
+            maps, curve = self._maps(draw)
+        scores = {
+            name: along(self.fit.device.fetch(values)[0].astype(np.float64), self.sides)
+            for name, values in maps.items()
+        }
+        ranking = scores["prior"]
+        points = np.linspace(ranking.min(), ranking.max(), _CURVE_POINTS)
+        scores["prior"] = np.interp(ranking, points, curve(points[None])[0])
+        # One draw alone rounds differently from a batch; the peak must equal the first entry.
+        return {
+            name: values - values.max() + statistics[name][0] for name, values in scores.items()
+        }
+
+
+def p_values(statistics: Arrays, scores: Arrays) -> np.ndarray:
+    """Each element's calibrated p. The smallest is that of the family.
+
+    The energy belongs to no element, so the one with the largest t carries it.
+    """
+    nulls = {
+        name: NullDistribution(statistics[name], tolerance=1e-10 if name == "energy" else 1e-4)
+        for name in WEIGHTS
+        if name in statistics
+    }
+
+    def combined(values: Arrays) -> np.ndarray:
+        weighted = [nulls[name].pvalues(values[name]) / WEIGHTS[name] for name in values]
+        return -np.min(weighted, axis=0)
+
+    family = NullDistribution(combined({name: statistics[name] for name in nulls}))
+    p = family.pvalues(combined(scores))
+    if p.min() > family.pvalue:
+        p[scores["t"].argmax()] = family.pvalue
+    return p

@@ -1,0 +1,90 @@
+"""From a posterior and a test of the family null to what a result reports."""
+
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.bayes.jobs import FamilyTest
+from fwerbayes.bayes.maximum import along
+from fwerbayes.bayes.protocol import Posterior, Question, Request
+from fwerbayes.glm.distributions import quantile, upper_tail
+from fwerbayes.glm.model import Estimate
+from fwerbayes.multiplicity import adjust
+from fwerbayes.resampling import RunOptions
+
+
+def bayesian_fdr(error: np.ndarray, alpha: float) -> np.ndarray:
+    """The largest set whose mean chance of error is at most alpha. Ties stay together."""
+    ordered = np.sort(error)
+    count = np.count_nonzero(np.cumsum(ordered) <= alpha * np.arange(1, error.size + 1))
+    return error < (ordered[count] if count < error.size else np.inf)
+
+
+def _guard(estimate: Estimate, request: Request) -> np.ndarray:
+    """What Benjamini-Hochberg passes. Without it, noise around a true effect joins every map."""
+    region, sides = request.region, request.sides
+    df = estimate.df if estimate.welch_df is None else (estimate.welch_df[region],)
+    p = len(sides) * upper_tail(along(estimate.stat[region], sides), estimate.kind, df)
+    passed = np.zeros(region.size, bool)
+    passed[region] = adjust(np.minimum(p, 1), "bh") <= request.alpha
+    return passed
+
+
+def _default_h(posterior: Posterior, request: Request) -> np.ndarray:
+    tail = min(request.alpha / len(request.sides), 0.49)
+    kind, df = ("z", ()) if posterior.df > 1e9 else ("t", (posterior.df,))
+    return quantile(tail, kind, df) * posterior.standard_error
+
+
+def claims(
+    posterior: Posterior,
+    estimate: Estimate,
+    request: Request,
+    test: FamilyTest,
+    run: RunOptions,
+) -> dict[str, Any]:
+    """One contrast's variables. Without calibration, the p-values are NaN and nothing survives."""
+    marginals, sides, alpha, region = (
+        posterior.marginals,
+        request.sides,
+        request.alpha,
+        request.region,
+    )
+    h = _default_h(posterior, request) if request.h is None else request.h
+    ppm, lfsr = marginals.exceeds(h, sides), 1 - marginals.tails(0.0, sides).max(axis=0)
+    p_family = float(test.p.min())
+    allowed = _guard(estimate, request) if p_family <= alpha else np.zeros(h.size, bool)
+    probable = np.flatnonzero(allowed & (ppm >= 1 - alpha))
+    candidates = probable[np.argsort(-ppm[probable], kind="stable")]
+    error = posterior.standard_error
+    units = (np.ones(h.size), error)[: 2 if np.ptp(error) else 1]
+    answer = posterior.joint.answer(Question(h, sides, region, units, candidates, alpha), run)
+    credible, signed = np.zeros((2, h.size), bool)
+    credible[candidates[: answer.n_credible]] = True
+    signed[region] = bayesian_fdr(lfsr[region], alpha)
+    (mean, sd), (lower, upper) = marginals.moments(), marginals.interval(1 - alpha)
+    return {
+        "posterior_mean": mean,
+        "posterior_sd": sd,
+        "posterior_lower": lower,
+        "posterior_upper": upper,
+        "noise_sd": error,
+        "h": h,
+        "ppm": ppm,
+        "lfsr": lfsr,
+        "p_calibrated": test.p,
+        "credible_set": credible,
+        "ppm_set": allowed & (ppm >= 1 - alpha),
+        "lfsr_set": allowed & signed,
+        "calibrated_set": allowed & (test.p <= alpha),
+        "region": region,
+        "max_samples": answer.maxima[0],
+        "max_samples_standardised": answer.maxima[-1] / (1 if len(units) == 2 else error[0]),
+        "null_max": test.statistics.get("moderated_t" if len(units) == 2 else "ranking"),
+        "max_quantiles": np.quantile(answer.maxima[0], (alpha / 2, 0.5, 1 - alpha / 2)),
+        "prob_any": np.minimum(answer.prob_any, 1 - p_family),
+        "prob_any_model": answer.prob_any,
+        "p_family_null": p_family,
+        "prior_mean": posterior.prior_mean,
+        "prior_sd": posterior.prior_sd,
+    }

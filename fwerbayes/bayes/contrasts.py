@@ -1,0 +1,62 @@
+"""The t contrasts of a model, or the one that a pair of maps stands for."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.bayes.maps import read_maps
+from fwerbayes.bayes.protocol import Evidence
+from fwerbayes.errors import (
+    InputError,
+    listing,
+)
+from fwerbayes.glm.model import Estimate, Model, Study
+from fwerbayes.spaces import Space
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A t contrast, and its position in a model whose observations are independent for it."""
+
+    estimate: Estimate
+    model: Model | None = None
+    position: int = 0
+
+    @property
+    def df(self) -> float:
+        estimate = self.estimate
+        if estimate.welch_df is not None:
+            return float(np.median(estimate.welch_df))
+        return float(estimate.df[0]) if estimate.df else math.inf
+
+    def evidence(self, space: Space) -> Evidence:
+        effect, error = np.asarray(self.estimate.effect), np.asarray(self.estimate.standard_error)
+        return Evidence(effect, error, self.df, space, self.model.residuals if self.model else None)
+
+
+def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[Contrast], list[str]]:
+    if not isinstance(source, Model):
+        study, estimate = read_maps(source, **for_maps)
+        return study, [Contrast(estimate)], []
+    if given := [name for name, value in for_maps.items() if value is not None]:
+        raise InputError(f"{given[0]} goes with an effect map. A model has its own: leave it out.")
+    contrasts, skipped, notes = [], [], list[str]()
+    for index, name in enumerate(source.contrast_names):
+        estimate = source.estimate(index)
+        if estimate.standard_error is None:
+            skipped.append(name)
+            continue
+        model, position = source.independent(index)
+        estimate = estimate if model is source else model.estimate(position)
+        contrasts.append(Contrast(estimate, model, position))
+        notes += model.study.notes
+    if not contrasts:
+        raise InputError(
+            f"An F contrast has no signed effect, so {listing(skipped)} can have no posterior. "
+            "Fit t contrasts, such as the pairwise differences."
+        )
+    if skipped:
+        notes.append(f"F contrasts have no posterior and are left out: {listing(skipped)}.")
+    return source.study, contrasts, notes

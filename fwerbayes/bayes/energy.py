@@ -1,0 +1,51 @@
+"""The energy of an effect map once the noise that elements share is discounted.
+
+A few patterns, common to many elements, carry much of real fMRI noise, and hide an effect that
+is weak but widespread. Hotelling's T-squared with a ridge discounts them. For a shuffle x of the
+design it falls as x' (G + ridge)^-1 x rises, where G holds the observations' inner products.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwerbayes.devices import CPU
+from fwerbayes.glm.products import LinearShuffles
+from fwerbayes.glm.shuffled import ShuffledFit
+from fwerbayes.resampling import Shuffles
+
+# As a share of G's mean eigenvalue. Power on real noise changes little from 0.1 to 0.3.
+_RIDGE = 0.2
+_MOST_OBSERVATIONS = 2000
+_MOST_PRODUCTS = 2**35
+_TILE = 1024
+
+
+@dataclass(frozen=True)
+class Energy:
+    scheme: Shuffles
+    tested: np.ndarray
+    inverse: np.ndarray
+
+    @classmethod
+    def of(cls, fit: ShuffledFit, region: np.ndarray) -> "Energy | None":
+        """None unless the shuffles only flip the signs of observations or of paired differences.
+
+        With nuisance or between groups, the statistic would take unequal variances for an effect.
+        """
+        if not isinstance(fit, LinearShuffles) or fit.directions.shape[1] > 1:
+            return None
+        n, orbits = len(fit.directions), np.bincount(fit.scheme.orbits())
+        if n > _MOST_OBSERVATIONS or orbits.max() > 2:
+            return None
+        gram, starts = np.zeros((n, n)), np.unique(np.flatnonzero(region) // _TILE) * _TILE
+        for start in starts[:: -(-starts.size * _TILE * n * n // _MOST_PRODUCTS)]:
+            tile = fit.data.rebuilt(start, start + _TILE, CPU, np.float64)
+            tile = tile[region[start : start + _TILE]]
+            gram += tile.T @ tile
+        inverse = np.linalg.inv(gram * (orbits.size / np.trace(gram)) + _RIDGE * np.eye(n))
+        return cls(fit.scheme, fit.directions[:, 0], inverse)
+
+    def __call__(self, draws: np.ndarray) -> np.ndarray:
+        shuffled = self.scheme.apply(draws, self.tested)
+        return -np.einsum("ij,ij->i", shuffled @ self.inverse, shuffled)

@@ -1,0 +1,92 @@
+"""Run each contrast's calibration through the engine."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from fwerbayes.bayes.calibration import Calibration, p_values
+from fwerbayes.bayes.contrasts import Contrast
+from fwerbayes.bayes.protocol import Prior, Request
+from fwerbayes.devices import CPU, Device
+from fwerbayes.errors import ShardFinished
+from fwerbayes.glm import Model
+from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, run
+from fwerbayes.resampling.guarded import guarded
+
+_CPU_BLOCK_SIZE = 32
+_REFIT_MARGIN = 0.05
+
+
+@dataclass(frozen=True)
+class FamilyTest:
+    """Each element's calibrated p, the statistics of the shuffles, and what the shuffles were."""
+
+    p: np.ndarray
+    statistics: Arrays = field(default_factory=dict)
+    scheme: str = ""
+    notes: tuple[str, ...] = ()
+
+
+def _nudged(task: Calibration, side: int, block: Block) -> Arrays:
+    """Rounding can move an element to the next bin, and the refitted prior with it."""
+    found = task(block)
+    for name in ("ranking", "prior"):
+        found[name] = found[name] + side * _REFIT_MARGIN * (1 + np.abs(found[name]))
+    return found
+
+
+def _notes(draws: Draws, scheme: str, flips: bool, request: Request) -> tuple[str, ...]:
+    used = f"Calibrated by {'all ' * draws.exhaustive}{draws.count:,} {scheme}."
+    mirrored = draws.exhaustive and flips and len(request.sides) == 2
+    if (1 + mirrored) / draws.count <= request.alpha:
+        return (used,)
+    return used, "Nothing can be significant: there are too few shuffles for p to reach alpha."
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    prior: Prior
+    request: Request
+    n_resamples: int
+    device: Device
+    options: RunOptions
+
+    def test(self, model: Model, contrast: Contrast) -> FamilyTest:
+        request, device, seed = self.request, self.device, self.options.seed
+        shuffling = model.shuffles([contrast.position])
+        draws = Draws(shuffling.scheme, self.n_resamples, seed)
+
+        def task_on(place: Device) -> Calibration:
+            fit = model.shuffled(contrast.position, shuffling.scheme, place)
+            space = model.study.space
+            return Calibration.of(
+                self.prior, fit, shuffling.scheme, space, contrast.df, request, seed
+            )
+
+        on_cpu, name = task_on(CPU), contrast.estimate.name
+        job = Job(
+            f"Calibrating {name}",
+            task_on(device) if device.is_gpu else on_cpu,
+            draws,
+            device.block_size if device.is_gpu else _CPU_BLOCK_SIZE,
+            identity=model.identity and (model.identity, name, self.prior, request),
+        )
+        job = guarded(job, device, lambda: [partial(_nudged, on_cpu, side) for side in (-1, 1)])
+        statistics, p = run(job, self.options), np.ones(request.region.size)
+        p[request.region] = p_values(statistics, on_cpu.scores(draws.between(0, 1), statistics))
+        notes = _notes(draws, shuffling.description, shuffling.scheme.flips, request)
+        return FamilyTest(p, statistics, shuffling.description, notes)
+
+    def test_all(self, contrasts: list[Contrast]) -> list[FamilyTest]:
+        """One at a time, because each holds its own copy of the data."""
+        tests, unfinished = [], None
+        for contrast in contrasts:
+            assert contrast.model is not None
+            try:
+                tests.append(self.test(contrast.model, contrast))
+            except ShardFinished as finished:
+                unfinished = finished
+        if unfinished:
+            raise unfinished
+        return tests

@@ -1,0 +1,140 @@
+"""Each element's own posterior: a mixture of t distributions that depends on one score."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwerbayes.bayes.student import Student
+
+# Weights, locations and scales, which broadcast to (components x elements). Scale 0 is a point.
+Components = tuple[np.ndarray, np.ndarray, np.ndarray]
+Index = slice | np.ndarray
+
+_CHUNK = 8192
+_INTERVAL_NODES = 512
+_BISECTIONS = 44
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """The effect is `centre` + `unit` x W, and `components(score)` gives the distribution of W."""
+
+    score: np.ndarray
+    unit: np.ndarray
+    centre: float
+    components: Callable[[np.ndarray], Components]
+    family: Student
+
+    @classmethod
+    def normal(cls, mean: np.ndarray, sd: np.ndarray) -> "Marginals":
+        return cls(mean / sd, sd, 0.0, shrinking(1.0, 1.0), Student(np.inf))
+
+    def subset(self, index: Index) -> "Marginals":
+        score, unit = self.score[index], self.unit[index]
+        return Marginals(score, unit, self.centre, self.components, self.family)
+
+    def _chunks(self) -> Iterator[tuple[slice, Components]]:
+        for start in range(0, self.score.size, _CHUNK):
+            part = slice(start, start + _CHUNK)
+            yield part, self.components(self.score[part])
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation."""
+        mean, variance = np.empty((2, self.score.size))
+        for part, (weights, locations, scales) in self._chunks():
+            mean[part] = (weights * locations).sum(axis=0)
+            squares = (locations - mean[part]) ** 2 + self.family.variance * scales**2
+            variance[part] = (weights * squares).sum(axis=0)
+        return self.centre + self.unit * mean, self.unit * np.sqrt(variance)
+
+    def _beyond(self, components: Components, limit: np.ndarray, side: int) -> np.ndarray:
+        """The chance, within each component, that W lies strictly on that side of the limit."""
+        _, locations, scales = components
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance = side * (limit - locations) / scales
+        distance[np.isnan(distance)] = np.inf
+        return self.family.above(distance)
+
+    def _limit(self, level: np.ndarray | float, side: int) -> np.ndarray:
+        return (side * level - self.centre) / self.unit
+
+    def tails(self, level: np.ndarray | float, sides: tuple[int, ...]) -> np.ndarray:
+        """P(side x effect > level), with a row for each side."""
+        limits = [self._limit(level, side) for side in sides]
+        chances = np.empty((len(sides), self.score.size))
+        for part, components in self._chunks():
+            for row, side in enumerate(sides):
+                within = self._beyond(components, limits[row][part], side)
+                chances[row, part] = (components[0] * within).sum(axis=0)
+        return np.minimum(chances, 1.0)
+
+    def exceeds(self, level: np.ndarray | float, sides: tuple[int, ...]) -> np.ndarray:
+        return np.minimum(self.tails(level, sides).sum(axis=0), 1.0)
+
+    def interval(self, mass: float) -> np.ndarray:
+        """The two ends of the equal-tailed interval. They are interpolated between scores."""
+        nodes = np.unique(self.score)
+        if nodes.size > 2 * _INTERVAL_NODES:
+            even = np.sinh(
+                np.linspace(np.arcsinh(nodes[0]), np.arcsinh(nodes[-1]), 2 * _INTERVAL_NODES)
+            )
+            nodes = np.union1d(even, nodes[:: nodes.size // _INTERVAL_NODES])
+        components = self.components(nodes)
+        ends = [self._quantile(components, (1 - mass) / 2, side) for side in (-1, 1)]
+        return np.stack([self.centre + self.unit * np.interp(self.score, nodes, e) for e in ends])
+
+    def _quantile(self, components: Components, tail: float, side: int) -> np.ndarray:
+        weights, locations, scales = components
+        own = side * locations + scales * self.family.exceeded_with(np.array(tail))
+        low, high = own.min(axis=0), own.max(axis=0)
+        span = high - low
+        for _ in range(_BISECTIONS if span.any() else 0):
+            middle = (low + high) / 2
+            short = (weights * self._beyond(components, side * middle, side)).sum(axis=0) > tail
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        # An end that lies on the point mass is exactly 0.
+        return side * np.where(np.abs(high) <= span * 2.0 ** (1 - _BISECTIONS), 0, high)
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        """One independent draw of every element."""
+        draws = self.family.sample(rng, self.score.size)
+        for part, components in self._chunks():
+            weights, locations, scales = np.broadcast_arrays(*components)
+            chosen = _choose(weights, rng)
+            draws[part] = locations[chosen] + scales[chosen] * draws[part]
+        return self.centre + self.unit * draws
+
+    def sample_beyond(
+        self, level: np.ndarray, sides: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        """One draw of side x effect for every element, given that it exceeds the level."""
+        limits = [self._limit(level, side) for side in sides]
+        draws = np.empty(self.score.size)
+        for part, components in self._chunks():
+            weights, locations, scales = np.broadcast_arrays(*components)
+            within = np.stack(
+                [self._beyond(components, x[part], s) for x, s in zip(limits, sides, strict=True)]
+            )
+            rows, columns = _choose(np.concatenate(within * weights), rng)
+            which, chosen = rows // len(weights), (rows % len(weights), columns)
+            tail = within[which, *chosen] * (1 - rng.random(columns.size))
+            spread = scales[chosen] * self.family.exceeded_with(np.minimum(tail, 1 - 1e-12))
+            unit, side = self.unit[part], np.array(sides)[which]
+            draws[part] = side * (self.centre + unit * locations[chosen]) + unit * spread
+        return draws
+
+
+def _choose(weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The index of one random entry in each column, in proportion to the weights."""
+    totals = np.cumsum(weights, axis=0)
+    rows = (totals[:-1] <= rng.random(totals.shape[1]) * totals[-1]).sum(axis=0)
+    return rows, np.arange(rows.size)
+
+
+def shrinking(
+    kept: np.ndarray | float, scales: np.ndarray | float, weights: np.ndarray | float = 1.0
+) -> Callable[[np.ndarray], Components]:
+    """Components that each keep a share of the score, with the same weights for all elements."""
+    shares, spreads, chances = (np.reshape(values, (-1, 1)) for values in (kept, scales, weights))
+    return lambda score: (chances, shares * score, spreads)

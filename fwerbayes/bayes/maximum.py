@@ -1,0 +1,75 @@
+"""The joint posterior of elements that are independent, given the hyperparameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwerbayes.bayes.marginals import Marginals
+from fwerbayes.bayes.protocol import Answer, Question
+from fwerbayes.resampling import RunOptions
+
+N_SAMPLES = 4000
+# About this many elements pass the floor in a draw, so that none does once in 2 ** 20 draws.
+_ABOVE_FLOOR = 20
+_SURE = 1 - 1e-7
+
+
+def along(values: np.ndarray, sides: tuple[int, ...]) -> np.ndarray:
+    """The values turned so that larger is more extreme."""
+    return abs(values) if len(sides) == 2 else sides[0] * values
+
+
+def sample_maxima(
+    marginals: Marginals,
+    unit: np.ndarray,
+    sides: tuple[int, ...],
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Draws of the largest effect over `unit`, without drawing the elements that cannot be it.
+
+    A trial draw sets a floor. An element passes it with chance q if a Poisson process of rate
+    -log(1 - q) hits it, so one process over all elements picks those that pass.
+    """
+    size = unit.size
+    if size <= 2 * _ABOVE_FLOOR:
+        draws = marginals.subset(np.tile(np.arange(size), count)).sample(rng)
+        return (along(draws, sides).reshape(count, size) / unit).max(axis=1)
+    trial = along(marginals.sample(rng), sides) / unit
+    floor = np.partition(trial, -_ABOVE_FLOOR)[-_ABOVE_FLOOR]
+    rates = np.cumsum(-np.log1p(-np.minimum(marginals.exceeds(floor * unit, sides), _SURE)))
+    draw = np.repeat(np.arange(count), rng.poisson(rates[-1], count))
+    hit = np.searchsorted(rates, (1 - rng.random(draw.size)) * rates[-1])
+    pairs = np.sort(draw * size + hit)
+    draw, hit = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], size)
+    values = marginals.subset(hit).sample_beyond(floor * unit[hit], sides, rng) / unit[hit]
+    maxima = np.full(count, floor)
+    np.maximum.at(maxima, draw, values)
+    return maxima
+
+
+@dataclass(frozen=True)
+class Independent:
+    """`given` has the marginals at each value of the hyperparameters, and `weights` its chance."""
+
+    given: Sequence[Marginals]
+    weights: Sequence[float] = (1.0,)
+
+    def answer(self, question: Question, run: RunOptions) -> Answer:
+        rng, region = np.random.default_rng(run.seed), question.region
+        weights = np.array(self.weights) / sum(self.weights)
+        prob_any, all_exceed, maxima = 0.0, np.zeros(question.candidates.size), []
+        counts = rng.multinomial(N_SAMPLES, weights)
+        units = [unit[region] for unit in question.units]
+        for marginals, weight, count in zip(self.given, weights, counts, strict=True):
+            chances = marginals.exceeds(question.h, question.sides)
+            with np.errstate(divide="ignore"):
+                prob_any -= weight * np.expm1(np.log1p(-chances[region]).sum())
+            all_exceed += weight * np.cumprod(chances[question.candidates])
+            if count:
+                inside = marginals.subset(region)
+                maxima.append([sample_maxima(inside, u, question.sides, count, rng) for u in units])
+        n_credible = np.count_nonzero(all_exceed >= 1 - question.alpha)
+        mixed = rng.permutation(np.concatenate(maxima, axis=1), axis=1)
+        return Answer(min(prob_any, 1.0), mixed, int(n_credible))

@@ -1,0 +1,207 @@
+"""A Matern field seen through noise that has its own spatial correlation.
+
+Both covariances are functions of the Laplacian of the mask or mesh, so the posterior mean is a
+filter. Where the noise is stronger or weaker than on average, each effect's posterior is then
+conditioned on its filtered value, with the noise that this value really has.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import log_ndtr
+
+from fwerbayes.bayes.graph import Graph, angles, series, truncated
+from fwerbayes.bayes.marginals import Marginals
+from fwerbayes.bayes.maximum import along
+from fwerbayes.bayes.protocol import (
+    Answer,
+    Batch,
+    Evidence,
+    Posterior,
+    Question,
+    Refit,
+    Refitter,
+    Setting,
+)
+from fwerbayes.bayes.spectra import Fields, Spectra
+from fwerbayes.devices import CPU, Device
+from fwerbayes.errors import InputError
+from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run, stream
+from fwerbayes.spaces import Space
+
+_BANDS, _SHUFFLED_BANDS, _SHUFFLED_TERMS = 32, 16, 24
+_NOISE_MAPS = 64
+_WIDTH = 32
+_WIDEST_SMOOTHING = 50.0
+
+
+def _graph(space: Space, device: Device = CPU) -> Graph:
+    neighbours = space.neighbours(6)
+    if neighbours is None:
+        raise InputError(
+            f"prior='spatial' needs to know which {space.nouns} are neighbours. Fit the model to "
+            "images, or to surface data with a mesh, or use prior='mixture'."
+        )
+    return Graph.of(neighbours, device)
+
+
+def _noise_maps(residuals: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The residuals in the units of the estimates; of many observations, random sums."""
+    count = residuals.shape[1]
+    if count > _NOISE_MAPS:
+        signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (count, _NOISE_MAPS))
+        residuals = residuals @ signs / np.float32(np.sqrt(_NOISE_MAPS))
+    return residuals * errors[:, None].astype(np.float32)
+
+
+def _filtered(graph: Graph, function: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
+    coefficients = truncated(function, 1e-6, 256)
+    return graph.apply(coefficients, values[:, None].astype(np.float32))[:, 0].astype(np.float64)
+
+
+def local_noise(field: Fields, variances: np.ndarray) -> np.ndarray:
+    """The variances, averaged as widely as the filter averages, as a share of their mean."""
+    spectra, graph = field.spectra, field.spectra.graph
+    gain, eigenvalues = field.gain(spectra.centres)[0], graph.eigenvalue(spectra.centres)
+    own_share = spectra.average(gain) ** 2 / spectra.average(gain**2)
+
+    def excess(time: float) -> float:
+        return float(spectra.average(np.exp(-time * eigenvalues)) - min(own_share, 1 - 1e-9))
+
+    time = _WIDEST_SMOOTHING
+    if excess(time) < 0:
+        time = brentq(excess, 0, time)
+    smoothed = _filtered(graph, lambda a: np.exp(-time * graph.eigenvalue(a)), variances)
+    return np.maximum(smoothed / variances.mean(), 1e-4)
+
+
+def _adjustments(field: Fields, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factors on the filtered map and on its error, which are 1 where `noise` is 1."""
+    spectra = field.spectra
+    gain, error = field.gain(spectra.centres)[0], field.uncertainty(spectra.centres)[0]
+    signal = spectra.average(gain**2 * field.prior(spectra.centres)[0])
+    passed = spectra.average(gain * error)
+    factor = (signal + passed) / (signal + noise * passed)
+    growth = 1 + factor * (noise - 1) * passed / spectra.average(error)
+    return factor, np.sqrt(np.maximum(growth, 1e-6))
+
+
+@dataclass(frozen=True)
+class _Errors:
+    """Joint draws of the effects minus their posterior mean."""
+
+    graph: Graph
+    root: np.ndarray
+    scale: np.ndarray
+
+    def _of_block(self, summary: Callable[[np.ndarray], Arrays], block: Block) -> Arrays:
+        shape = self.graph.size, block.stop - block.start
+        white = stream(block.seed, block.start).standard_normal(shape, np.float32)
+        return summary(self.graph.apply(self.root, white))
+
+    def gather(
+        self, summary: Callable[[np.ndarray], Arrays], count: int, seed: int, options: RunOptions
+    ) -> Arrays:
+        """Summarise blocks of draws, as columns that have yet to be multiplied by `scale`."""
+        task, draws = partial(self._of_block, summary), Draws(Streams(), count, seed)
+        job = Job("Posterior draws", task, draws, _WIDTH, summed=("squares",))
+        return run(job, replace(options, device="cpu", executor=None, checkpoint=None, shard=None))
+
+    def sd(self, count: int, options: RunOptions) -> np.ndarray:
+        """Exact where that is no more work than `count` draws."""
+        if self.graph.size <= 2 * count:
+            root = self.graph.apply(self.root, np.eye(self.graph.size, dtype=np.float32))
+            return self.scale * np.linalg.norm(root, axis=1)
+
+        def squares(errors: np.ndarray) -> Arrays:
+            return {"squares": np.einsum("ij,ij->i", errors, errors)}
+
+        total = self.gather(squares, count, options.seed + 1, options)["squares"]
+        return self.scale * np.sqrt(total / count)
+
+
+@dataclass(frozen=True)
+class _Correlated:
+    mean: np.ndarray
+    errors: _Errors
+    count: int
+
+    def _summary(self, question: Question, errors: np.ndarray) -> Arrays:
+        # In units of h, which float32 can hold whatever the units of the data.
+        errors *= (self.errors.scale / question.h).astype(np.float32)[:, None]
+        errors += (self.mean / question.h).astype(np.float32)[:, None]
+        heights = along(errors, question.sides)
+        passing = np.logical_and.accumulate(heights[question.candidates] > 1, axis=0)
+        inside = heights[question.region]
+        ratios = [(question.h / unit)[question.region, None] for unit in question.units]
+        return {
+            "any": (inside > 1).any(axis=0),
+            "passing": passing.sum(axis=0),
+            "maxima": np.stack([(inside * ratio).max(axis=0) for ratio in ratios], axis=1),
+        }
+
+    def answer(self, question: Question, run: RunOptions) -> Answer:
+        found = self.errors.gather(partial(self._summary, question), self.count, run.seed + 2, run)
+        n_credible = np.sort(found["passing"])[int(question.alpha * self.count)]
+        return Answer(float(found["any"].mean()), found["maxima"].T, int(n_credible))
+
+
+@dataclass(frozen=True)
+class _Refitter:
+    spectra: Spectra
+
+    def __call__(self, batch: Batch) -> Refit:
+        spectra, graph, xp = self.spectra, self.spectra.graph, self.spectra.graph.device.xp
+        maps = graph.device.empty(batch.signal.shape[::-1], xp.float32)
+        maps[...] = batch.signal.T
+        fields = spectra.fit(maps)
+        filters = series(fields.gain(angles(4 * _SHUFFLED_TERMS)))[:, :_SHUFFLED_TERMS]
+        sd = np.sqrt(spectra.average(fields.uncertainty(spectra.centres)))
+        # The probability is that of the sign: smooth effects well below h can be certain.
+        return graph.apply(filters / sd[:, None], maps).T, lambda z: -log_ndtr(-z)
+
+
+@dataclass(frozen=True)
+class Spatial:
+    n_draws: int = 1000
+
+    def field(self, evidence: Evidence, centre: float, unit: float) -> Fields:
+        """The fitted prior, for data in multiples of `unit`."""
+        if evidence.residuals is None:
+            raise InputError(
+                "prior='spatial' learns the noise's correlation from the residuals, and a map has "
+                "none. Give the result of fb.fit, or use prior='mixture'."
+            )
+        noise = _noise_maps(evidence.residuals, evidence.standard_error / unit)
+        spectra = Spectra.of(_graph(evidence.space), noise, _BANDS)
+        return spectra.fit(((evidence.effect[:, None] - centre) / unit).astype(np.float32))
+
+    def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:
+        error, df = evidence.moderated
+        centre = float(evidence.effect.mean()) if mean is None else mean
+        unit = float(np.median(error))
+        field = self.field(evidence, centre, unit)
+        spectra, graph = field.spectra, field.spectra.graph
+        factor, spread = _adjustments(field, local_noise(field, (error / unit) ** 2))
+        filtered = _filtered(graph, lambda a: field.gain(a)[0], (evidence.effect - centre) / unit)
+        location = centre + unit * factor * filtered
+        root = truncated(lambda a: np.sqrt(field.uncertainty(a)[0]), 5e-3, 64)
+        errors = _Errors(graph, root, unit * spread)
+        return Posterior(
+            Marginals.normal(location, errors.sd(self.n_draws // 2, run)),
+            _Correlated(location, errors, self.n_draws),
+            error,
+            df,
+            centre,
+            unit * float(np.sqrt(spectra.average(field.prior(spectra.centres)[0]))),
+        )
+
+    def refitter(self, setting: Setting) -> Refitter:
+        """Other shuffles give the noise's spectrum, which so favours no draw over another."""
+        graph = _graph(setting.space, setting.device)
+        samples = setting.reference(_WIDTH)
+        noise = samples.T / np.float32(np.sqrt(len(samples)))
+        return _Refitter(Spectra.of(graph, noise, _SHUFFLED_BANDS))

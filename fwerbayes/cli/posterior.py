@@ -1,0 +1,100 @@
+"""`fwerbayes posterior`."""
+
+from typing import Any
+
+import click
+
+from fwerbayes.cli import options
+from fwerbayes.cli.options import Given, Group
+from fwerbayes.errors import InputError
+
+
+def _number_or_text(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
+POSTERIOR = Group(
+    click.option(
+        "--prior",
+        type=click.Choice(["mixture", "gaussian", "hierarchical", "spatial"]),
+        help="[default: mixture]",
+    ),
+    click.option(
+        "--h",
+        metavar="NUMBER|FILE",
+        callback=_number_or_text,
+        help="The smallest effect of interest, in the data's units.  "
+        "[default: the uncorrected threshold]",
+    ),
+    click.option(
+        "--prior-mean",
+        metavar="NUMBER|estimate",
+        callback=_number_or_text,
+        help="What effects shrink towards.  [default: 0]",
+    ),
+    click.option(
+        "--calibrate/--no-calibrate",
+        default=None,
+        help="Test the family null by shuffling. Without that, no claim is made.  [default: yes]",
+    ),
+)
+
+_OWN = Group(
+    click.option("--roi", metavar="FILE", help="Take the maximum, and make claims, only here."),
+    click.option("-n", "--n-resamples", type=int, help="Shuffles.  [default: 1000]"),
+)
+
+_MAP = Group(
+    click.option(
+        "--standard-error",
+        metavar="FILE|NUMBER",
+        callback=_number_or_text,
+        help="With this, IMAGES is one effect map, and the result is uncalibrated.",
+    ),
+    click.option("--df", type=float, help="The standard errors' degrees of freedom."),
+)
+
+
+def posterior_keywords(given: Given) -> Given:
+    return POSTERIOR.take(given) | _OWN.take(given) | options.TEST.take(given)
+
+
+def _source(given: Given) -> tuple[Any, Given]:
+    """A fitted model or an effect map, and the keywords that go with it."""
+    keywords = _MAP.take(given)
+    if "standard_error" not in keywords:
+        return options.fit_model(given), keywords
+    for_model = options.MODEL.take(given)
+    images = for_model.pop("images")
+    keywords |= {name: for_model.pop(name) for name in ("mask", "mesh") if name in for_model}
+    if for_model:
+        raise InputError(
+            f"--{next(iter(for_model)).replace('_', '-')} describes a model, but "
+            "--standard-error goes with one effect map. Leave out one of them."
+        )
+    return list(images), keywords
+
+
+@click.command("posterior")
+@options.OUTPUT
+@options.MODEL
+@POSTERIOR
+@_OWN
+@_MAP
+@options.TEST
+@options.RUN
+def command(**given: Any) -> None:
+    """Empirical-Bayes posteriors of every effect and of the largest one.
+
+    IMAGES are 3D images, one 4D image, or a table. With no design, their mean is estimated.
+    """
+    options.check_output(given)
+    from fwerbayes.bayes import posterior
+
+    source, keywords = _source(given)
+    with options.run_keywords(given) as run:
+        result = posterior(source, **keywords, **posterior_keywords(given), **run)
+    options.finish(result, given)
