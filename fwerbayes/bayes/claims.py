@@ -30,7 +30,7 @@ def _guard(estimate: Estimate, request: Request) -> np.ndarray:
     return passed
 
 
-def _default_h(posterior: Posterior, request: Request) -> np.ndarray:
+def default_h(posterior: Posterior, request: Request) -> np.ndarray:
     tail = min(request.alpha / len(request.sides), 0.49)
     kind, df = ("z", ()) if posterior.df > 1e9 else ("t", (posterior.df,))
     return quantile(tail, kind, df) * posterior.standard_error
@@ -50,7 +50,7 @@ def claims(
         request.alpha,
         request.region,
     )
-    h = _default_h(posterior, request) if request.h is None else request.h
+    h = default_h(posterior, request) if request.h is None else request.h
     ppm, lfsr = marginals.exceeds(h, sides), 1 - marginals.tails(0.0, sides).max(axis=0)
     p_family = float(test.p.min())
     allowed = _guard(estimate, request) if p_family <= alpha else np.zeros(h.size, bool)

@@ -59,7 +59,8 @@ class Independent:
     def answer(self, question: Question, run: RunOptions) -> Answer:
         rng, region = np.random.default_rng(run.seed), question.region
         weights = np.array(self.weights) / sum(self.weights)
-        prob_any, all_exceed, maxima = 0.0, np.zeros(question.candidates.size), []
+        prob_any, all_exceed = 0.0, np.zeros(question.candidates.size)
+        maxima: list[list[float]] = [[] for _ in question.units]
         counts = rng.multinomial(N_SAMPLES, weights)
         units = [unit[region] for unit in question.units]
         for marginals, weight, count in zip(self.given, weights, counts, strict=True):
@@ -67,9 +68,9 @@ class Independent:
             with np.errstate(divide="ignore"):
                 prob_any -= weight * np.expm1(np.log1p(-chances[region]).sum())
             all_exceed += weight * np.cumprod(chances[question.candidates])
-            if count:
+            for found, unit in zip(maxima, units, strict=True) if count else ():
                 inside = marginals.subset(region)
-                maxima.append([sample_maxima(inside, u, question.sides, count, rng) for u in units])
+                found += sample_maxima(inside, unit, question.sides, count, rng).tolist()
         n_credible = np.count_nonzero(all_exceed >= 1 - question.alpha)
-        mixed = rng.permutation(np.concatenate(maxima, axis=1), axis=1)
+        mixed = rng.permutation(np.reshape(maxima, (-1, N_SAMPLES)), axis=1)
         return Answer(min(prob_any, 1.0), mixed, int(n_credible))

@@ -137,10 +137,11 @@ class _Correlated:
         passing = np.logical_and.accumulate(heights[question.candidates] > 1, axis=0)
         inside = heights[question.region]
         ratios = [(question.h / unit)[question.region, None] for unit in question.units]
+        maxima = [(inside * ratio).max(axis=0) for ratio in ratios]
         return {
             "any": (inside > 1).any(axis=0),
             "passing": passing.sum(axis=0),
-            "maxima": np.stack([(inside * ratio).max(axis=0) for ratio in ratios], axis=1),
+            "maxima": np.reshape(maxima, (len(maxima), errors.shape[1])).T,
         }
 
     def answer(self, question: Question, run: RunOptions) -> Answer:

@@ -1,0 +1,81 @@
+"""Real and simulated studies in which the truth is known."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import nibabel as nib
+import numpy as np
+
+import fwerbayes as fb
+from benchmarks.common import reference_data
+from fwerbayes.simulation.fields import SmoothNoise
+from fwerbayes.spaces import Volume, read_observations
+
+
+def cube(side):
+    return Volume(np.ones((side,) * 3, bool), np.diag([3.0, 3.0, 3.0, 1.0]))
+
+
+def fit_volume(space, data):
+    mask = nib.Nifti1Image(space.mask.astype(np.uint8), space.affine)
+    return fb.fit(space.image(data.T.astype(np.float32)), mask=mask, zeros="data")
+
+
+def smooth_maps(space, fwhm, count, rng):
+    noise = SmoothNoise(space.mask, fwhm)
+    return np.stack([noise.draw(rng) for _ in range(count)])
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group's maps. Their residuals, with random signs, are noise with no effect in it."""
+
+    name: str
+    space: Volume
+    data: np.ndarray
+
+    @cached_property
+    def residuals(self):
+        return self.data - self.data.mean(axis=0)
+
+    @cached_property
+    def error(self):
+        return self.data.std(axis=0, ddof=1) / np.sqrt(len(self.data))
+
+    def noise(self, rng):
+        return self.residuals * rng.choice([-1, 1], (len(self.data), 1))
+
+    def blob(self, size, rng):
+        """The `size` voxels nearest to a random one."""
+        places = np.argwhere(self.space.mask) * self.space.voxel_sizes
+        distances = np.linalg.norm(places - rng.choice(places), axis=1)
+        return np.argsort(distances, kind="stable")[:size]
+
+    def scattered(self, size, rng):
+        return rng.choice(self.space.n_elements, size, replace=False)
+
+    def planted(self, voxels, height):
+        """An effect of `height` standard errors at those voxels."""
+        truth = np.zeros(self.space.n_elements)
+        truth[voxels] = height * self.error[voxels]
+        return truth
+
+
+def _read(name, images, mask=None):
+    found = read_observations(str(images), mask=mask)
+    return Group(name, found.space, found.columns(0, found.space.n_elements))
+
+
+@cache
+def groups(quick):
+    """The two real studies; if quick or without them, noise that has a shared part."""
+    folder = reference_data()
+    if folder and not quick:
+        faces, wager = folder / "neuro" / "faces16", folder / "neuro" / "wager30"
+        return (
+            _read("faces16", faces / "sub-*.nii.gz"),
+            _read("wager30", wager / "con_*.hdr", wager / "mask.img"),
+        )
+    space, rng = cube(13), np.random.default_rng(0)
+    data = smooth_maps(space, 2, 16, rng) + 0.7 * smooth_maps(space, 12, 16, rng)
+    return (Group("simulated", space, data * np.exp(0.3 * smooth_maps(space, 5, 1, rng))),)
