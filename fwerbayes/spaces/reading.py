@@ -80,6 +80,8 @@ def read_observations(
 ) -> Observations:
     """Read volumes, maps on surfaces, an array, a table or a fitted nilearn second-level model."""
     check_choice("zeros", zeros, ("auto", "data", "missing"))
+    if isinstance(data, Observations):  # Read once, and fitted several times.
+        return data
     if is_second_level_model(data):
         if mesh is not None:
             raise InputError("A nilearn model brings its own geometry. Leave the mesh out.")
