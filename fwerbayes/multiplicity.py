@@ -39,12 +39,12 @@ def adjust(p: ArrayLike, method: str = "holm") -> np.ndarray:
     """Adjusted p-values in the shape of `p`. Significant means adjusted p <= alpha.
 
     `method` is "bonferroni", "sidak", "holm", "bh" (Benjamini-Hochberg, also "fdr_bh") or "by"
-    (Benjamini-Yekutieli, also "fdr_by"). A NaN stays NaN and does not count as a test.
+    (Benjamini-Yekutieli, also "fdr_by"). A NaN or masked value gives NaN, and is not a test.
     """
     name = method.lower().removeprefix("fdr_") if isinstance(method, str) else method
     check_choice("method", name, _METHODS)
     try:
-        adjusted = np.array(p, dtype=np.float64)
+        adjusted = np.ma.array(p, dtype=np.float64, copy=True).filled(np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"p must be an array of numbers: {error}.") from None
     tested = ~np.isnan(adjusted)

@@ -13,6 +13,7 @@ _KINDS = {"z": "z", "t": "t", "f": "F", "chi2": "chi2", "x": "chi2"}
 _INTENTS = {3: "t", 4: "F", 5: "z", 6: "chi2"}
 _OTHER_INTENTS = {2: "correlations", 22: "p-values", 23: "log p-values", 24: "log p-values"}
 _SPM = re.compile(r"SPM\{([TFZX])(?:_\[?([\d., ]*)\]?)?\}")
+_SPM_EFFECT = re.compile(r"(SPM )?contrast( -)? \d+:|spm_spm:beta", re.IGNORECASE)
 _NAMES_T_OR_F = re.compile(r"(?<![a-z])(spm[tf]|[tf][-_]?(stat|map)s?|stat-[tf])(?![a-z])")
 
 Statistic = tuple[str, tuple[float, ...]]
@@ -35,9 +36,10 @@ def _stated(header: Any, name: str, kind_given: bool) -> Statistic | None:
     elif code in _INTENTS:
         kind = _INTENTS[code]
         numbers = [float(header["intent_p1"]), float(header["intent_p2"])][: N_DF[kind]]
-    elif code in _OTHER_INTENTS and not kind_given:
+    elif not kind_given and (code in _OTHER_INTENTS or _SPM_EFFECT.match(text)):
+        held = _OTHER_INTENTS.get(code, "effects")
         raise InputError(
-            f"The header of {name} says that it holds {_OTHER_INTENTS[code]}. Give a z, t, F or "
+            f"The header of {name} says that it holds {held}. Give a z, t, F or "
             "chi-square map, or state its kind if the header is wrong."
         )
     else:

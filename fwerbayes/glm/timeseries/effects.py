@@ -66,12 +66,16 @@ class Average:
         return np.sqrt(np.vecdot(self.effects @ np.mean(squares, axis=0), self.effects))
 
     @cached_property
-    def df(self) -> float:
-        """Satterthwaite's, for unequal runs and for the errors that remain in the noise model."""
+    def inverse_dfs(self) -> tuple[float, float]:
+        """The two terms of 1 / df (Satterthwaite): from the runs' variances, and the whitening."""
         sizes = [np.linalg.det(p.covariances) ** (1 / p.weights.shape[1]) for p in self.parts]
         pairs = zip(sizes, self.parts, strict=True)
         shares = np.array([size[self.groups.labels] * part.run.sigma**2 for size, part in pairs])
         shares /= shares.sum(axis=0)
         of_variances = np.mean(shares**2, axis=1) @ [1 / part.run.df for part in self.parts]
         moves = shares.mean(axis=1) @ np.array([*map(_uncertain_whitening, self.parts)])
-        return round(float(1 / (of_variances + moves @ moves / 2)), 1)
+        return float(of_variances), float(moves @ moves / 2)
+
+    @property
+    def df(self) -> float:
+        return round(1 / sum(self.inverse_dfs), 1)

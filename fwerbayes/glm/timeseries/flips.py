@@ -24,7 +24,7 @@ BLOCK_SECONDS = 20.0
 LEAST_BLOCKS = 20
 # The family-wise p beyond which an effect is taken for real; see `BlockFlips`.
 CERTAIN_P = 0.001
-_LEAST_NOISE = 1e-6
+_LEAST_NOISE = 1e-3
 
 
 def block_labels(runs: Sequence[slice], length: int) -> np.ndarray:
@@ -94,6 +94,19 @@ def _run_scores(
             yield rows, sums * sigma[:, :, None]
 
 
+def _feedback(average: Average, units: np.ndarray) -> float:
+    """How much the estimated variance grows when a squared standard error of effect joins the noise.
+
+    Without whitening this is 1 / df, exactly. But the whitening too was fitted to the residuals
+    and not to the observed effect, which so has heavier tails than any flipped one. Refitting it
+    in each shuffle would restore them. To first order, half of that is owed to the fit as such,
+    and half to the pairs of successive scans that the flips keep together.
+    """
+    of_variances, of_whitening = average.inverse_dfs
+    together = float(np.mean(np.diff(units) == 0))
+    return of_variances + of_whitening * (1 + together**2) / 2
+
+
 class BlockFlips(ShuffledFit):
     """The standardised effects under a draw are `scores` (effects x elements x blocks) @ signs.
 
@@ -116,7 +129,7 @@ class BlockFlips(ShuffledFit):
         ceiling = rank * quantile(CERTAIN_P / count, "F", (rank, average.df))
         removed = 1 - np.sqrt(ceiling / np.maximum(squares, ceiling))[:, None]
         self.kind, self.device, self._resident = kind, device, Resident()
-        self.df = sum(part.run.df for part in average.parts)
+        self._feedback = _feedback(average, units)
         self.scale = average.standard_error if kind == "t" else np.ones(count)
         self._flipped_squares = np.minimum(squares, ceiling).astype(np.float32)
         self._excess = (observed * removed).T.astype(np.float32)
@@ -153,7 +166,7 @@ class BlockFlips(ShuffledFit):
         assert squares is not None
         # What a flip takes from the effect goes to the residuals.
         noise = flipped_squares - squares
-        noise *= 1 / self.df
+        noise *= self._feedback
         noise = xp.clip(noise + 1, _LEAST_NOISE, None)
         for draw in alike:
             noise[draw, :] = 1

@@ -1,0 +1,119 @@
+import pickle
+
+import nibabel as nib
+import numpy as np
+import pytest
+from nilearn.glm.first_level import make_first_level_design_matrix
+from scipy import linalg, stats
+
+import fwerbayes as fb
+from fwerbayes.glm.timeseries import flips
+from fwerbayes.glm.timeseries.autoregression import whiten
+from fwerbayes.resampling import Draws, SignFlips
+
+
+def design_of(events):
+    return make_first_level_design_matrix(np.arange(160) * 2.0, events)
+
+
+def theils_basis(nuisance, base):
+    """The orthonormal complement of the nuisance that is nearest to the scans not in `base`."""
+    kept, complement = np.delete(np.arange(len(nuisance)), base), linalg.null_space(nuisance.T)
+    return kept, complement @ linalg.polar(complement[kept].T)[0]
+
+
+@pytest.mark.parametrize("noise", ["ols", "auto"])
+@pytest.mark.parametrize(("contrast", "rank"), [("a", 1), ("a, b", 2)])
+def test_shuffled_maps_are_refits_of_flipped_data(make_series, make_events, contrast, rank, noise):
+    series, design = make_series(count=6, rho=[0, 0.7]), design_of(make_events())
+    model = fb.fit_timeseries(series, design, contrasts=contrast, noise_model=noise)
+    scheme, run = model.shuffles([0]).scheme, model.runs[0]
+    draws = Draws(scheme, 5, 0).between(0, 5)
+    maps = pickle.loads(pickle.dumps(model.shuffled(0, scheme))).maps(draws)
+    feedback = 1 / model.df if noise == "ols" else model.shuffled(0, scheme)._feedback
+    typical = linalg.orth(whiten(design.to_numpy().T[rank:], run.probes[0]).T)
+    base = linalg.qr(typical.T, pivoting=True)[2][: typical.shape[1]]
+    for element, group in enumerate(model._averages[0].groups.labels):
+        white = whiten(np.vstack([series[:, element], design.T]), run.taps[group]).T
+        kept, basis = theils_basis(white[:, 1 + rank :], base)
+        values, tested = basis.T @ white[:, 0], basis.T @ white[:, 1 : 1 + rank]
+        fits = [np.linalg.lstsq(tested, values * signs[kept])[:2] for signs in draws]
+        for (fit, (squares,)), found in zip(fits, maps[:, element], strict=True):
+            # The residual variance's change, scaled up for the whitening that is not refitted.
+            observed = fits[0][1][0]
+            variance = (observed + (squares - observed) * feedback * model.df) / model.df
+            f = np.sum((tested @ fit) ** 2) / rank / variance
+            assert found == pytest.approx(f if rank > 1 else np.sign(fit[0]) * f**0.5, abs=1e-4)
+
+
+def test_unflipped_moments_are_the_estimate_even_for_huge_effects(make_series, make_events):
+    events = [make_events(seed=1), make_events(seed=2).query("trial_type != 'a'"), make_events()]
+    series = [make_series(seed=seed) for seed in range(3)]
+    for run in (0, 2):
+        series[run][:, :3] += np.outer(design_of(events[run])["a"], [3, -30, 3000])
+    model = fb.fit_timeseries(series, events, t_r=2, contrasts=["a", "a, b"])
+    scheme, t = model.shuffles([0, 1]).scheme, model.estimate(0)
+    draws = np.outer([1, -1], np.ones(480, np.int8))
+    fit = model.shuffled(0, scheme)
+    signal, noise = fit.moments(draws)
+    np.testing.assert_allclose(signal * fit.scale, [t.effect, -t.effect], rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(np.sqrt(noise[0]) * fit.scale, t.standard_error, rtol=1e-5)
+    np.testing.assert_allclose(
+        model.shuffled(1, scheme).maps(draws)[1], model.estimate(1).stat, 1e-4
+    )
+
+
+def test_a_strong_effect_does_not_hide_a_weak_one(make_series, make_events):
+    series, design = make_series(count=300), design_of(make_events())
+    thresholds = []
+    for size in (0, 30):
+        series[:, 0] += size * design["a"]
+        result = fb.permute(fb.fit_timeseries(series, design, contrasts="a"), n_resamples=1000)
+        thresholds.append(result.values("threshold_voxel"))
+    assert result.values("stat")[0] > 30 and result.values("p_fwe_voxel")[0] == 0.001
+    assert thresholds[1] < thresholds[0] + 0.2
+
+
+def test_blocks_stay_within_runs_and_shrink_for_short_contrasts(make_series, make_events):
+    assert flips.block_labels([slice(0, 5), slice(5, 8)], 2).tolist() == [0, 0, 1, 1, 2, 5, 5, 6]
+    many = fb.fit_timeseries([make_series(seed=s) for s in range(3)], make_events(), t_r=2)
+    assert many.shuffles([0]).description == "sign flips of blocks of 10 whitened scans"
+    few = fb.fit_timeseries(make_series(), make_events().iloc[:3], t_r=2)
+    assert few.shuffles([0]).scheme.n_units == 160
+
+
+def test_flips_hold_their_level_even_without_whitening(make_series, make_events):
+    """Each element is its own test here. The parametric p, which trusts the model, fails."""
+    runs = [make_series(count=2000, rho=0.5, seed=seed) for seed in range(3)]
+    model = fb.fit_timeseries(runs, make_events(), t_r=2, contrasts="a - b", noise_model="ols")
+    p = fb.permute(model, statistics="uncorrected", n_resamples=200).values("p_uncorrected")
+    assert 60 < (p <= 0.05).sum() <= stats.binom.ppf(0.9999, 2000, 0.05)
+    assert (fb.correct(model).values("p_uncorrected") <= 0.05).mean() > 0.15
+
+
+def test_the_model_feeds_all_three_kinds_of_inference(make_series, make_events):
+    events, active = make_events(), np.zeros((8, 8, 4), bool)
+    active[2:5, 2:5, 1:3] = True
+    series = make_series(count=256) + 2 * np.outer(design_of(events)["a"], active)
+    image = nib.Nifti1Image(series.T.reshape(8, 8, 4, 160), np.eye(4))
+    model = fb.fit_timeseries(image, events, t_r=2, contrasts="a")
+    for result, name in [
+        (fb.correct(model), "p_fwe_peak"),
+        (fb.permute(model, n_resamples=200), "p_fwe_tfce"),
+        (fb.posterior(model, n_resamples=200), "p_calibrated"),
+    ]:
+        found = result.survivors(name)
+        assert found[active.ravel()].mean() > 0.7 and found[~active.ravel()].sum() <= 2
+
+
+def test_only_signs_are_accepted_as_shuffles(make_series, make_events):
+    model = fb.fit_timeseries(make_series(), make_events(), t_r=2, contrasts="a")
+    for shuffle in ("permute", np.arange(160)[None, ::-1]):
+        with pytest.raises(fb.InputError, match="cannot be permuted"):
+            fb.permute(model, shuffle=shuffle)
+    scheme = SignFlips(160)
+    signs = Draws(scheme, 20, 0).between(0, 20)
+    null = fb.permute(model, shuffle=signs).values("null_voxel")
+    np.testing.assert_allclose(
+        null, np.abs(model.shuffled(0, scheme).maps(signs)).max(axis=1), 1e-5
+    )

@@ -1,0 +1,125 @@
+"""Error rates of first-level tests on autocorrelated null series and on real BOLD noise."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from scipy import ndimage, signal
+
+import fwerbayes as fb
+from benchmarks.common import reference_data
+from validation.common import ALPHA, Rate, print_rates
+
+SHAPE = (12, 12, 4)
+RESAMPLING = {"n_resamples": 100, "workers": 1, "device": "cpu", "progress": False}
+
+# Makes a null data set: the keywords of fit_timeseries.
+Maker = Callable[[np.random.Generator], dict[str, Any]]
+
+
+def made_up_events(rng: np.random.Generator, design: str, seconds: float) -> pd.DataFrame:
+    if design == "block":
+        onsets = np.arange(rng.uniform(0, 20), seconds - 20, rng.uniform(22, 30))
+    else:
+        onsets = np.sort(rng.uniform(0, seconds - 15, int(seconds / 7)))
+    kinds = rng.permutation(np.resize(["a", "b"], onsets.size))
+    duration = 15.0 if design == "block" else 1.0
+    return pd.DataFrame({"onset": onsets, "duration": duration, "trial_type": kinds})
+
+
+def _smooth_noise(rng: np.random.Generator, n_scans: int) -> np.ndarray:
+    noise = ndimage.gaussian_filter(rng.normal(size=(*SHAPE, n_scans)), (1, 1, 1, 0), mode="wrap")
+    return noise / noise.std()
+
+
+def simulated_run(rng: np.random.Generator, noise: str, n_scans: int, t_r: float) -> Any:
+    """AR(1) with a coefficient from 0 to 0.6; or slow noise plus white noise, with spikes."""
+    series = _smooth_noise(rng, n_scans + 100)
+    for row, share in zip(series, np.linspace(0, 1, SHAPE[0]), strict=True):
+        rho = 0.6 * share if noise == "AR(1)" else np.exp(-t_r / 8)
+        row[:] = signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], row)
+        row *= 1 if noise == "AR(1)" else 0.3 + share
+    series = series[..., 100:]
+    if noise != "AR(1)":
+        series += _smooth_noise(rng, n_scans) * np.where(rng.random(n_scans) < 0.03, 4, 1)
+    return nib.Nifti1Image((100 + series).astype(np.float32), np.diag([3.0, 3, 3, 1]))
+
+
+def simulated(
+    rng: np.random.Generator, design: str, noise: str, n_scans: int, t_r: float, n_runs: int = 1
+) -> dict[str, Any]:
+    bold = [simulated_run(rng, noise, n_scans, t_r) for _ in range(n_runs)]
+    events = [made_up_events(rng, design, n_scans * t_r) for _ in bold]
+    return {"bold": bold, "events": events, "t_r": t_r}
+
+
+def haxby_runs(folder: Path) -> list[tuple[Any, pd.DataFrame]]:
+    """Each run with its real conditions, which as confounds leave the residuals."""
+    from nilearn.glm.first_level import make_first_level_design_matrix
+
+    runs = []
+    for path in sorted(folder.glob("*_bold.nii.gz")):
+        image = nib.load(path)
+        events = pd.read_csv(str(path).replace("bold.nii.gz", "events.tsv"), sep="\t")
+        design = make_first_level_design_matrix(np.arange(121) * 2.5, events, drift_model=None)
+        in_memory = nib.Nifti1Image(np.asarray(image.dataobj), image.affine)
+        runs.append((in_memory, design.drop(columns="constant")))
+    return runs
+
+
+def real(rng: np.random.Generator, design: str, runs: list[Any], n_runs: int) -> dict[str, Any]:
+    bold, confounds = zip(*(runs[i] for i in rng.permutation(len(runs))[:n_runs]), strict=True)
+    events = [made_up_events(rng, design, 121 * 2.5) for _ in bold]
+    return {"bold": bold, "events": events, "t_r": 2.5, "confounds": confounds}
+
+
+def _rejections(keywords: dict[str, Any], contrast: str, seed: int) -> dict[str, bool]:
+    model = fb.fit_timeseries(**keywords, contrasts=contrast)
+    permuted = fb.permute(model, statistics=("voxel", "cluster", "tfce"), rng=seed, **RESAMPLING)
+    p = {f"permute {name}": permuted.values(f"p_fwe_{name}") for name in ("voxel", "mass", "tfce")}
+    if permuted.dataset["kind"].item() == "t":
+        p["posterior"] = fb.posterior(model, rng=seed, **RESAMPLING).values("p_family_null")
+    p["correct"] = fb.correct(model).values("p_fwe_peak")
+    return {method: bool(values.min() <= ALPHA) for method, values in p.items()}
+
+
+def _settings(quick: bool) -> Iterator[tuple[str, Maker, str]]:
+    for design in ("block", "event"):
+        simple = partial(simulated, design=design, noise="AR(1)", n_scans=150, t_r=2.0)
+        yield f"AR(1), {design}", simple, "a - b"
+        if quick:
+            continue
+        spiky = partial(simple, noise="spiky")
+        yield f"slow and spiky, {design}, F", spiky, "a, b"
+        yield f"slow and spiky, {design}, TR 0.8", partial(spiky, n_scans=400, t_r=0.8), "a"
+        if folder := reference_data():
+            runs = partial(real, design=design, runs=haxby_runs(folder / "neuro" / "haxby"))
+            yield f"haxby, {design}, 1 run", partial(runs, n_runs=1), "a - b"
+            yield f"haxby, {design}, 4 runs", partial(runs, n_runs=4), "a - b"
+
+
+def rates(quick: bool) -> Iterator[Rate]:
+    count = 10 if quick else 400
+    for number, (setting, make, contrast) in enumerate(_settings(quick)):
+        found = pd.DataFrame(
+            _rejections(make(np.random.default_rng([number, seed])), contrast, seed)
+            for seed in range(count)
+        )
+        for method, errors in found.sum().items():
+            yield Rate(str(method), setting, int(errors), count)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    found = print_rates(rates(parser.parse_args().quick))
+    raise SystemExit(not all(rate.passed for rate in found))
+
+
+if __name__ == "__main__":
+    main()
