@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Given = dict[str, Any]
 
+_TIME_SERIES = ("events", "confounds", "t_r")
+
 
 class Group:
     """Options that belong together. Use it as a decorator, and `take` their values."""
@@ -69,6 +71,11 @@ MODEL = Group(
         help="What exact zeros mean.  [default: auto]",
     ),
     click.option("--center/--no-center", default=None, help="Centre covariates.  [default: yes]"),
+    click.option("--events", multiple=True, metavar="FILE", help="For BOLD runs: one for each."),
+    click.option("--confounds", multiple=True, metavar="FILE", help="For BOLD runs: one for each."),
+    click.option(
+        "--t-r", type=float, metavar="SECONDS", help="For BOLD runs: the repetition time."
+    ),
 )
 
 TEST = Group(
@@ -97,15 +104,26 @@ def _contrasts(texts: Sequence[str]) -> list[Any] | None:
     return [{m[1]: m[2]} if m else text for m, text in zip(named, texts, strict=True)] or None
 
 
+def _refuse(names: set[str], reason: str) -> None:
+    if names:
+        raise InputError(f"--{min(names).replace('_', '-')} {reason}.")
+
+
 def fit_model(given: Given) -> "Model":
+    keywords = MODEL.take(given)
+    images, contrasts = list(keywords.pop("images")), _contrasts(keywords.pop("contrast", ()))
+    if "events" in keywords:
+        from fwerbayes.glm.timeseries import fit_timeseries
+
+        _refuse(set(keywords) - {*_TIME_SERIES, "mask", "mesh"}, "does not go with --events")
+        return fit_timeseries(images, keywords.pop("events"), contrasts=contrasts, **keywords)
     from fwerbayes.glm import fit
 
-    keywords = MODEL.take(given)
+    _refuse(set(keywords) & set(_TIME_SERIES), "is for BOLD runs, and needs --events")
     if "formula" in keywords and "design" in keywords:
         raise InputError("Give either --formula or --design, not both.")
     design = keywords.pop("formula", None) or keywords.pop("design", None)
-    contrasts = _contrasts(keywords.pop("contrast", ()))
-    return fit(list(keywords.pop("images")), design, contrasts, **keywords)
+    return fit(images, design, contrasts, **keywords)
 
 
 @contextmanager

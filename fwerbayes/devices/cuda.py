@@ -1,6 +1,7 @@
 """An NVIDIA GPU, through CuPy."""
 
 import os
+import warnings
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,8 @@ def on_gpu(source: Kernel, is_callee: bool = False) -> Any:
     """The kernel as `cupyx.jit` compiles it, where each lane is a thread."""
     import cupy
     from cupyx import jit
+
+    warnings.filterwarnings("ignore", r"cupyx\.jit\.rawkernel is experimental|Decorator kernel")
 
     def thread() -> Any:
         return jit.grid(1)

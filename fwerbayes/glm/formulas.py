@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelMatrix, model_matrix
+from formulaic.errors import DataMismatchWarning
 from formulaic.formula import SimpleFormula
 from formulaic.parser.types import Factor, Term
 
@@ -26,6 +27,7 @@ def _evaluating(formula: str, rows: Rows) -> Iterator[None]:
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
+            warnings.simplefilter("error", DataMismatchWarning)  # A value outside the levels.
             yield
     except InputError:
         raise
@@ -213,6 +215,11 @@ def _check_factors(facts: dict[str, Any], terms: list[Term], rows: Rows) -> None
     if sum(np.prod([float(widths.get(f.expr, 1)) for f in t.factors]) for t in terms) > MAX_COLUMNS:
         raise InputError(f"The formula gives more than {MAX_COLUMNS:,} columns. Use fewer terms.")
     for name, values in facts.items():
+        if isinstance(values, list) and len(values) < 2:
+            raise InputError(
+                f"In {rows.name}, {name} has only one value, {listing(values)}, for the "
+                "observations that are analysed. Take it out of the formula."
+            )
         if isinstance(values, list):
             continue
         undefined = np.flatnonzero(~np.isfinite(values).all(axis=1))

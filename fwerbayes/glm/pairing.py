@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -15,7 +15,11 @@ from fwerbayes.spaces import Observations
 from fwerbayes.spaces.tables import id_column
 
 Words = tuple[str, ...]
+# The word before a key, or its distance from the name's start or end; and any word that follows
+# it with no separator, so that sub-1a is not taken for sub-1.
+Place = tuple[str | int, str]
 
+_WORD = r"[^\W\d_]+|\d+"
 _EXTENSION = re.compile(r"\.(nii|img|hdr|mgz|mgh|gii|head|brik|mnc)(\.gz|\.bz2)?$", re.IGNORECASE)
 _FILE_COLUMN = re.compile(r"(input)?(file|image|img|map)?_?(name|path)?s?", re.IGNORECASE)
 _SUBJECT_WORDS = ("sub", "subj", "subject", "participant")
@@ -25,7 +29,7 @@ _RENAME = "Correct the table, or add a column that holds each image's file name.
 
 def _words(text: str) -> Words:
     """Runs of letters and of digits, with no regard to case or leading zeros."""
-    runs = re.findall(r"[^\W\d_]+|\d+", text.casefold())
+    runs = re.findall(_WORD, text.casefold())
     return tuple(run.lstrip("0") or "0" if run.isdigit() else run for run in runs)
 
 
@@ -66,23 +70,29 @@ def _by_file(values: pd.Series, files: Sequence[str]) -> list[int | None]:
     return rows
 
 
-def _readings(files: Sequence[str], keys: set[Words]) -> dict[Hashable, list[Words | None]]:
-    """For each place in the file names, which key each file has there.
-
-    A place is the word before the key, or the key's distance from the name's start or end.
-    """
+def _distinguishing(files: Sequence[str]) -> list[str]:
+    """The paths without the folders that they all share."""
     paths = [_parts(os.path.abspath(file))[::-1] for file in files]  # noqa: PTH100
-    shared = min(len(os.path.commonprefix(paths)), min(map(len, paths)) - 1)
+    while all(len(path) > 1 and path[0] == paths[0][0] for path in paths):
+        paths = [path[1:] for path in paths]
+    return ["/".join(path) for path in paths]
+
+
+def _readings(files: Sequence[str], keys: set[Words]) -> dict[Place, list[Words | None]]:
+    """For each place in the file names, which key each file has there."""
     lengths = sorted({len(key) for key in keys if key}, reverse=True)
-    readings: dict[Hashable, list[Words | None]] = defaultdict(lambda: [None] * len(files))
-    for index, path in enumerate(paths):
-        words = _words("/".join(path[shared:]))
+    readings: dict[Place, list[Words | None]] = defaultdict(lambda: [None] * len(files))
+    for index, path in enumerate(_distinguishing(files)):
+        words = _words(path)
+        runs_on = [
+            bool(after) for after in re.findall(rf"(?:{_WORD})(?=([^\W_]?))", path.casefold())
+        ]
         for start in range(len(words)):
             key = next((k for n in lengths if (k := words[start : start + n]) in keys), None)
             if key:
-                places = [start, start + len(key) - len(words) - 1, *words[start - 1 : start]]
-                for place in places:
-                    readings[place][index] = key
+                stop = start + len(key)
+                for anchor in (start, stop - len(words) - 1, *words[start - 1 : start]):
+                    readings[anchor, words[stop] if runs_on[stop - 1] else ""][index] = key
     return readings
 
 
@@ -90,7 +100,7 @@ def _subjects(files: Sequence[str], keys: list[Words], name: str, column: Any) -
     """Which subject each file belongs to."""
     rows = Counter(keys)
     readings = _readings(files, set(keys))
-    labelled = {word: readings[word] for word in _SUBJECT_WORDS if word in readings}
+    labelled = {place: found for place, found in readings.items() if place[0] in _SUBJECT_WORDS}
 
     def misfits(reading: list[Words | None]) -> list[str]:
         counts = Counter(reading)
@@ -117,7 +127,7 @@ def _repeat_readings(table: pd.DataFrame, files: Sequence[str]) -> Iterator[tupl
     for column, values in table.items():
         keys, title = [_words(str(value)) for value in values], str(column).lower()
         numeric = all(word.isdigit() for key in keys for word in key)
-        for place, reading in _readings(files, set(keys)).items():
+        for (place, _), reading in _readings(files, set(keys)).items():
             word = place if isinstance(place, str) and place not in _SUBJECT_WORDS else None
             announced = word and (title.startswith(word) or title.startswith(_REPEAT_WORDS))
             if None not in reading and (announced or not numeric):

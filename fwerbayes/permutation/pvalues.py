@@ -38,6 +38,14 @@ def _family_wise(
     }
 
 
+def least_p(family: Mapping[int, Observed], arrays: Arrays, variables: list[Arrays]) -> float:
+    """The p that the most extreme shuffle would get. Its mirror image may tie with it."""
+    nulls = [o.comparable("voxel", arrays[null_name("voxel", i)]) for i, o in family.items()]
+    null = NullDistribution(np.column_stack(nulls), tolerance=1e-5)
+    reached = [row[name].min() for row in variables for name in row if name.startswith("p_")]
+    return float(min(null.pvalues(null.values.max()), *reached))
+
+
 def _score_maps(observed: Observed) -> Arrays:
     maps = {name: observed.scores[name] for name in ("extent", "mass") if name in observed.scores}
     if observed.labels is not None:

@@ -16,6 +16,10 @@ def _connected(
     )
 
 
+def _lists_formed(by: str | None) -> bool:
+    return by is None or by == "cluster" or VARIABLES[by].in_table == "cluster"
+
+
 def _labels(
     result: Result, contrast: int, by: str | None, neighbours: Neighbours | None
 ) -> tuple[np.ndarray, int]:
@@ -24,8 +28,7 @@ def _labels(
     surviving = np.zeros(result.space.n_elements, bool)
     for name in [by] if by else default or result.decisions:
         surviving |= result.survivors(name, contrast)
-    of_clusters = by in (None, "cluster") or VARIABLES[str(by)].in_table == "cluster"
-    if "cluster" not in result.maps or not of_clusters:
+    if "cluster" not in result.maps or not _lists_formed(by):
         return _connected(result, contrast, surviving, neighbours), 0
     formed = np.nan_to_num(result.values("cluster", contrast)).astype(np.int64)
     last = int(formed.max())
@@ -55,7 +58,7 @@ def _rows(
             columns[name] = values[peaks]
         elif how == "least":
             columns[name] = np.minimum.reduceat(values[members], starts)
-        elif how == "cluster" and (last_formed or by is None):
+        elif how == "cluster" and _lists_formed(by):
             columns[name] = np.where(numbers <= last_formed, values[peaks], np.nan)
     table = pd.DataFrame(columns).iloc[np.argsort(-height[peaks], kind="stable")]
     table.insert(0, "cluster", np.arange(1, len(table) + 1))

@@ -78,7 +78,8 @@ class Sweeper:
     def _sweep(self, found: Excursions, exponent: float, recording: bool) -> tuple[Any, Any, Any]:
         device, xp = self.device, self.device.xp
         n_maps, longest = found.pairs.shape[0], int(xp.max(found.counts)) + 1
-        slots, recorded = min(n_maps, device.parallel_maps), longest * recording
+        affordable = max(device.batch_bytes // (2 * (4 * self.n_sites + 44 * longest)), 1)
+        slots, recorded = min(n_maps, device.parallel_maps, affordable), longest * recording
         largest = device.zeros((n_maps, 4), xp.float64)
         scores = device.empty((n_maps, recorded), xp.float64)
         joined = device.empty((slots, recorded), xp.uint32)

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+import fwerbayes as fb
+from fwerbayes.devices import selection
+from fwerbayes.glm.products import LinearShuffles
+from tests.gpu.cases import CASES, run
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_gpu_gives_the_cpus_answers(gpu, case):
+    found, expected = run(case, "auto"), run(case, "cpu")
+    assert f"Device: {gpu.name}." in str(found)
+    for name in expected.variables:
+        if name.startswith("null_"):
+            np.testing.assert_allclose(found.dataset[name], expected.dataset[name], rtol=1e-4)
+        elif name.startswith("p_") and name != "p_fdr_bh":
+            assert np.mean(found.dataset[name] != expected.dataset[name]) < 0.005
+
+
+@pytest.mark.parametrize("case", ["clusters", "tfce"])
+def test_data_go_once_and_only_maxima_return(pretend, case):
+    run(case, "cuda")
+    assert pretend.put_shapes.count((504, 14)) == 1
+    assert max(map(np.prod, pretend.fetched_shapes)) <= pretend.block_size
+
+
+def test_a_study_too_large_for_the_card(pretend):
+    pretend.free_bytes = 10**6
+    assert "Device: cpu (the study needs" in str(run("voxel", "auto"))
+    with pytest.raises(fb.InputError, match="GB free"):
+        run("voxel", "cuda")
+
+
+def test_no_card(monkeypatch):
+    monkeypatch.setattr(selection, "open_gpu", lambda: __import__("an_absent_module"))
+    assert "Device: cpu" in str(run("voxel", "auto"))
+    with pytest.raises(fb.InputError, match=r"fwerbayes\[cuda12\]"):
+        run("voxel", "cuda")
+
+
+def limited(device, monkeypatch, most_rows, error):
+    products = device.products
+
+    def failing(rows, elements):
+        if rows.shape[0] > most_rows:
+            raise error
+        return products(rows, elements)
+
+    monkeypatch.setattr(device, "products", failing)
+
+
+def test_smaller_blocks_when_memory_runs_out(pretend, monkeypatch):
+    expected = run("mixed", "cuda")
+    limited(pretend, monkeypatch, 7, MemoryError)
+    found = run("mixed", "cuda")
+    for name in ("null_tfce", "p_uncorrected"):
+        np.testing.assert_allclose(found.dataset[name], expected.dataset[name], rtol=1e-4)
+
+
+@pytest.mark.parametrize("error", [MemoryError, RuntimeError("illegal address")])
+def test_a_failure_gives_no_result(pretend, monkeypatch, error):
+    limited(pretend, monkeypatch, 0, error)
+    with pytest.raises(fb.DeviceError, match="no result"):
+        run("voxel", "auto")
+
+
+@pytest.mark.parametrize("factor", [1.001, np.nan])
+@pytest.mark.parametrize("case", ["voxel", "tfce"])
+def test_a_planted_wrong_product_stops_the_run(pretend, monkeypatch, case, factor):
+    products = pretend.products
+    monkeypatch.setattr(pretend, "products", lambda *arrays: products(*arrays) * factor)
+    with pytest.raises(fb.DeviceError):
+        run(case, "auto")
+
+
+def test_a_planted_wrong_sort_stops_the_run(pretend, monkeypatch):
+    monkeypatch.setattr(pretend, "sort_pairs", lambda *arrays: None)
+    with pytest.raises(fb.DeviceError, match="disagree on 'tfce"):
+        run("tfce", "auto")
+
+
+def test_a_planted_host_array_is_caught(pretend, monkeypatch):
+    moments = LinearShuffles.moments
+
+    def mixed_up(self, draws):
+        signal, noise = moments(self, draws)
+        return signal * np.ones(signal.shape, np.float32), noise
+
+    monkeypatch.setattr(LinearShuffles, "moments", mixed_up)
+    with pytest.raises(TypeError):
+        run("tfce", "cuda")
