@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import fwerbayes as fb
+from fwerbayes.cli import main
 
 
 def image(series, t_r=None, affine=None):
@@ -130,3 +131,25 @@ def test_bad_input_is_refused(make_series, make_events):
     for message, changes in cases.items():
         with pytest.raises(fb.InputError, match=message):
             fb.fit_timeseries(**{"bold": series, "events": events, "t_r": 2, **changes})
+
+
+def test_the_command_line_takes_runs_and_events(make_series, make_events, tmp_path):
+    series, motion = [make_series(seed=s) for s in (1, 2)], make_series(count=2, seed=3)
+    for run, values in enumerate(series):
+        image(values).to_filename(tmp_path / f"{run}.nii")
+    make_events().to_csv(tmp_path / "events.tsv", sep="\t", index=False)
+    np.savetxt(tmp_path / "rp.txt", motion)
+    words = [
+        tmp_path / "?.nii",
+        "--events",
+        tmp_path / "events.tsv",
+        "--t-r",
+        2,
+        "--contrast",
+        "a - b",
+    ]
+    words += ["--confounds", tmp_path / "rp.txt"] * 2 + ["-o", tmp_path / "out"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["correct", *map(str, words)])
+    expected = stat(series, make_events(), t_r=2, confounds=[motion] * 2)
+    np.testing.assert_allclose(fb.load(tmp_path / "out").values("stat"), expected, atol=1e-5)

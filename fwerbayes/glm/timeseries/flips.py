@@ -95,7 +95,7 @@ def _run_scores(
 
 
 def _feedback(average: Average, units: np.ndarray) -> float:
-    """How much the estimated variance grows when a squared standard error of effect joins the noise.
+    """How much the estimated variance grows for each unit of t squared that a flip takes away.
 
     Without whitening this is 1 / df, exactly. But the whitening too was fitted to the residuals
     and not to the observed effect, which so has heavier tails than any flipped one. Refitting it
