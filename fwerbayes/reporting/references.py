@@ -1,0 +1,35 @@
+"""The papers behind the methods, by the name that the text cites."""
+
+REFERENCES = {
+    "Benjamini and Hochberg, 1995": "Benjamini Y, Hochberg Y (1995). Controlling the false "
+    "discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal "
+    "Statistical Society B 57:289-300.",
+    "Bullmore et al., 1999": "Bullmore ET, Suckling J, Overmeyer S, Rabe-Hesketh S, Taylor E, "
+    "Brammer MJ (1999). Global, voxel, and cluster tests, by theory and permutation, for a "
+    "difference between two groups of structural MR images of the brain. IEEE Transactions on "
+    "Medical Imaging 18:32-42.",
+    "Chumbley and Stephan": "Chumbley J, Stephan K. A Bayesian take on the family-wise error rate. "
+    "Manuscript.",
+    "Freedman and Lane, 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of "
+    "reported significance levels. Journal of Business & Economic Statistics 1:292-298.",
+    "Friston et al., 1994": "Friston KJ, Worsley KJ, Frackowiak RSJ, Mazziotta JC, Evans AC "
+    "(1994). Assessing the significance of focal activations using their spatial extent. Human "
+    "Brain Mapping 1:210-220.",
+    "Nichols and Holmes, 2002": "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for "
+    "functional neuroimaging: a primer with examples. Human Brain Mapping 15:1-25.",
+    "Smith and Nichols, 2009": "Smith SM, Nichols TE (2009). Threshold-free cluster enhancement: "
+    "addressing problems of smoothing, threshold dependence and localisation in cluster inference. "
+    "NeuroImage 44:83-98.",
+    "Smyth, 2004": "Smyth GK (2004). Linear models and empirical Bayes methods for assessing "
+    "differential expression in microarray experiments. Statistical Applications in Genetics and "
+    "Molecular Biology 3:Article 3.",
+    "Stephens, 2017": "Stephens M (2017). False discovery rates: a new deal. Biostatistics "
+    "18:275-294.",
+    "Winkler et al., 2014": "Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). "
+    "Permutation inference for the general linear model. NeuroImage 92:381-397.",
+    "Winkler et al., 2015": "Winkler AM, Webster MA, Vidaurre D, Nichols TE, Smith SM (2015). "
+    "Multi-level block permutation. NeuroImage 123:253-268.",
+    "Worsley et al., 1996": "Worsley KJ, Marrett S, Neelin P, Vandal AC, Friston KJ, Evans AC "
+    "(1996). A unified statistical approach for determining significant signals in images of "
+    "cerebral activation. Human Brain Mapping 4:58-73.",
+}

@@ -1,0 +1,141 @@
+"""Which pictures show a space, and the report's figures as files inside the page."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+
+from fwerbayes.errors import InputError
+from fwerbayes.reporting import figures, views
+from fwerbayes.reporting.comparison import Reading
+from fwerbayes.reporting.figures import Row
+from fwerbayes.reporting.grids import Anatomy, Grid, standard_anatomy
+from fwerbayes.reporting.maximum import plot_maximum
+from fwerbayes.results.summary import statistic_name
+from fwerbayes.spaces import Space, Surface, Volume
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The file's contents, and the name under which a reader saves it."""
+
+    contents: bytes
+    file: str
+    caption: str = ""
+    wide: bool = False
+
+    @classmethod
+    def of(cls, figure: Figure, file: str, caption: str, wide: bool = False) -> "Picture":
+        return cls(figures.encoded(figure, file.rpartition(".")[2]), file, caption, wide)
+
+    @property
+    def source(self) -> str:
+        kind = "svg+xml" if self.file.endswith(".svg") else "png"
+        return f"data:image/{kind};base64,{base64.b64encode(self.contents).decode()}"
+
+
+def colour_limit(readings: Sequence[Reading]) -> float:
+    return float(max(np.abs(reading.stat).max() for reading in readings)) or 1.0
+
+
+def _rows(readings: Sequence[Reading], nouns: str) -> list[Row]:
+    """The unthresholded statistic, and what each decisive correction leaves of it."""
+    fullest = max(readings, key=lambda reading: reading.inside.sum())
+    rows = [Row("Unthresholded", "weak values faded", fullest.stat, 0.4 * colour_limit(readings))]
+    for reading in readings:
+        for outcome in [each for each in reading.outcomes if each.decisive] or reading.outcomes:
+            detail = f"{outcome.label}\n{nouns}: {outcome.count:,}"
+            rows.append(Row(reading.label, detail, reading.stat * reading.survivors(outcome.name)))
+    return rows
+
+
+def given_anatomy(space: Space, background: Any) -> Anatomy | None:
+    if background is not None and not isinstance(space, Volume):
+        raise InputError("A background image is for volumes only. Leave it out.")
+    return None if background is None else Anatomy.of(background, "the given background")
+
+
+class Scene:
+    """`grid` is None unless the space is a volume. `truth` is a simulation's true effect."""
+
+    def __init__(self, space: Space, background: Any, truth: np.ndarray | None) -> None:
+        self.space, self.grid, self._truth = space, None, truth
+        self._outlines: Sequence[views.View] = []
+        is_automatic = isinstance(background, str) and background == "auto"
+        self._anatomy = None if is_automatic else given_anatomy(space, background)
+        if isinstance(space, Volume):
+            self._anatomy = standard_anatomy(space) if is_automatic else self._anatomy
+            self.grid = self._grid(space.mask)
+            self._outlines = views.projections(self.grid)
+        elif isinstance(space, Surface) and not np.isnan(space.places.sizes).any():
+            self._outlines = views.surface_views(space)
+
+    def _grid(self, mask: np.ndarray) -> Grid:
+        assert isinstance(self.space, Volume)
+        voxels = np.argwhere(mask)
+        return Grid.of(voxels, np.arange(len(voxels)), self.space.affine, self._anatomy)
+
+    def maps(self, readings: Sequence[Reading], stem: str) -> Picture:
+        rows, file = _rows(readings, self.space.nouns), f"{stem}_maps.png"
+        names = {statistic_name(reading.result, reading.position) for reading in readings}
+        label = names.pop() if len(names) == 1 else "statistic"
+        if not self._outlines:
+            figure = figures.elements_figure(rows, label, self.space.nouns)
+            return Picture.of(figure, file, "The statistic, and marks where it survives.")
+        shown, caption = (
+            list(self._outlines),
+            "The statistic where it survives, on one colour scale.",
+        )
+        if self.grid is not None:
+            interest = np.abs(rows[0].values) * (1 + sum(row.values != 0 for row in rows[1:]))
+            shown += views.slices(self.grid, interest)
+            caption += (
+                " Left: the most extreme value along each line of sight. Right: slices through "
+                f"the strongest peaks, on {self.grid.background or 'the mask'}. Left is left."
+            )
+        limit = colour_limit(readings)
+        low = -limit if any(reading.stat.min() < 0 for reading in readings) else 0
+        if self._truth is not None:
+            scaled = self._truth * (0.8 * limit / (np.abs(self._truth).max() or 1))
+            rows.insert(0, Row("Truth", "on a scale of its own", scaled if low else np.abs(scaled)))
+        figure = figures.maps_figure(shown, rows, (low, limit), label)
+        return Picture.of(figure, file, caption)
+
+    def coverage(self, count: int) -> Picture | None:
+        space, shown = self.space, self._outlines
+        if not isinstance(space, Volume | Surface) or space.coverage is None or not shown:
+            return None
+        if isinstance(space, Volume):
+            covered = space.coverage > 0
+            shown, values = views.central_slices(self._grid(covered)), space.coverage[covered]
+        else:
+            shown, values = views.surface_views(space.whole(space.places)), space.coverage
+        figure = figures.coverage_figure(shown, values.astype(np.float32), count)
+        caption = f"How many observations have data. A {space.noun} needs all {count:,}."
+        return Picture.of(figure, "coverage.png", caption)
+
+
+def histograms(reading: Reading, stem: str) -> Iterator[Picture]:
+    result = reading.result
+    stem += "_" + reading.label.lower().replace(" ", "_")
+    for kind, words in figures.NULLS.items():
+        if f"null_{kind}" in result.variables:
+            caption = f"{reading.label}: each shuffle's {words} in this contrast."
+            yield Picture.of(figures.null_figure(reading, kind), f"{stem}_null_{kind}.svg", caption)
+    if result.method == "bayes":
+        figure, axes = figures.plain_axes(6.8, 2.5)
+        plot_maximum(result, reading.position, axes)
+        caption = f"{reading.label}: the posterior of the largest effect, beside what noise gives."
+        yield Picture.of(figure, f"{stem}_maximum.svg", caption, wide=True)
+
+
+def design_picture(design: np.ndarray) -> Picture:
+    """One pixel for each entry."""
+    sizes, buffer = np.abs(design).max(axis=0), io.BytesIO()
+    imsave(buffer, design / np.where(sizes > 0, sizes, 1), -1.4, 1.4, "RdBu_r", "png")
+    return Picture(buffer.getvalue(), "design.png")

@@ -1,0 +1,140 @@
+import io
+import re
+
+import matplotlib.image
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial import ConvexHull
+
+import fwerbayes as fb
+from fwerbayes.cli import main
+from fwerbayes.reporting import views
+from fwerbayes.reporting.methods import describe
+from fwerbayes.reporting.scenes import Scene
+from fwerbayes.results.notebook import as_html, outcomes
+from fwerbayes.simulation import Score, simulate_study
+from fwerbayes.spaces import read_observations
+
+
+def test_the_table_has_each_corrections_threshold_and_count(page, results):
+    table = page[0].html.split('<table class="outcomes">')[1].split("</table>")[0]
+    rows = re.findall(r'<td class="text">(.*?)</td><td>(.*?)</td><td>.*?</td><td>(.*?)</td>', table)
+    found = {label: (threshold, int(count)) for label, threshold, count in rows}
+    permuted, classical, bayes = results
+    assert found["Voxel FWE"] == (
+        f"|t| &gt; {float(permuted.values('threshold_voxel')):.4g}",
+        np.sum(permuted.values("p_fwe_voxel") <= 0.05),
+    )
+    assert found["Bonferroni FWE"][1] == np.sum(classical.values("p_fwe_bonferroni") <= 0.05) > 0
+    assert found["Joint credible set"][1] == bayes.values("credible_set").sum() > 0
+
+
+def test_the_page_stands_alone(page):
+    report, path = page
+    assert path.read_text("utf-8") == report.html
+    assert not re.findall(r'(?:src|href)="(?!data:|#)', report.html)
+    assert "<script>window.ran" not in report.html
+    assert matplotlib.image.imread(io.BytesIO(report.figures["script_maps.png"])).shape[1] > 1500
+
+
+def test_the_methods_say_what_was_done_and_cite_only_that(image, page):
+    for words in "12 observations", "504 voxels", "100 random", "Freedman D", "Stephens M", "weak":
+        assert words in page[0].methods
+    model = fb.fit(image.slicer[..., :6])
+    result = fb.permute(model, statistics="cluster", cluster_threshold=3, alternative="less")
+    methods = describe([result])
+    for words in "all 64 distinct sign flips", "statistic of 3", "negative effects", "6-neighbour":
+        assert words in methods.text
+    assert [reference.split()[0] for reference in methods.references] == ["Bullmore", "Winkler"]
+
+
+def test_a_notebook_shows_a_results_tables(results):
+    shown = as_html(results[0])
+    assert "<script>" not in shown
+    assert f"<td>{outcomes(results[0], 0)[0].count}</td>" in shown
+    assert "p_fwe_tfce" in shown
+
+
+def test_only_an_earlier_report_is_replaced(page, tmp_path):
+    page[0].save(tmp_path / "again.html")
+    page[0].save(tmp_path / "again.html")
+    (tmp_path / "thesis.html").write_text("mine")
+    with pytest.raises(fb.InputError, match="not a report"):
+        page[0].save(tmp_path / "thesis.html")
+    assert (tmp_path / "thesis.html").read_text() == "mine"
+
+
+def test_bad_input_is_named(results, image, tmp_path):
+    other = fb.correct(fb.fit(image.slicer[1:]))
+    for arguments, message in [
+        (([],), "0 results"),
+        ((fb.fit(image),), "not a result"),
+        (([results[0], other],), "Result 2 lies on another grid"),
+        ((results, tmp_path), "file's name"),
+    ]:
+        with pytest.raises(fb.InputError, match=message):
+            fb.report(*arguments)
+
+
+def test_tables_bare_maps_and_regions_are_reported(results):
+    frame = pd.DataFrame(np.random.default_rng(0).normal([5, 0], 1, (9, 2)), columns=["<b>", "b"])
+    assert "<td>&lt;b&gt;</td>" in fb.report(fb.correct(fb.fit(frame))).html
+    t = results[0].img("stat")
+    in_region = fb.correct(t, df=10, roi=np.asarray(t.dataobj) > 0)
+    assert "504 voxels" in fb.report([in_region, fb.correct(t, df=10)], background=t).methods
+
+
+def test_a_surface_is_seen_from_the_side_that_its_title_names():
+    points = np.random.default_rng(0).normal(size=(400, 3))
+    points *= 30 / np.linalg.norm(points, axis=1)[:, None]
+    mesh = {"left": (points, ConvexHull(points).simplices)}
+    space = read_observations(points.T, mesh=mesh).space
+    lateral, medial = views.surface_views(space)
+    assert (lateral.title, medial.title) == ("left lateral", "left medial")
+    x, y, z = (lateral.draw(values) for values in points.T)
+    middle = len(x) // 2
+    assert x[middle, middle] < -25 < 25 < medial.draw(points[:, 0])[middle, middle]
+    assert min(y[middle, 30], z[30, middle]) > 15
+    assert np.mean(x != 0) == pytest.approx(np.pi / 4, abs=0.03)
+
+
+def test_the_template_lies_only_behind_data_in_its_space(results):
+    space = simulate_study(1, resolution=4).space
+    assert "MNI152" in Scene(space, "auto", None).grid.background
+    assert not Scene(results[0].space, "auto", None).grid.background
+
+
+def test_a_score_counts_the_wrong_sign_as_false():
+    data = np.random.default_rng(0).normal([9, 9, -9, 0, 0], 1, (12, 5))
+    score = Score.of(fb.correct(fb.fit(data)), "p_fwe_holm", np.array([1, 0, 1, 1, 1]))
+    assert score == Score(found=0.25, false_elements=2, false_clusters=2)
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as stopped:
+        main([*map(str, arguments)])
+    return stopped.value.code
+
+
+def test_compare_saves_three_results_and_their_report(image, tmp_path, capsys):
+    image.to_filename(tmp_path / "all.nii")
+    arguments = "compare", tmp_path / "all.nii", "-o", tmp_path / "out", "-n", 50, "--alpha", 0.1
+    assert run(*arguments, "--checkpoint", tmp_path / "saved", "--shard", "1/1") == 0
+    assert len(list((tmp_path / "saved").iterdir())) == 2
+    assert run(*arguments, "--checkpoint", tmp_path / "saved") == 0
+    assert capsys.readouterr().out.strip().endswith("report.html")
+    for method in "classical", "permutation", "bayes":
+        assert fb.load(tmp_path / "out" / method).options["alpha"] == 0.1
+    assert run(*arguments) == 2
+
+
+def test_the_demo_scores_each_method_and_names_its_page(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("fwerbayes.cli.demo._RESOLUTION", 4)
+    assert run("demo", "-o", tmp_path, "-n", 40) == 0
+    printed = capsys.readouterr().out
+    assert printed.strip().endswith(str(tmp_path / "report.html"))
+    found = dict(re.findall(r"^\w+ +(.*?) +[\d,]+ +(\d+)% ", printed, re.MULTILINE))
+    assert int(found["TFCE FWE"]) > int(found["Peak FWE"])
+    assert int(found["Posterior probability map"]) > 0
+    assert "Truth found" in (tmp_path / "report.html").read_text("utf-8")
