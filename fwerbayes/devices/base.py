@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.devices.kernels import Kernel
+from fwerbayes.devices.sorting import sort_by_upper_half
 
 # An array that lives on a device. Code that handles one keeps to the array API standard.
 DeviceArray = Any
@@ -18,9 +19,9 @@ class Device:
     is_gpu = False
     xp: Any = np
     # Fixed, because BLAS rounds differently by shape. A tile of products stays in the cache.
-    block_size = 512
-    tile_rows = 256
-    tile_width = 512
+    block_size = 1024
+    tile_rows = 1024
+    tile_width = 256
     # What one worker may use for the maps that it holds at once.
     batch_bytes = 40 * 2**20
     # Maps that are swept at the same time, each with its own scratch space.
@@ -57,7 +58,10 @@ class Device:
         """In each lane of int32 (lanes, n, 2), sort the first `counts` pairs by their 2nd item."""
         keys = pairs.view(np.uint64)
         for lane, count in enumerate(self.fetch(counts).tolist()):
-            keys[lane, :count, 0].sort()
+            self._sort(keys[lane, :, 0][:count])
+
+    def _sort(self, keys: DeviceArray) -> None:
+        sort_by_upper_half(keys)
 
     def as_float32(self, array: DeviceArray) -> DeviceArray:
         """The same memory, read as float32."""

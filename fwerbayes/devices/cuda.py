@@ -95,6 +95,9 @@ class Cuda(Device):
         # Neighbouring threads then read neighbouring values.
         return (elements @ rows.T).T
 
+    def _sort(self, keys: DeviceArray) -> None:
+        keys.sort()
+
     def launch(self, kernel: Kernel, n_lanes: int, *arguments: Any) -> None:
         # Blocks of one warp spread a few thousand lanes over all the multiprocessors.
         grid = (max(-(-n_lanes // _WARP), 1),)

@@ -21,6 +21,19 @@ class Kernel:
     def __init__(self, function: Callable[..., Any], **cpu_options: Any) -> None:
         self.function = function
         self.cpu_options = cpu_options
+        self.constants: dict[str, int] = {}
+        self._variants: dict[tuple[tuple[str, int], ...], Kernel] = {}
+
+    def given(self, **constants: int) -> "Kernel":
+        """The kernel and its callees, compiled with other values for some module constants."""
+        function = self.function
+        used = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+        callees = [value for value in used.values() if isinstance(value, Kernel)]
+        if not used.keys() & constants and all(each.given(**constants) is each for each in callees):
+            return self
+        variant = Kernel(function, **self.cpu_options)
+        variant.constants = constants
+        return self._variants.setdefault(tuple(constants.items()), variant)
 
     def __call__(self, *arguments: Any) -> Any:
         return self.on_cpu(*arguments)
@@ -31,9 +44,13 @@ class Kernel:
         names = {}
         for name, value in function.__globals__.items():
             if name in function.__code__.co_names or name.startswith("__"):
-                is_kernel = isinstance(value, Kernel)
-                names[name] = compile_callee(value) if is_kernel else xp if value is np else value
-        return FunctionType(function.__code__, names)
+                if isinstance(value, Kernel):
+                    value = compile_callee(value.given(**self.constants))
+                names[name] = xp if value is np else self.constants.get(name, value)
+        copy = FunctionType(function.__code__, names)
+        # Numba's cache tells functions apart by name.
+        copy.__qualname__ += "".join(f"_{value}" for value in self.constants.values())
+        return copy
 
     @cached_property
     def on_cpu(self) -> Any:

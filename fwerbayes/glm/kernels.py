@@ -70,7 +70,7 @@ def _exact_residual(
 
 
 @kernel
-def moments(
+def unexplained(
     products: np.ndarray,
     n_lanes: int,
     first_map: int,
@@ -79,29 +79,69 @@ def moments(
     residuals: np.ndarray,
     weights: np.ndarray,
     directions: np.ndarray,
-    signal: np.ndarray,
     noise: np.ndarray,
 ) -> None:
-    """After `fold`, write r into `signal` and the residual into `noise`."""
+    """After `fold`, write the tile's residuals into `noise`."""
     n_tested = weights.shape[1] - 1
     has_q = directions.shape[1] > n_tested
     q_weight = np.float32(has_q)
     for lane in range(first_lane(), n_lanes, lane_step()):
-        q_row = np.uint64(lane + n_tested * n_lanes * has_q)
-        row, n_small = np.uint64(first_map + lane), np.int32(0)
+        q_row, any_small = np.uint64(lane + n_tested * n_lanes * has_q), False
         for column in range(products.shape[1]):
-            element = np.uint64(first_element + column)
             r = products[lane, column]
             residual = np.float32(1) - r * r - q_weight * products[q_row, column]
-            signal[row, element] = r
-            noise[row, element] = residual
-            n_small += np.int32(residual < np.float32(SMALL_RESIDUAL))
-        if n_small > 0:
-            for small in range(first_element, first_element + products.shape[1]):
-                if noise[row, small] < np.float32(SMALL_RESIDUAL):
-                    noise[row, small] = _exact_residual(
-                        order, first_map + lane, small, residuals, weights, directions
+            noise[lane, column] = residual
+            any_small |= residual < np.float32(SMALL_RESIDUAL)
+        if any_small:
+            for column in range(products.shape[1]):
+                if noise[lane, column] < np.float32(SMALL_RESIDUAL):
+                    row, element = first_map + lane, first_element + column
+                    noise[lane, column] = _exact_residual(
+                        order, row, element, residuals, weights, directions
                     )
+
+
+@kernel(inline="always")
+def squared_level(largest: float, threshold: float) -> float:
+    """A ratio matters only if r |r| + c q reaches this c: a test with no division and no root."""
+    level = max(min(largest, threshold), np.float64(-1e9))
+    return level * np.abs(level) / (1 + level * level)
+
+
+@kernel
+def record(
+    r: float,
+    q: float,
+    row: int,
+    element: int,
+    order: np.ndarray,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    directions: np.ndarray,
+    up: float,
+    down: float,
+    threshold: float,
+    largest: np.ndarray,
+    sites: np.ndarray,
+    pairs: np.ndarray,
+    heights: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Update a shuffle's `largest` ratio r / sqrt(residual), and list one that reaches `threshold`.
+
+    Of r x `up` and r x `down`, the larger counts. `counts` goes on counting when a list is full.
+    """
+    residual = 1 - r * r - q
+    if residual < SMALL_RESIDUAL:
+        residual = _exact_residual(order, row, element, residuals, weights, directions)
+    ratio = r / np.sqrt(residual)
+    turned = max(ratio * up, ratio * down)
+    largest[row] = max(largest[row], turned)
+    if turned >= threshold:
+        if counts[row] < pairs.shape[1]:
+            pairs[row, counts[row], 0] = sites[element]
+            heights[row, counts[row], 1] = ratio
+        counts[row] += 1
 
 
 @kernel(fastmath={"contract"})
@@ -123,19 +163,13 @@ def extremes(
     heights: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """After `fold`, update each shuffle's `largest` ratio r / sqrt(residual), and list those
-    that reach `threshold`. Of r x `up` and r x `down`, the larger is the one that counts.
-
-    `counts` goes on counting when a list is full.
-    """
+    """After `fold`, `record` the products that can matter."""
     n_tested = weights.shape[1] - 1
     has_q = directions.shape[1] > n_tested
     for lane in range(first_lane(), n_lanes, lane_step()):
         q_row = np.uint64(lane + n_tested * n_lanes * has_q)
         row = first_map + lane
-        # A ratio reaches a level only if r |r| + c q reaches c: no division, and no root.
-        level = max(min(largest[row], threshold), np.float64(-1e9))
-        c = level * np.abs(level) / (1 + level * level)
+        c = squared_level(largest[row], threshold)
         slope, floor = np.float32(c * has_q), np.float32(c - _MARGIN)
         passing = False
         if has_q:
@@ -152,17 +186,9 @@ def extremes(
             continue
         for column in range(products.shape[1]):
             r, q = products[lane, column], products[q_row, column] * np.float32(has_q)
-            if max(r * up, r * down) * np.abs(r) + slope * q < floor:
-                continue
-            element = first_element + column
-            residual = 1 - np.float64(r) * r - q
-            if residual < SMALL_RESIDUAL:
-                residual = _exact_residual(order, row, element, residuals, weights, directions)
-            ratio = r / np.sqrt(residual)
-            turned = max(ratio * up, ratio * down)
-            largest[row] = max(largest[row], turned)
-            if turned >= threshold:
-                if counts[row] < pairs.shape[1]:
-                    pairs[row, counts[row], 0] = sites[element]
-                    heights[row, counts[row], 1] = ratio
-                counts[row] += 1
+            if max(r * up, r * down) * np.abs(r) + slope * q >= floor:
+                record(
+                    np.float64(r), np.float64(q), row, first_element + column,
+                    order, residuals, weights, directions,
+                    up, down, threshold, largest, sites, pairs, heights, counts,
+                )  # fmt: skip

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray, Resident
-from fwerbayes.glm import kernels
+from fwerbayes.glm import kernels, two_valued
 from fwerbayes.glm.nuisance_free import NuisanceFree
 from fwerbayes.glm.partition import Partition, group_means, orthonormal
 from fwerbayes.glm.shuffled import ShuffledFit
@@ -45,35 +45,71 @@ class LinearShuffles(ShuffledFit):
         )
         self._resident = Resident()
 
+    def _rows(self, draws: np.ndarray) -> np.ndarray:
+        """All shuffles of the first direction, then all of the next."""
+        shuffled = self.scheme.apply(draws, self.directions).transpose(2, 0, 1)
+        return shuffled.astype(np.float32, order="C").reshape(-1, len(self.directions))
+
+    def _exact(self, draws: np.ndarray) -> tuple[DeviceArray, ...]:
+        """What the kernels need to work in float64."""
+        device = self.device
+        order = self.scheme.apply(draws, np.arange(1, len(self.directions) + 1)).astype(np.int32)
+        directions = self._resident.get("directions", lambda: device.put(self.directions))
+        return device.put(order), *self.data.on(device), directions
+
     def _tiles(self, draws: np.ndarray, pause: Callable[[], None]) -> Iterator[tuple[Any, ...]]:
         """For each tile of folded products, the arguments that the kernels start with."""
-        device, (n, n_directions) = self.device, self.directions.shape
-        directions = self._resident.get("directions", lambda: device.put(self.directions))
-        order = device.put(self.scheme.apply(draws, np.arange(1, n + 1)).astype(np.int32))
-        exact = order, *self.data.on(device), directions
+        device, n_directions, exact = self.device, self.directions.shape[1], self._exact(draws)
         group = min(max(device.tile_rows // n_directions, 16), len(draws))
-        groups = []
-        for first in range(0, len(draws), group):
-            shuffled = self.scheme.apply(draws[first : first + group], self.directions)
-            rows = shuffled.transpose(2, 0, 1).astype(np.float32, order="C").reshape(-1, n)
-            groups.append((first, len(shuffled), device.put(rows)))
-        width = device.tile_width * max(device.tile_rows // (group * n_directions), 1)
+        firsts = range(0, len(draws), group)
+        groups = [device.put(self._rows(draws[first : first + group])) for first in firsts]
+        width = device.tile_width * max(device.tile_rows // max(group * n_directions, 32), 1)
         for start in range(0, self.scale.size, width):
             pause()
             elements = self.data.tile(start, start + width, device)
-            for first, lanes, rows in groups:
-                products = device.products(rows, elements)
+            for first, rows in zip(firsts, groups, strict=True):
+                products, lanes = device.products(rows, elements), rows.shape[0] // n_directions
                 if n_directions > 1:
                     device.launch(kernels.fold, lanes, products, lanes, self.n_tested)
                 yield products, lanes, first, start, *exact
 
+    def _moment_tiles(self, draws: np.ndarray) -> Iterator[tuple[Any, DeviceArray, DeviceArray]]:
+        """Each tile's place in the maps, its signal and its noise."""
+        device = self.device
+        for arguments in self._tiles(draws, lambda: None):
+            products, lanes, first, start = arguments[:4]
+            noise = device.empty((lanes, products.shape[1]), device.xp.float32)
+            device.launch(kernels.unexplained, lanes, *arguments, noise)
+            noise *= self.n_tested / self.df
+            place = slice(first, first + lanes), slice(start, start + products.shape[1])
+            yield place, products[:lanes, :], noise
+
     def moments(self, draws: np.ndarray) -> tuple[DeviceArray, DeviceArray]:
         device, shape = self.device, (len(draws), self.scale.size)
         signal, noise = (device.empty(shape, device.xp.float32) for _ in range(2))
-        for arguments in self._tiles(draws, lambda: None):
-            device.launch(kernels.moments, arguments[1], *arguments, signal, noise)
-        noise *= self.n_tested / self.df
+        for place, *tile in self._moment_tiles(draws):
+            signal[place], noise[place] = tile
         return signal, noise
+
+    def maps(self, draws: np.ndarray) -> DeviceArray:
+        maps = self.device.empty((len(draws), self.scale.size), self.device.xp.float32)
+        for place, signal, noise in self._moment_tiles(draws):
+            maps[place] = self._ratio(signal, noise)
+        return maps
+
+    def _screen(self, draws: np.ndarray, pause: Callable[[], None], *outputs: Any) -> None:
+        device, (n, n_directions) = self.device, self.directions.shape
+        is_plain = n_directions == 1 and not device.is_gpu
+        choices = is_plain and two_valued.choices(rows := self._rows(draws))
+        if not choices:
+            for arguments in self._tiles(draws, pause):
+                device.launch(kernels.extremes, arguments[1], *arguments, *outputs)
+            return
+        exact, width = self._exact(draws), 256 * max(2048 // n, 1)
+        for start in range(0, self.scale.size, width):
+            pause()
+            elements = self.data.tile(start, start + width, device)
+            two_valued.extremes(elements, start, rows, *choices, *exact, *outputs)
 
     @property
     def batch_size(self) -> int:
@@ -101,9 +137,7 @@ class LinearShuffles(ShuffledFit):
         pairs, counts = device.zeros((count, room, 2), xp.int32), device.zeros(count, xp.int64)
         heights = device.as_float32(pairs)
         up, down = map(np.float32, _SIDES["two-sided" if self.kind == "F" else alternative])
-        rest = up, down, float(level), largest, sites, pairs, heights, counts
-        for arguments in self._tiles(draws, pause):
-            device.launch(kernels.extremes, arguments[1], *arguments, *rest)
+        self._screen(draws, pause, up, down, float(level), largest, sites, pairs, heights, counts)
         overflowed = counts > room
         counts = xp.where(overflowed, xp.zeros_like(counts), counts)
         longest = int(xp.max(counts))

@@ -28,8 +28,10 @@ class ShuffledFit(ABC):
 
     def maps(self, draws: np.ndarray) -> DeviceArray:
         """The statistic, as float32 (draws x elements)."""
-        signal, noise = self.moments(draws)
-        # In place, since these are the largest arrays that a worker holds.
+        return self._ratio(*self.moments(draws))
+
+    def _ratio(self, signal: DeviceArray, noise: DeviceArray) -> DeviceArray:
+        """In place, since these can be the largest arrays that a worker holds."""
         if self.kind == "F":
             signal *= signal
         else:

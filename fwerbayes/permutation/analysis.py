@@ -73,7 +73,9 @@ class Analysis:
         members, identity = self.members[how], self.model.identity
         (task,) = self._tasks(members, self.device, 0)
         identity = identity and (identity, members, self.settings)
-        job = Job(how, task, self.draws[how], task.block_size, task.summed, identity=identity)
+        number = list(self.draws).index(how) + 1
+        name = "shuffles" if number == 1 else f"shuffles {number}"
+        job = Job(name, task, self.draws[how], task.block_size, task.summed, identity=identity)
         measures = task.measures[members[0]]
         has_steps = measures.tfce and measures.tfce.step
         shares = (1e-4, -1e-4) if has_steps or measures.threshold or measures.floors else (0,)

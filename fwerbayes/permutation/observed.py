@@ -84,7 +84,7 @@ def observe(
     worst = float(tolerance[np.argmax(turned)])
     if neighbours and measures.threshold:
         # A value that equals the threshold must be on the same side of it in both precisions.
-        nudge = 2 * float(tie_tolerance(np.array(measures.threshold), estimate))
+        nudge = 0.5 * float(tie_tolerance(np.array(measures.threshold), estimate))
         threshold = measures.threshold * (1 - nudge)
         measures = replace(measures, threshold=threshold)
         labels = label_clusters(np.sign(stat) * (turned >= threshold), neighbours)

@@ -13,8 +13,8 @@ from fwerbayes.permutation.measures import Measures
 from fwerbayes.resampling import Arrays, Block
 from fwerbayes.topology import Neighbours, Sweeper
 
-# For each element of a map: the moments and the statistic; and the sweep's lists and scratch space.
-_MAP_BYTES = 8
+# For each element of a map: the statistic; and the sweep's lists and scratch space.
+_MAP_BYTES = 5
 _SWEEP_BYTES = 100
 
 

@@ -1,6 +1,5 @@
 """The result of any of the three kinds of inference."""
 
-import html
 import json
 import os
 from dataclasses import dataclass
@@ -104,6 +103,6 @@ class Result:
         return summary(self)
 
     def _repr_html_(self) -> str:
-        table = self.clusters()
-        shown = table.to_html(index=False, max_rows=20, float_format="{:.4g}".format)
-        return f"<pre>{html.escape(repr(self))}</pre>{shown if len(table) else ''}"
+        from fwerbayes.results.notebook import as_html
+
+        return as_html(self)

@@ -9,6 +9,9 @@ import numpy as np
 
 from fwerbayes.devices import first_lane, kernel, lane_step
 
+# The offsets' width, and 1 if each site has its own row. Fixed when `sweep` is compiled, so that
+# the loop over neighbours is unrolled.
+N_OFFSETS, OWN_ROW = 6, 0
 # Columns of a component's row in `sums`.
 EXTENT, POWER, SCORE, MASS = 0, 1, 2, 3
 
@@ -73,7 +76,6 @@ def _sweep_map(
     largest: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    own_row = np.uint32(offsets.shape[0] > 1)
     recording = scores.shape[1] > 0
     count = counts[lane]
     n_components = np.uint32(0)
@@ -89,11 +91,11 @@ def _sweep_map(
             if height <= 0:
                 continue
             site = pairs[lane, place, 0]
-            row = np.uint32(np.uint32(site) * own_row)
+            row = np.uint32(site * OWN_ROW)
             # Without a branch, learn whether the neighbours show at most one component.
             root = np.uint32(0)
             lowest = np.uint32(4294967295)
-            for k in range(offsets.shape[1]):
+            for k in range(N_OFFSETS):
                 seen = roots[slot, labels[slot, np.uint32(site + offsets[row, k])]]
                 root = max(root, seen)
                 lowest = min(lowest, np.uint32(seen - np.uint32(1)))
@@ -107,7 +109,7 @@ def _sweep_map(
                     parents[slot, root] = root
             elif np.uint32(lowest + 1) != root or roots[slot, root] != root:
                 root = np.uint32(0)
-                for k in range(offsets.shape[1]):
+                for k in range(N_OFFSETS):
                     label = labels[slot, np.uint32(site + offsets[row, k])]
                     other = _root(roots, slot, label)
                     if root == 0:
@@ -152,9 +154,9 @@ def _sweep_map(
                 parents[slot, component] = parents[slot, parent]
     for index in range(count):
         if recording:
-            member = joined[slot, index]
-            scores[lane, index] += sums[slot, member, SCORE]
-            joined[slot, index] = parents[slot, member]
+            owner = joined[slot, index]
+            scores[lane, index] += sums[slot, owner, SCORE]
+            joined[slot, index] = parents[slot, owner]
     if count * 8 > labels.shape[1]:
         for index in range(labels.shape[1]):
             labels[slot, index] = np.uint32(0)

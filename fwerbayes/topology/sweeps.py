@@ -43,7 +43,7 @@ class Tfce:
         if self.step is None:
             return xp.sign(maps) * heights ** (self.h + 1) / (self.h + 1)
         # A height within rounding of a multiple of the step is not above it.
-        passed = xp.clip(xp.ceil(heights * ((1 - 2e-6) / self.step)) - 1, 0, 2**22)
+        passed = xp.clip(xp.ceil(heights * ((1 - 3e-7) / self.step)) - 1, 0, 2**22)
         levels = np.arange(int(xp.max(passed)) + 1) * self.step
         totals = np.cumsum(levels**self.h * (levels > 0)) * self.step
         index = xp.reshape(xp.astype(passed, xp.int32), (-1,))
@@ -58,6 +58,8 @@ class Sweeper:
         self.device = device
         self.n_sites = neighbours.n_sites
         self.sites = device.put(neighbours.sites)
+        n_rows, width = neighbours.offsets.shape
+        self._sweep_kernel = kernels.sweep.given(N_OFFSETS=width, OWN_ROW=int(n_rows > 1))
         self._offsets = device.put(neighbours.offsets)
         self._sizes = device.put(neighbours.sizes)
         elements = np.zeros(neighbours.n_sites, np.int32)
@@ -84,7 +86,7 @@ class Sweeper:
         scores = device.empty((n_maps, recorded), xp.float64)
         joined = device.empty((slots, recorded), xp.uint32)
         device.launch(
-            kernels.sweep,
+            self._sweep_kernel,
             slots,
             found.pairs,
             device.as_float32(found.pairs),

@@ -40,7 +40,9 @@ def cubin(source, described):
 def reachable(source):
     function = source.function
     callees = (function.__globals__.get(name) for name in function.__code__.co_names)
-    return {source}.union(*(reachable(callee) for callee in callees if isinstance(callee, Kernel)))
+    return {function}.union(
+        *(reachable(callee) for callee in callees if isinstance(callee, Kernel))
+    )
 
 
 def test_every_kernel_compiles(pretend):
@@ -54,12 +56,12 @@ def test_every_kernel_compiles(pretend):
     for source, described in launched.items():
         assert cubin(source, described).startswith(b"\x7fELF")
     defined = {
-        found
+        found.function
         for found in gc.get_objects()
         if type(found) is Kernel and found.function.__module__.startswith("fwerbayes")
     }
     missed = defined - set().union(*map(reachable, launched))
-    assert not [found.function.__qualname__ for found in missed]
+    assert not [function.__qualname__ for function in missed]
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")

@@ -59,6 +59,26 @@ def test_voxel_null_and_p_values(study, alternative):
     )
 
 
+@given(
+    st.integers(2, 40),
+    st.sampled_from(["one", "two", "paired"]),
+    st.sampled_from(list(TURN)),
+    st.sampled_from([1, 300, 2700]),
+)
+def test_the_tabulated_screen(half, kind, alternative, width):
+    data = np.random.default_rng(half).normal(0.3, 1, (2 * half, width))
+    design, blocks = np.column_stack([np.arange(2 * half) % 2, np.ones(2 * half)]), None
+    if kind == "paired":
+        blocks = np.arange(2 * half) // 2
+        design = np.column_stack([design[:, 0], np.eye(half)[blocks]])
+    design = design[:, 1:] if kind == "one" else design
+    contrast = np.eye(design.shape[1])[0]
+    model = fb.fit(data, design, contrast, blocks=blocks)
+    maps = naive.freedman_lane(data, design, contrast, draws_of(model, 12))
+    null = fb.permute(model, n_resamples=12, alternative=alternative).values("null_voxel")
+    np.testing.assert_allclose(null, TURN[alternative](maps).max(axis=1), rtol=3e-4, atol=1e-5)
+
+
 @pytest.fixture(scope="module")
 def small():
     rng = np.random.default_rng(1)
@@ -68,13 +88,12 @@ def small():
     return volumes, volumes.reshape(-1, 14).T, design
 
 
+@pytest.mark.parametrize("contrast", [[1, -1], [1, -1, 0, 0]])
 @pytest.mark.parametrize("alternative", TURN)
-def test_clusters_and_tfce(small, alternative):
-    volumes, data, design = small
-    model = fb.fit(naive.image(volumes), design, [1, -1, 0, 0])
-    maps = naive.freedman_lane(data, design, [1, -1, 0, 0], draws_of(model, 20)).reshape(
-        -1, 6, 5, 4
-    )
+def test_clusters_and_tfce(small, alternative, contrast):
+    volumes, data, design = *small[:2], small[2][:, : len(contrast)]
+    model = fb.fit(naive.image(volumes), design, contrast)
+    maps = naive.freedman_lane(data, design, contrast, draws_of(model, 20)).reshape(-1, 6, 5, 4)
     maps = np.where(TURN[alternative](maps) > 0, maps, 0)
     extent, mass = np.swapaxes([naive.cluster_maps(volume, 1.5, 18) for volume in maps], 0, 1)
     scores = {"extent": extent, "mass": mass, "tfce": np.array([naive.tfce(v, 18) for v in maps])}

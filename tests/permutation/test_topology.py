@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fwerbayes.devices.sorting import sort_by_upper_half
 from fwerbayes.topology import Neighbours, Sweeper, Tfce, label_clusters
 from tests import naive
 
@@ -40,6 +41,13 @@ def test_clusters_are_connected_components_of_one_sign(case):
     assert found[1][0] == pytest.approx(mass.max())
     labels = label_clusters(np.sign(values[mask]) * (np.abs(values[mask]) >= 1), neighbours)
     np.testing.assert_array_equal(np.bincount(labels)[labels] * (labels > 0), extent[mask])
+
+
+@given(st.lists(st.integers(0, 2**64 - 1)))
+def test_the_radix_sort(numbers):
+    keys = np.array(numbers, np.uint64)
+    sort_by_upper_half(keys)
+    assert keys.tolist() == sorted(numbers, key=lambda number: number >> 32)
 
 
 @pytest.mark.parametrize("connectivity", [6, 18, 26])
