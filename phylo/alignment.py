@@ -86,19 +86,18 @@ class Alignment:
             notes.append(f"in {len(self.partition)} partitions")
         return f"<Alignment: {', '.join(notes)}>"
 
-    def cells(self) -> np.ndarray:
-        """The text of each cell."""
-        cells = np.empty(self.states.shape, object)
+    def _row_text(self, row: int) -> str:
+        cells = np.empty(self.n_sites, object)
         for number, alphabet in enumerate(self.alphabets):
             sites = self.site_alphabet == number
-            cells[:, sites] = alphabet.spell(self.states[:, sites])
+            cells[sites] = alphabet.spell(self.states[row, sites])
         if self.gaps is not None:
-            cells[self.gaps] = GAP
-        return cells
+            cells[self.gaps[row]] = GAP
+        return "".join(cells.tolist())
 
     def sequences(self) -> dict[str, str]:
         """The text of each taxon's row."""
-        return {name: "".join(row) for name, row in zip(self.taxa, self.cells(), strict=True)}
+        return {name: self._row_text(row) for row, name in enumerate(self.taxa)}
 
     def with_states(self, states: np.ndarray) -> "Alignment":
         """Other data of the same shape, as from a permutation or a simulation."""
@@ -126,10 +125,14 @@ class Alignment:
             return list(known.values())[number]
         if isinstance(which, slice):
             return np.arange(self.n_sites)[which]
-        items = list(which) if isinstance(which, Iterable) else [which]
-        if items and all(isinstance(item, str) for item in items):
-            return np.unique(np.concatenate([self.sites(name) for name in items]))
-        numbers = np.array([item if np.isscalar(item) else np.nan for item in items])
+        if isinstance(which, np.ndarray) and which.dtype.kind in "biu":
+            items: Any = which.ravel()
+            numbers = items if items.size else np.empty(0)
+        else:
+            items = list(which) if isinstance(which, Iterable) else [which]
+            if items and all(isinstance(item, str) for item in items):
+                return np.unique(np.concatenate([self.sites(name) for name in items]))
+            numbers = np.array([item if np.isscalar(item) else np.nan for item in items])
         if numbers.dtype == bool and numbers.size == self.n_sites:
             return np.flatnonzero(numbers)
         if numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= self.n_sites:

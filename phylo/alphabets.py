@@ -59,13 +59,13 @@ class Alphabet:
     def spell(self, states: np.ndarray) -> np.ndarray:
         """The text of each set of states: a letter, or several in braces."""
         known = {value: letter for letter, value in reversed(self.letters().items())}
-        values, places = np.unique(states, return_inverse=True)
+        values = np.unique(states)
         texts = [
             known.get(value)
             or "{" + "".join(s for i, s in enumerate(self.symbols) if value >> i & 1) + "}"
             for value in values.tolist()
         ]
-        return np.array(texts, dtype=object)[places].reshape(states.shape)
+        return np.array(texts, dtype=object)[np.searchsorted(values, states)]
 
 
 DNA = Alphabet("dna", "ACGT")

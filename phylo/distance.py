@@ -127,7 +127,10 @@ class DistanceProblem(Problem):
         last = distances[:3, :3].sum(axis=1)
         parents[nodes[:3]], lengths[nodes[:3]] = 2 * n - 3, last - last.sum() / 4
         tree = Tree(self.alignment.taxa, parents, lengths.clip(min=0))
-        return SearchResult((tree.collapsed(lengths <= shortest),), float(lengths[:-1].sum()))
+        tree = tree.collapsed(lengths <= shortest)
+        shown = effort.thorough and effort.ties  # Then it must be that of the collapsed tree.
+        length = self.score(tree, weights) if shown else float(lengths[:-1].sum())
+        return SearchResult((tree,), length)
 
     def score(self, tree: Tree, weights: np.ndarray) -> float:
         """The balanced length (Pauplin 2000), which neighbour joining greedily minimises."""

@@ -164,6 +164,7 @@ def search(
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
     effort = thorough_effort(settings, as_constraint(constraint, data.taxa))
+    effort = replace(effort, options=settings)  # Alone, a search may use the checkpoint too.
     return as_criterion(criterion).prepare(data).search(site_weights(data, weights), effort)
 
 

@@ -19,7 +19,7 @@ def _axes(ax: Any, size: tuple[float, float]) -> Any:
     return plt.subplots(figsize=size, layout="constrained")[1]
 
 
-def _positions(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+def node_positions(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
     """Across: branch lengths, or else tips in line. Down: small clades first."""
     below, sizes = tree.children(), [clade.bit_count() for clade in tree.clades()]
     x, y = np.zeros(tree.n_nodes), np.zeros(tree.n_nodes)
@@ -50,7 +50,7 @@ def plot_tree(tree: Tree, ax: Any = None) -> Any:
 
     inches = min(1 + _INCHES_PER_TAXON * tree.n_taxa, _MAX_INCHES)
     ax = _axes(ax, (8, inches))
-    x, y = _positions(tree)
+    x, y = node_positions(tree)
     elbows = [
         [(x[parent], y[parent]), (x[parent], y[node]), (x[node], y[node])]
         for node, parent in enumerate(tree.parents[:-1])
@@ -60,7 +60,7 @@ def plot_tree(tree: Tree, ax: Any = None) -> Any:
     for node, name in enumerate(tree.taxa):
         ax.text(x[node], y[node], " " + name, va="center", fontsize=size, parse_math=False)
     if tree.support is not None:
-        for node in np.flatnonzero(~np.isnan(tree.support)):
+        for node in np.flatnonzero(~np.isnan(tree.support)).tolist():
             label = f"{100 * tree.support[node]:.0f} "
             ax.text(x[node], y[node], label, ha="right", va="bottom", fontsize=0.8 * size, c="C3")
     span = np.ptp(x) or 1

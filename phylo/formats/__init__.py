@@ -45,7 +45,7 @@ def _text_rows(text: str, notation: Notation) -> sequences.Rows:
 def _object_rows(source: Any) -> sequences.Rows:
     try:
         if isinstance(source, Mapping):
-            rows = {name: getattr(row, "seq", row) for name, row in source.items()}
+            rows: dict[Any, Any] = {name: getattr(row, "seq", row) for name, row in source.items()}
             return [(str(name), "".join(map(str, row))) for name, row in rows.items()]
         if hasattr(source, "coordinates"):  # Bio.Align.Alignment keeps gaps apart from letters.
             return [(record.id, source[row]) for row, record in enumerate(source.sequences)]

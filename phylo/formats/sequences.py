@@ -3,10 +3,12 @@
 import io
 import re
 from collections.abc import Callable
+from itertools import groupby
 
 from fwerbayes.errors import InputError
 from phylo.formats.encoding import Notation, check_size
 from phylo.formats.scanner import DIGITS, excerpt
+from phylo.taxa import check_taxa
 
 Rows = list[tuple[str, str]]
 
@@ -22,17 +24,24 @@ def parse_fasta(text: str) -> Rows:
     return [(title.strip(), row) for title, row in SimpleFastaParser(io.StringIO("".join(lines)))]
 
 
-def parse_clustal(text: str) -> Rows:
-    from Bio import AlignIO
+def _clustal_row(line: str) -> tuple[str, str]:
+    row = re.fullmatch(r"(\S++)\s++(\S++)(?:\s++[0-9]++)?", line.strip())
+    if not row:
+        raise InputError(f"{excerpt(line)} is not a Clustal row. Give a name, and then its sites.")
+    return row[1], row[2]
 
-    try:
-        records = AlignIO.read(io.StringIO(text.strip("\n") + "\n"), "clustal")
-    except (ValueError, AssertionError, IndexError) as error:
-        raise InputError(
-            f"This is not a whole Clustal alignment ({error}). Each block needs every taxon once, "
-            "in the same order and with the same number of sites."
-        ) from None
-    return [(record.id, str(record.seq)) for record in records]
+
+def parse_clustal(text: str) -> Rows:
+    """Biopython's reader never returns from a file that ends after its header."""
+    pieces: dict[str, list[str]] = {}
+    lines = text.lstrip().split("\n")[1:]
+    # Blocks are parted by empty lines and by the marks of conserved sites.
+    for is_block, block in groupby(lines, lambda line: bool(line.strip(" \t*:."))):
+        rows = [_clustal_row(line) for line in block] if is_block else []
+        check_taxa([name for name, _ in rows])
+        for name, sites in rows:
+            pieces.setdefault(name, []).append(sites)
+    return [(name, "".join(parts)) for name, parts in pieces.items()]
 
 
 def _relaxed_name(line: str) -> tuple[str, str]:

@@ -47,7 +47,7 @@ def _set_commands(data: Alignment) -> Iterator[str]:
     in_force = _groups(data.partition)
     partitions = {name: _groups(parts) for name, parts in data.partitions.items()}
     if in_force and in_force not in partitions.values():
-        partitions["in_force"] = in_force
+        partitions[f"partition{len(partitions) + 1}"] = in_force
     for name, text in partitions.items():
         yield f"CHARPARTITION {'* ' * (text == in_force)}{quoted(name)} = {text}"
 

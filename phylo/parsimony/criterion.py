@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,15 +14,23 @@ from phylo.parsimony.lengths import StepCounter
 from phylo.parsimony.moves import ALL_SPR, ALL_TBR, NEAR
 from phylo.parsimony.patterns import Patterns
 from phylo.parsimony.searcher import Searcher
-from phylo.parsimony.workspace import FIRM, NEVER, PARENTS, SPLITS
+from phylo.parsimony.workspace import FIRM, PARENTS, SPLITS
 from phylo.tree import Tree
 
 MAX_EXACT_TAXA = 30
 MAX_TREES = 10_000
-_TRIED_EXACTLY = 14  # Taxa up to which a thorough search tries for a proof,
-_EXACT_WORK = 5_000_000  # and the work that it spends on one.
-_EVERY_TBR = 30  # Taxa up to which a replicate tries every TBR move, not just the promising ones.
-_TIE_WORK, _THOROUGH_TIE_WORK = 100_000, 20_000_000
+_EXACT_SLICES = 5  # The work that "auto" spends on a proof.
+_STARTS, _STARTS_THAT_AGREE = 24, 4
+
+
+class _Plan(NamedTuple):
+    exact_taxa: int  # The most taxa for which "auto" tries branch and bound,
+    tbr_taxa: int  # and for which it ends with every TBR move, not just the promising ones.
+    patience: float  # Fruitless rounds of the ratchet, for each taxon.
+    tie_work: int  # The work spent on equally short trees, for each place in the pool.
+
+
+_REPLICATE, _THOROUGH = _Plan(8, 30, 0.1, 1000), _Plan(14, 2000, 2, 200_000)
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,12 +99,13 @@ class ParsimonyProblem(Problem):
         searcher.add_taxa()
         searcher.climb(NEAR)
         if self.settings.search in ("auto", "exact"):
-            n = self.alignment.n_taxa
-            patience = 2 * n if searcher.effort.thorough else 2 + n / 20
+            plan = _THOROUGH if searcher.effort.thorough else _REPLICATE
+            patience = max(3, plan.patience * self.alignment.n_taxa)
             searcher.ratchet(math.ceil(self.settings.effort * patience))
 
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
         n, method = self.alignment.n_taxa, self.settings.search
+        plan = _THOROUGH if effort.thorough else _REPLICATE
         n_kept = self.settings.max_trees if effort.ties else 1
         searcher = Searcher(self.patterns, weights, effort, n_kept)
         if effort.thorough:
@@ -103,37 +113,36 @@ class ParsimonyProblem(Problem):
                 searcher.keep(half_edges)
         else:
             self.start_once(searcher)
-        every_tbr = method == "tbr" or (method != "spr" and (effort.thorough or n <= _EVERY_TBR))
-        proved = False
-        if method == "exact" or (method == "auto" and effort.thorough and n <= _TRIED_EXACTLY):
-            proved = searcher.try_every_tree(NEVER if method == "exact" else _EXACT_WORK)
-        budget = _THOROUGH_TIE_WORK if effort.thorough else _TIE_WORK
-        searcher.swap_kept(ALL_TBR if every_tbr else ALL_SPR, budget * n_kept // 100)
-        return replace(self._result(searcher, weights), exact=proved or not searcher.best)
+        proved = n <= 4 or not searcher.best  # Three trees are all each other's neighbours.
+        if not proved and (method == "exact" or (method == "auto" and n <= plan.exact_taxa)):
+            proved = searcher.try_every_tree(math.inf if method == "exact" else _EXACT_SLICES)
+        every_tbr = method == "tbr" or (method != "spr" and n <= plan.tbr_taxa)
+        searcher.swap_kept(ALL_TBR if every_tbr else ALL_SPR, plan.tie_work * n_kept)
+        return self._result(searcher, weights, proved)
 
     def _binary(self, parents: np.ndarray) -> Tree:
         return Tree(self.alignment.taxa, parents.astype(np.int32))
 
-    def _result(self, searcher: Searcher, weights: np.ndarray) -> SearchResult:
+    def _result(self, searcher: Searcher, weights: np.ndarray, exact: bool) -> SearchResult:
         effort, parents = searcher.effort, searcher.table(PARENTS)
         first, firm = self._binary(parents[0]), searcher.table(FIRM)
         length = searcher.length + float(self.patterns.fixed @ weights)
         if not searcher.is_exact:
             length = self.score(first, weights)
         if not effort.ties:
-            return SearchResult((first,), length)
+            return SearchResult((first,), length, exact=exact)
         hashes = np.sort(firm, axis=None)
         counts = hashes.searchsorted(firm[0], "right") - hashes.searchsorted(firm[0])
         shared = first.collapsed((firm[0] == 0) | (counts < len(firm)))
         if not effort.each_tie:
-            return SearchResult((shared,), length)
+            return SearchResult((shared,), length, exact=exact)
         pairs = zip(map(self._binary, parents), searcher.table(SPLITS) == 0, strict=True)
         if effort.thorough:
             counter = StepCounter(self.alignment, weights)
             trees = [_with_steps(tree, unsupported, counter, effort) for tree, unsupported in pairs]
         else:
             trees = [tree.collapsed(unsupported) for tree, unsupported in pairs]
-        return SearchResult(tuple(trees), length, shared=shared)
+        return SearchResult(tuple(trees), length, exact=exact, shared=shared)
 
 
 def _with_steps(tree: Tree, unsupported: np.ndarray, counter: StepCounter, effort: Effort) -> Tree:
@@ -159,11 +168,11 @@ class _Starts:
         return {"length": np.array([searcher.best]), "tree": searcher.half_edges()[None]}
 
     def _agreed(self, found: Arrays) -> bool:
-        lengths = found["length"]
-        return bool(np.count_nonzero(lengths == lengths.min()) >= 4 * self.problem.settings.effort)
+        agreeing = np.count_nonzero(found["length"] == found["length"].min())
+        return bool(agreeing >= _STARTS_THAT_AGREE * self.problem.settings.effort)
 
     def best_trees(self, effort: Effort) -> np.ndarray:
-        n_starts = math.ceil(24 * self.problem.settings.effort)
+        n_starts = math.ceil(_STARTS * self.problem.settings.effort)
         draws = Draws(Streams(), n_starts, int(effort.rng.integers(2**63)))
         job = Job("search", self, draws, 1, until=self._agreed, check_every=1)
         found = run(job, effort.options or RunOptions.of(workers=1, progress=False))

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fwerbayes.devices import compiled
 
@@ -20,6 +20,7 @@ LANES = 4
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, LANES)
 
+intrinsic: Callable[..., Any] = extending.intrinsic  # Callers omit the first argument.
 entry = compiled(no_cfunc_wrapper=True)
 
 

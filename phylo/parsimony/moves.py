@@ -21,6 +21,8 @@ from phylo.parsimony.workspace import (
 
 # How far a rearrangement looks: at promising places, at every SPR too, or at every TBR.
 NEAR, ALL_SPR, ALL_TBR = range(3)
+# Where many places cost alike, as among near-identical sequences, only the nearest are promising.
+_NEAR_PLACES, _NEAR_PAIRED = 100, 24
 
 
 @inlined
@@ -84,7 +86,7 @@ def _scan(s: Space, half: int, first: int, limit: int) -> int:
     probe, size = s.back[half], first
     ends = s.back[s.turn[half]], s.back[s.turn[s.turn[half]]]
     for place in range(first - 2, 4 * s.n_taxa):
-        if place >= size:
+        if place >= size or (limit < NEVER and size - first >= _NEAR_PLACES):
             break
         if place < first:
             entered, behind = ends[first - place - 1], ends[place - first + 2]
@@ -126,6 +128,17 @@ def _consider(s: Space, a: int, b: int, cost: int, best: int) -> int:
     return best
 
 
+@inlined
+def _promising(s: Space, start: int, stop: int, limit: int, most: int) -> int:
+    """List places that cost at most `limit` in `stack`, from `start`. Returns where that ends."""
+    end = start
+    for place in range(start, stop):
+        if s.cost[place] <= limit and end - start < most:
+            s.stack[end] = place
+            end += 1
+    return end
+
+
 @inner
 def best_move(s: Space, half: int, reach: int) -> int:
     """Cut a branch, and find the best way to rejoin its sides. Returns the steps saved.
@@ -134,30 +147,29 @@ def best_move(s: Space, half: int, reach: int) -> int:
     `tied` holds moves that change nothing in the length.
     """
     base = best = steps(s, half, s.back[half], NEVER)
+    s.at[N_TIED] = 0
+    if reach == NEAR and base == 0:
+        return 0
     limit = base + (base >> 3) + 2 * s.at[UNIT] if reach == NEAR else NEVER
     middle = _scan(s, half, 0, limit)
     size = _scan(s, s.back[half], middle, limit)
-    s.at[N_TIED], work, n_far = 0, 2 * size, 0
-    # Moving both ends is promising if the two moves alone cost little more than `base` in all.
-    slack = NEVER if reach == ALL_TBR else (base >> 4) + s.at[UNIT]
     for place in range(size):
         if s.cost[place] <= best:
             a, b = (place, -1) if place < middle else (-1, place)
             best = _consider(s, a, b, s.cost[place], best)
-        if place >= middle and s.cost[place] - base <= slack:
-            s.stack[n_far] = place
-            n_far += 1
-    for a in range(middle if base else 0):
-        allowed = 2 * base + slack - s.cost[a]
-        if allowed >= base:
-            for i in range(n_far):
-                b = s.stack[i]
-                if s.cost[b] <= allowed:
-                    cost = steps(s, _spare_set(s, a), _spare_set(s, b), best)
-                    if cost <= best:
-                        best = _consider(s, a, b, cost, best)
-            work += n_far >> 2
-    s.at[WORK] += work + 1
+    s.at[WORK] += 2 * size + 1
+    # Moving both ends is promising if the two moves alone add little to the length in all.
+    slack, most = (NEVER, NEVER) if reach == ALL_TBR else ((base >> 4) + s.at[UNIT], _NEAR_PAIRED)
+    far_end = _promising(s, middle, size, base + slack, most)
+    for i in range(_promising(s, 0, middle, base + slack, most) if base else 0):
+        a = s.stack[i]
+        for j in range(middle, far_end):
+            b = s.stack[j]
+            if s.cost[a] + s.cost[b] <= 2 * base + slack:
+                cost = steps(s, _spare_set(s, a), _spare_set(s, b), best)
+                if cost <= best:
+                    best = _consider(s, a, b, cost, best)
+        s.at[WORK] += (far_end - middle) >> 1
     return base - best
 
 

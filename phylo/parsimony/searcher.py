@@ -1,7 +1,5 @@
 """One search in progress: the kernels, called in slices so that it can be cancelled."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from phylo.criterion import Effort
@@ -37,7 +35,7 @@ class Searcher:
         total = int(self.weights.sum())
         self._step = pattern_weights.sum() / max(total, 1)
         self.is_exact = bool((self.weights * self._step == pattern_weights).all())
-        n_sites = np.count_nonzero(weights[patterns.sites])
+        n_sites = int(np.count_nonzero(weights[patterns.sites]))
         heavy, self._forced = 1 << total.bit_length(), 0
         if effort.constraint is not None:
             extra = _split_columns(effort.constraint)
@@ -67,12 +65,6 @@ class Searcher:
         """The weighted steps of the patterns on the kept trees; rounded unless `is_exact`."""
         return float(self.best * self._step)
 
-    def _repeat(self, finished: Callable[[bool], bool]) -> None:
-        resume = False
-        while not finished(resume):
-            self.effort.check()
-            resume = True
-
     def add_taxa(self) -> None:
         order, placed = self.effort.rng.permutation(self.n_taxa), 0
         while placed < self.n_taxa:
@@ -80,7 +72,10 @@ class Searcher:
             placed = moves.add_taxa(self._memory, order, placed, self._slice)
 
     def climb(self, reach: int) -> None:
-        self._repeat(lambda resume: climbing.climb(self._memory, reach, resume, self._slice))
+        resume = False
+        while not climbing.climb(self._memory, reach, resume, self._slice):
+            self.effort.check()
+            resume = True
 
     def ratchet(self, patience: int) -> None:
         left = patience
@@ -88,13 +83,11 @@ class Searcher:
             self.effort.check()
             left = climbing.ratchet(self._memory, left, patience, self._slice)
 
-    def try_every_tree(self, budget: int = at.NEVER) -> bool:
-        """Returns whether that was done within the budget of work."""
-        levels, stop, resume = exact.plan(self.columns, self.weights), self.work + budget, False
-        while self.n_taxa > 3 and self.best:
-            work = min(self._slice, stop - self.work)
-            if exact.branch_and_bound(self._memory, levels, resume, work):
-                break
+    def try_every_tree(self, slices: float) -> bool:
+        """Returns whether that was done in so many slices, each about a tenth of a second."""
+        levels, resume = exact.plan(self.columns, self.weights), False
+        stop = self.work + slices * self._slice
+        while not exact.branch_and_bound(self._memory, levels, resume, self._slice):
             if self.work >= stop:
                 return False
             self.effort.check()

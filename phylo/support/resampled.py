@@ -126,7 +126,8 @@ def _resample(
     n_strata = np.unique(units.strata).size
     within = f" within {n_strata} partitions" * (n_strata > 1)
     method = f"{name} of {units.count:,} {by}{within}, {criterion!r}"
-    return Support(data.taxa, sample, method, draws.exhaustive, until and until(sample))
+    converged = None if until is None else until(sample)
+    return Support(data.taxa, sample, method, draws.exhaustive, converged)
 
 
 def bootstrap(
