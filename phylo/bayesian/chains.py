@@ -10,7 +10,6 @@ from phylo.bayesian.kernels.models import move_models
 from phylo.bayesian.kernels.state import MOVES, SCORE, TREE_LENGTH, Chain
 from phylo.bayesian.kernels.trees import record, start_tour, tour
 from phylo.bayesian.priors import Priors
-from phylo.likelihood.allocation import stacked
 from phylo.likelihood.criterion import LikelihoodProblem
 from phylo.likelihood.fitting import fit, informations
 from phylo.likelihood.workspace import State
@@ -35,7 +34,7 @@ class _Walker:
             numbers=np.array([*task.priors.numbers(m.n_edges), 0.0, 0.0]),
             place=np.zeros(2, np.int64),
             counts=np.zeros((len(MOVES), 2), np.int64),
-            kinds=stacked([layout.kinds for layout in space.layouts], -1),
+            kinds=space.fitter.kinds,
             shares=sizes / sizes.sum(),
             centres=np.zeros((n_parts, width)),
             roots=np.zeros((n_parts, width * width)),
@@ -52,8 +51,8 @@ class _Walker:
         start_tour(m, c)
         for start, stop in self.space.stretches():
             tour(m, c, 2 * (stop - start))
-        for share in self.space.portions(self.n_model_steps):
-            move_models(m, c, share, learning_rate)
+        for start, stop in self.space.portions(self.n_model_steps):
+            move_models(m, c, stop - start, learning_rate)
 
     def position(self) -> np.ndarray:
         position = self.space.memory.coordinates.copy()

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.errors import InputError
+from phylo.likelihood.kernels.directions import N_REMEMBERED, Fitter
 from phylo.likelihood.kernels.lanes import WIDTH
 from phylo.likelihood.kernels.memory import N_SPARE_MATRICES, N_SPARE_SLOTS, PART, Memory
-from phylo.likelihood.parameters import Layout, gamma_table
+from phylo.likelihood.parameters import RANGES, Layout, gamma_table
 from phylo.likelihood.parts import Part
 
 MAX_BYTES = 16 * 2**30
 _CACHE_LINE = 64
+_N_CANDIDATES = 3
 
 
 def _aligned(*shape: int) -> np.ndarray:
@@ -23,7 +25,7 @@ def _aligned(*shape: int) -> np.ndarray:
     return buffer[start : start + size].reshape(shape)
 
 
-def stacked(rows: Sequence[Any], fill: float) -> np.ndarray:
+def _stacked(rows: Sequence[Any], fill: float) -> np.ndarray:
     table = np.full((len(rows), max(map(len, rows))), fill)
     for target, row in zip(table, rows, strict=True):
         target[: len(row)] = row
@@ -111,14 +113,18 @@ def allocate(
         order=np.arange(n_edges),
         queue=np.zeros(n_nodes, np.int64),
         trail=np.zeros((n_slots, 4), np.int64),
+        candidates=np.zeros((_N_CANDIDATES, 3), np.int64),
+        candidate_scores=np.zeros(_N_CANDIDATES),
+        ring=np.zeros(8, np.int64),
+        ring_lengths=np.zeros(8),
         members=bit_rows(taxon_sets if splits else [0] * n_slots, n_words),
         constraints=bit_rows(splits, n_words),
         everyone=bit_rows([2**n_taxa - 1 if splits else 0], n_words)[0],
         weights=_aligned(size["pattern"]),
         tips=_aligned(n_taxa + 1, size["tip"]),
-        coordinates=stacked([layout.start() for layout in layouts], 0.0),
-        sources=stacked([layout.sources for layout in layouts], -1),
-        values=stacked([layout.values for layout in layouts], 0.0),
+        coordinates=_stacked([layout.start() for layout in layouts], 0.0),
+        sources=_stacked([layout.sources for layout in layouts], -1),
+        values=_stacked([layout.values for layout in layouts], 0.0),
         gamma_table=np.concatenate([gamma_table(part.model.n_rates) for part in parts]),
         frequencies=np.zeros((n_parts, n_rows)),
         rates=np.zeros((n_parts, n_rates)),
@@ -143,3 +149,26 @@ def allocate(
     for p in range(n_parts):
         _fill_data(m, p, columns[p], weights[p])
     return m
+
+
+def allocate_fitter(m: Memory, layouts: Sequence[Layout], sizes: np.ndarray) -> Fitter:
+    """`sizes` are the parts' numbers of sites."""
+    n_parts, width = m.coordinates.shape
+    return Fitter(
+        kinds=_stacked([layout.kinds for layout in layouts], -1),
+        ranges=RANGES,
+        shares=sizes / sizes.sum() if sizes.any() else np.full(n_parts, 1 / n_parts),
+        slopes=_aligned(width, m.weights.size),
+        information=np.zeros((n_parts, width * width)),
+        gradient=np.zeros((n_parts, width)),
+        positions=np.zeros((n_parts, N_REMEMBERED * width)),
+        gradients=np.zeros((n_parts, N_REMEMBERED * width)),
+        scratch=np.zeros((3, width)),
+        origin=np.zeros((n_parts, width)),
+        steps=np.zeros((n_parts, width)),
+        rises=np.zeros(n_parts),
+        scores=np.zeros(n_parts),
+        reach=np.zeros(n_parts),
+        best=np.zeros(n_parts),
+        best_reach=np.zeros(n_parts),
+    )

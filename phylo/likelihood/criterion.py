@@ -7,23 +7,21 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.errors import InputError, check_choice
-from fwerbayes.resampling import Arrays, Block, Draws, Job, Streams, run
 from phylo.alignment import Alignment
 from phylo.criterion import Effort, Problem, SearchResult
 from phylo.formats import as_tree
 from phylo.inference import analysable
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.parts import Part, Patterns, assign, checked_models
-from phylo.likelihood.search import ascend, ratchet
-from phylo.likelihood.workspace import State, Workspace
+from phylo.likelihood.search import ascend
+from phylo.likelihood.thorough import search_thoroughly
+from phylo.likelihood.workspace import Workspace
 from phylo.tree import Tree
 
 # Fitting stops when a round gains less log-likelihood than this.
 PRECISE, QUICK = 2e-4, 0.1
 # An inner branch is collapsed if it expects fewer changes than this in the whole alignment.
 _NO_CHANGE = 0.01
-_ATTEMPTS_PER_ROUND, _RATCHETS_PER_ATTEMPT = 4, 2
-_SAME_SCORE = 0.05
 
 
 @dataclass(frozen=True, repr=False)
@@ -157,63 +155,13 @@ class LikelihoodProblem(Problem):
     def best(self, weights: np.ndarray, effort: Effort) -> Workspace:
         """A workspace that holds the best binary tree found."""
         if effort.thorough:
-            state = _thorough(_Attempt(self, weights, effort.constraint), effort)
-        space = self.workspace(weights, effort.check, effort.constraint)
-        if effort.thorough:
-            space.restore(state)
+            space = search_thoroughly(self, weights, effort)
+            ascend(space, PRECISE)
         else:
+            space = self.workspace(weights, effort.check, effort.constraint)
             space.set_tree(self.starting_tree(weights, effort.rng, effort.constraint))
-        ascend(space, PRECISE if effort.thorough else QUICK if effort.ties else QUICK / 10)
+            ascend(space, QUICK if effort.ties else QUICK / 10)
         return space
 
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
         return self.result(self.best(weights, effort), collapse=True)
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    """Odd attempts go on from the best tree so far; the others start afresh."""
-
-    problem: LikelihoodProblem
-    weights: np.ndarray
-    constraint: Tree | None
-    best: State | None = None
-
-    def __call__(self, block: Block) -> Arrays:
-        return self.once(block.start, block.draws[0], block.stop_if_cancelled)
-
-    def once(self, number: int, rng: np.random.Generator, check: Callable[[], None]) -> Arrays:
-        space = self.problem.workspace(self.weights, check, self.constraint)
-        if self.best is not None:
-            space.restore(self.best)
-        if self.best is None or number % 2 == 0:
-            space.set_tree(self.problem.starting_tree(self.weights, rng, self.constraint))
-            ascend(space, QUICK)
-        score = space.score()
-        for _ in range(0 if self.best is None else _RATCHETS_PER_ATTEMPT):
-            score = ratchet(space, score, rng)
-        found = space.state()._asdict() | {"score": np.array(fit(space, QUICK / 10))}
-        return {name: array[None] for name, array in found.items()}
-
-
-def _thorough(attempt: _Attempt, effort: Effort) -> State:
-    """Rounds of attempts, until one round gains nothing, or two if starts have disagreed."""
-    best_score, idle, patience = -np.inf, 0, 1
-    for number in range(max(2, min(20, 2000 // attempt.problem.alignment.n_taxa))):
-        draws = Draws(Streams(), _ATTEMPTS_PER_ROUND, int(effort.rng.integers(2**63)))
-        if effort.options is None:
-            streams = enumerate(draws.between(0, draws.count))
-            each = [attempt.once(i, rng, effort.check) for i, rng in streams]
-            found = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
-        else:
-            found = run(Job(f"search round {number + 1}", attempt, draws, 1), effort.options)
-        scores, top = found["score"], int(found["score"].argmax())
-        patience = 2 if np.ptp(scores) > _SAME_SCORE else patience
-        idle = 0 if scores[top] > best_score + _SAME_SCORE else idle + 1
-        if scores[top] > best_score:
-            best_score = scores[top]
-            attempt = replace(attempt, best=State(*(found[name][top] for name in State._fields)))
-        if idle >= patience:
-            break
-    assert attempt.best is not None
-    return attempt.best

@@ -15,7 +15,17 @@ from phylo.likelihood.parts import Part, qualified
 # What a coordinate is the logarithm of. From SHARES on, it is a ratio of two shares of one whole.
 FOR_RATE, FOR_SHAPE, FOR_INVARIANT, FOR_FREQUENCIES, FOR_EXCHANGES = range(5)
 SHARES = FOR_INVARIANT
-BOUNDS = np.log([(1e-4, 1e4), (MIN_SHAPE, MAX_SHAPE), (1e-7, 1e3), (1e-4, 1e4), (1e-6, 1e3)])
+# For each kind, its bounds; and a range outside which the likelihood can be so flat that its slope
+# says nothing of the maximum.
+RANGES = np.log(
+    [
+        (1e-4, 1e4, 1e-4, 1e4),
+        (MIN_SHAPE, MAX_SHAPE, 0.2, 20),
+        (1e-7, 1e3, 0.05, 1e3),
+        (1e-4, 1e4, 1e-4, 1e4),
+        (1e-6, 1e3, 0.01, 100),
+    ]
+)
 MIN_FREQUENCY = 1e-4
 
 

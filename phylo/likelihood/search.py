@@ -1,10 +1,13 @@
 """From a starting tree to a local optimum, and out of it again."""
 
+from collections.abc import Collection
+
 import numpy as np
 
+from phylo.likelihood.edges import edge_splits
 from phylo.likelihood.fitting import fit, fit_lengths
 from phylo.likelihood.kernels.branches import order_edges
-from phylo.likelihood.kernels.climbing import MIN_GAIN, climb
+from phylo.likelihood.kernels.climbing import climb
 from phylo.likelihood.kernels.memory import MAX_RADIUS
 from phylo.likelihood.workspace import Workspace
 
@@ -12,6 +15,9 @@ _MIN_MARGIN = 15.0
 # A move is given up when it is behind by this share of the log-likelihood per taxon.
 _MARGIN_SHARE = 0.04
 _ROUGH = 0.1
+
+# The splits of trees that no move improves.
+Summits = Collection[frozenset[int]]
 
 
 def _round(space: Workspace, score: float, radius: int) -> float:
@@ -23,17 +29,18 @@ def _round(space: Workspace, score: float, radius: int) -> float:
     return score
 
 
-def rearrange(space: Workspace, score: float, radius: int = MAX_RADIUS) -> float:
+def rearrange(space: Workspace, score: float, summits: Summits = ()) -> float:
     """Interchanges until none gains, then regrafts, and so on until no untried move gains."""
-    reach = 1
-    while True:
-        reached = _round(space, score, reach)
+    radius = 1
+    while not (summits and space.splits() in summits):
+        reached = _round(space, score, radius)
         if reached > score:
-            score, reach = fit_lengths(space, _ROUGH, 1), 1
-        elif reach == radius:
-            return score
+            score, radius = fit_lengths(space, _ROUGH, 1), 1
+        elif radius == MAX_RADIUS:
+            break
         else:
-            reach = radius
+            radius = MAX_RADIUS
+    return score
 
 
 def ascend(space: Workspace, tolerance: float, fitted: bool = False) -> float:
@@ -51,25 +58,26 @@ def ascend(space: Workspace, tolerance: float, fitted: bool = False) -> float:
         score = fit(space, _ROUGH)
 
 
-def ratchet(space: Workspace, score: float, rng: np.random.Generator) -> float:
-    """Climb on randomly reweighted sites and back, and keep the result if it is better.
+def climb_anew(space: Workspace, summits: Summits, known: Collection[int] = ()) -> float:
+    """Rearrange under the present model, with regrafts only near splits that are not `known`."""
+    m = space.memory
+    new = np.array([split not in known for split in edge_splits(m.ends)[0]])
+    m.untried[:] = np.isin(m.ends, m.ends[new]).any(axis=1, keepdims=True)
+    return rearrange(space, fit_lengths(space, 1.0, 5), summits)
 
-    The weights shake just the branches that the data leave in doubt (Nixon 1999; Vos 2003).
+
+def shake(space: Workspace, rng: np.random.Generator) -> None:
+    """Climb on randomly reweighted sites, which moves just the branches that are in doubt.
+
+    This is the ratchet of Nixon (1999) and Vos (2003).
     """
-    m, before = space.memory, space.state()
+    m = space.memory
     weights = m.weights.copy()
     m.weights[:] = rng.gamma(np.maximum(weights, 0))
     for p, part in enumerate(space.parts):
         if part.model.variable_only:
             m.weights[space.rows(p)][0] = -m.weights[space.rows(p)].sum()
     m.untried[:] = True
-    _round(space, fit_lengths(space, _ROUGH, 1), MAX_RADIUS)
-    _round(space, space.score(), 1)
+    score = _round(space, fit_lengths(space, _ROUGH, 1), 1)
+    _round(space, score, MAX_RADIUS)
     m.weights[:] = weights
-    m.untried[:] = True
-    rearrange(space, fit_lengths(space, _ROUGH, 2))
-    reached = fit_lengths(space, _ROUGH / 10)
-    if reached > score + MIN_GAIN:
-        return reached
-    space.restore(before)
-    return score

@@ -1,14 +1,17 @@
 """One thread's tree, models and data, in the form that the kernels work on."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from phylo.likelihood.allocation import allocate
+from phylo.likelihood.allocation import allocate, allocate_fitter
+from phylo.likelihood.edges import binary_edges, inner_splits, tree_from_edges
+from phylo.likelihood.kernels.directions import Fitter
+from phylo.likelihood.kernels.evaluation import score_at
 from phylo.likelihood.kernels.lanes import WIDTH
 from phylo.likelihood.kernels.memory import MAX_LENGTH, MIN_LENGTH
-from phylo.likelihood.kernels.pruning import score_at
 from phylo.likelihood.kernels.substitution import set_models, tabulate
 from phylo.likelihood.parameters import Layout
 from phylo.likelihood.parts import FittedModel, Part, Patterns
@@ -25,33 +28,6 @@ class State(NamedTuple):
     ends: np.ndarray
     lengths: np.ndarray
     coordinates: np.ndarray
-
-
-def tree_from_edges(taxa: Sequence[str], ends: np.ndarray, lengths: np.ndarray) -> Tree:
-    """The tree drawn from the neighbour of the first taxon."""
-    around: list[list[tuple[int, float]]] = [[] for _ in range(len(ends) + 1)]
-    for (a, b), length in zip(ends.tolist(), lengths.tolist(), strict=True):
-        around[a].append((b, length))
-        around[b].append((a, length))
-    parents, above, reached = [-1] * len(around), [np.nan] * len(around), [around[0][0][0]]
-    for node in reached:
-        for child, length in around[node]:
-            if child != parents[node]:
-                parents[child], above[child] = node, length
-                reached.append(child)
-    return Tree.from_parents(taxa, parents, above)
-
-
-def _binary_edges(tree: Tree) -> list[tuple[int, int]]:
-    """Edge i is above node i of an unrooted tree. Further edges resolve its polytomies."""
-    ends = [[node, parent] for node, parent in enumerate(tree.parents[:-1].tolist())]
-    for node, children in enumerate(tree.children()):
-        loose = list(children)
-        while len(loose) > (3 if node == tree.n_nodes - 1 else 2):
-            ends[loose.pop()][1] = ends[loose.pop()][1] = len(ends) + 1
-            loose.insert(0, len(ends))
-            ends.append([len(ends) + 1, node])
-    return [(a, b) for a, b in ends]
 
 
 class Workspace:
@@ -74,24 +50,26 @@ class Workspace:
         self.memory = m = allocate(parts, columns, totals, self.layouts, sorted(splits))
         self.required = splits
         self.sizes = np.array([total.sum() for total in totals])
-        sizes = self.sizes if self.sizes.any() else np.ones(len(parts))
-        self.shares = sizes / sizes.sum()
         self.cost = m.partials.shape[1] * int(m.parts["n_rows"].max())
         set_models(m)
 
+    @cached_property
+    def fitter(self) -> Fitter:
+        return allocate_fitter(self.memory, self.layouts, self.sizes)
+
+    def _ranges(self, count: int, work_each: float) -> Iterator[tuple[int, int]]:
+        step = max(int(_WORK_PER_CALL / work_each), 1)
+        for start in range(0, count, step):
+            self.check()
+            yield start, min(start + step, count)
+
     def stretches(self) -> Iterator[tuple[int, int]]:
         """Ranges of `Memory.order` that are short enough for one call of a kernel."""
-        n_edges, step = self.memory.n_edges, max(int(_WORK_PER_CALL / self.cost), 1)
-        for start in range(0, n_edges, step):
-            self.check()
-            yield start, min(start + step, n_edges)
+        return self._ranges(self.memory.n_edges, self.cost)
 
-    def portions(self, n_passes: int) -> Iterator[int]:
-        """Passes over the whole tree, in numbers that are small enough for one call of a kernel."""
-        step = max(int(20 * _WORK_PER_CALL / (self.cost * self.memory.n_taxa)), 1)
-        for start in range(0, n_passes, step):
-            self.check()
-            yield min(step, n_passes - start)
+    def portions(self, n_passes: int) -> Iterator[tuple[int, int]]:
+        """Ranges of passes over the whole tree that are short enough for one call of a kernel."""
+        return self._ranges(n_passes, self.cost * self.memory.n_taxa / 20)
 
     def state(self) -> State:
         m = self.memory
@@ -115,7 +93,7 @@ class Workspace:
             given = np.where((given >= 0) & (given <= MAX_LENGTH), given, _USUAL_LENGTH)
         lengths = np.zeros(m.n_edges)
         lengths[:n_given] = np.maximum(given, MIN_LENGTH)
-        self.restore(State(np.array(_binary_edges(tree)), lengths, m.coordinates))
+        self.restore(State(np.array(binary_edges(tree)), lengths, m.coordinates))
         m.fixed[0 if as_given else n_given :] = True
 
     def tree(self, taxa: Sequence[str], collapse_below: float = 0.0) -> Tree:
@@ -127,8 +105,8 @@ class Workspace:
             short &= [split not in self.required for split in tree.node_splits()]
         return tree.collapsed(short) if short[tree.n_taxa :].any() else tree
 
-    def splits(self) -> set[int]:
-        return self.tree([""] * self.memory.n_taxa, -1.0).splits()
+    def splits(self) -> frozenset[int]:
+        return inner_splits(self.memory.ends)
 
     def drop_constraint(self) -> None:
         self.memory.constraints[:], self.required = 0, ()

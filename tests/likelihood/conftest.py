@@ -2,8 +2,16 @@ import matplotlib
 import pytest
 
 import phylo
+from fwerbayes.resampling import single_threaded_blas
 
 matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def _one_blas_thread():
+    """The naive versions multiply tiny matrices, which threads only slow down."""
+    with single_threaded_blas():
+        yield
 
 
 @pytest.fixture(scope="session")

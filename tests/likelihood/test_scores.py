@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import phylo
 from phylo.likelihood.fitting import fit_lengths
-from phylo.likelihood.kernels.pruning import score_at
+from phylo.likelihood.kernels.evaluation import score_at
 from tests.likelihood import naive
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import phylo
+from phylo.likelihood.fitting import fit
+from phylo.likelihood.fusing import fuse
 from phylo.likelihood.search import ascend
 from tests.likelihood import naive
 
@@ -81,3 +83,25 @@ def test_bic_chooses_the_true_model(small, truth, best):
     score = phylo.score(data, selection.tree, phylo.Likelihood(selection))
     assert top.bic == pytest.approx(top.n_parameters * np.log(data.n_sites) - 2 * score, abs=0.05)
     assert top.n_parameters == 9 + 5 * (best == "HKY+G")
+
+
+def test_fusing_takes_the_better_region_of_each_tree():
+    truth = "(((a:.1,b:.1):.1,c:.1):.2,((d:.1,e:.1):.1,f:.1):.2,g:.1);"
+    data = phylo.simulate(truth, "JC", 500)
+    problem = JC.prepare(data)
+    one, other = (
+        problem.fitted(phylo.read_tree(text).with_taxa(data.taxa), data.weights)
+        for text in ("(((a,c),b),((d,e),f),g);", "(((a,b),c),((d,f),e),g);")
+    )
+    score = fuse(one, other.state())
+    assert one.tree(data.taxa).robinson_foulds(phylo.read_tree(truth)) == 0
+    assert score == pytest.approx(naive.pruned_score(data, one.tree(data.taxa), "JC"), abs=1e-3)
+
+
+def test_a_fit_leaves_the_plateaus_of_its_parameters(small):
+    data = phylo.simulate(small[1], "K80{3}+I{0.3}+G{1}", 3000)
+    space = phylo.Likelihood("K80+I+G").prepare(data).fitted(small[1], data.weights)
+    best = space.score()
+    for start in [0, -3.9, -16, -1], [0, 6.9, -16, -13]:
+        space.restore(space.state()._replace(coordinates=np.array([start])))
+        assert fit(space, 1e-4) == pytest.approx(best, abs=0.01)

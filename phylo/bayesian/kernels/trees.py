@@ -24,10 +24,11 @@ from phylo.bayesian.kernels.state import (
     uniform,
 )
 from phylo.likelihood.kernels.branches import curve, expand
+from phylo.likelihood.kernels.evaluation import score_across
 from phylo.likelihood.kernels.linking import inlined, inner, kernel
 from phylo.likelihood.kernels.memory import Memory
 from phylo.likelihood.kernels.moves import move, third_edge
-from phylo.likelihood.kernels.pruning import across, other_edges, score_across
+from phylo.likelihood.kernels.pruning import across, other_edges
 
 _GO_ON = 0.5  # The chance that a pruned subtree travels one edge further.
 _FITTED_SHARE = 0.8

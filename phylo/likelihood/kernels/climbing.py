@@ -6,9 +6,10 @@ from phylo.likelihood.kernels.branches import optimize_edge
 from phylo.likelihood.kernels.linking import inner, kernel
 from phylo.likelihood.kernels.memory import MAX_LENGTH, MIN_LENGTH, Memory
 from phylo.likelihood.kernels.moves import advance, move, score_regraft, surround, third_edge
-from phylo.likelihood.kernels.pruning import across, other_edges
+from phylo.likelihood.kernels.pruning import across, focus, other_edges
 
 MIN_GAIN = 1e-3
+_CLOSE, _NEAR_MISS = 3.0, 0.3
 _LENGTH_TOLERANCE = 0.01
 _INTERCHANGE = 2  # The column of `Memory.untried` after those for an edge's two ends.
 
@@ -38,6 +39,26 @@ def _reopen(m: Memory, edge: int) -> None:
             for onward in range(3 if node >= m.n_taxa else 1):
                 for kind in range(3):
                     m.untried[m.edges[node, onward], kind] = True
+
+
+@inner
+def _fit_wider(m: Memory, edge: int, score: float) -> float:
+    """Fit the lengths within two edges of `edge`, and put them back unless that beats `score`."""
+    count = 0
+    for end in range(2):
+        for near in other_edges(m, m.ends[edge, end], edge):
+            node = across(m, near, m.ends[edge, end])
+            for far in other_edges(m, node, near):
+                if node >= m.n_taxa:
+                    m.ring[count], m.ring_lengths[count] = far, m.lengths[far]
+                    optimize_edge(m, far, _LENGTH_TOLERANCE)
+                    count += 1
+            optimize_edge(m, near, _LENGTH_TOLERANCE)
+    reached = optimize_edge(m, edge, _LENGTH_TOLERANCE)
+    for place in range(0 if reached > score + MIN_GAIN else count):
+        focus(m, m.ring[place])
+        m.lengths[m.ring[place]] = m.ring_lengths[place]
+    return reached
 
 
 @inner
@@ -72,6 +93,8 @@ def _try_move(
             before = reached
         elif step == 0:
             before = reached
+    if interchange and -MIN_GAIN < score - reached < _NEAR_MISS and m.lengths[moved] > 1e-5:
+        reached = _fit_wider(m, moved, score)
     if reached > score + MIN_GAIN:
         for edge in edges:
             _reopen(m, edge)
@@ -83,15 +106,30 @@ def _try_move(
 
 
 @inner
-def _best_regraft(
-    m: Memory, hub: int, stem: int, floor: float, radius: int
-) -> tuple[float, int, int, int]:
-    """The best place two or more edges away, at unfitted lengths: score, first edge, edge, end.
+def _note_candidate(m: Memory, score: float, first: int, target: int, node: int) -> None:
+    """Keep `m.candidates` the best so far, in order."""
+    row = m.candidates.shape[0] - 1
+    if score <= m.candidate_scores[row]:
+        return
+    while row and score > m.candidate_scores[row - 1]:
+        m.candidate_scores[row] = m.candidate_scores[row - 1]
+        for column in range(3):
+            m.candidates[row, column] = m.candidates[row - 1, column]
+        row -= 1
+    m.candidate_scores[row] = score
+    m.candidates[row, 0], m.candidates[row, 1], m.candidates[row, 2] = first, target, node
+
+
+@inner
+def _scan_regrafts(m: Memory, hub: int, stem: int, floor: float, radius: int) -> None:
+    """Find the best places two or more edges away, at unfitted lengths.
 
     The walk turns back where the score falls below `floor`.
     """
     surround(m, hub)
-    subtree, best = across(m, stem, hub), (-math.inf, -1, -1, -1)
+    subtree = across(m, stem, hub)
+    for row in range(m.candidates.shape[0]):
+        m.candidate_scores[row] = -math.inf
     for first in other_edges(m, hub, stem):
         node, onward, depth, height = hub, first, -1, 0
         promising = True
@@ -113,10 +151,39 @@ def _best_regraft(
             if promising and depth > 0:
                 half = m.lengths[onward] / 2
                 score = score_regraft(m, subtree, stem, beyond, depth, half, half)
-                if score > best[0]:
-                    best = (score, first, onward, node)
+                _note_candidate(m, score, first, onward, node)
                 promising = score > floor and depth + 1 < radius
-    return best
+
+
+@inner
+def _try_regrafts(
+    m: Memory, hub: int, stem: int, score: float, margin: float, radius: int
+) -> float:
+    """Fit the best place, and the next best if they are close, as around a polytomy."""
+    _scan_regrafts(m, hub, stem, score - 2 * margin, radius)
+    for row in range(m.candidates.shape[0]):
+        if m.candidate_scores[row] > score - (_CLOSE if row else margin):
+            moved, target, node = m.candidates[row, 0], m.candidates[row, 1], m.candidates[row, 2]
+            kept = third_edge(m, hub, stem, moved)
+            reached = _try_move(m, hub, kept, moved, target, node, score, margin / 2)
+            if reached > score:
+                return reached
+    return score
+
+
+@inner
+def _try_interchanges(m: Memory, hub: int, edge: int, score: float, margin: float) -> float:
+    node = across(m, edge, hub)
+    if node < m.n_taxa:
+        return score
+    kept, stem = other_edges(m, hub, edge)
+    for target in other_edges(m, node, edge):
+        surround(m, hub)
+        if _allowed(m, across(m, stem, hub), across(m, target, node)):
+            reached = _try_move(m, hub, kept, edge, target, node, score, margin / 2)
+            if reached > score:
+                return reached
+    return score
 
 
 @kernel
@@ -133,21 +200,7 @@ def climb(m: Memory, start: int, stop: int, score: float, margin: float, radius:
                 continue
             m.untried[edge, kind] = False
             if radius > 1:
-                rough, moved, target, node = _best_regraft(m, hub, edge, score - 2 * margin, radius)
-                if rough > score - margin:
-                    kept = third_edge(m, hub, edge, moved)
-                    score = _try_move(m, hub, kept, moved, target, node, score, margin / 2)
-                continue
-            node = across(m, edge, hub)
-            if node < m.n_taxa:
-                continue
-            kept, stem = other_edges(m, hub, edge)
-            for target in other_edges(m, node, edge):
-                surround(m, hub)
-                if _allowed(m, across(m, stem, hub), across(m, target, node)):
-                    before = score
-                    score = _try_move(m, hub, kept, edge, target, node, score, margin / 2)
-                    if score > before:
-                        m.untried[edge, kind] = True
-                        break
+                score = _try_regrafts(m, hub, edge, score, margin, radius)
+            else:
+                score = _try_interchanges(m, hub, edge, score, margin)
     return score

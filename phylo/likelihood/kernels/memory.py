@@ -67,6 +67,10 @@ class Memory(Struct):
     order: np.ndarray  # edges, each close to the one before
     queue: np.ndarray
     trail: np.ndarray  # the stack of a walk: (node, edge in, edge out, depth)
+    candidates: np.ndarray  # places to regraft: (first edge of the way, edge, its near end)
+    candidate_scores: np.ndarray
+    ring: np.ndarray  # the edges two away from one, and their lengths before a trial
+    ring_lengths: np.ndarray
 
     # Sets of taxa, as rows of bits.
     members: np.ndarray  # (slot, word): the taxa behind each slot; no words without a constraint

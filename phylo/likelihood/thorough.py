@@ -1,0 +1,89 @@
+"""A thorough search: rounds of climbs from new and from shaken trees, fused with the best one."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run
+from phylo.criterion import Effort
+from phylo.likelihood.edges import edge_splits, inner_splits
+from phylo.likelihood.fitting import fit
+from phylo.likelihood.fusing import fuse
+from phylo.likelihood.search import climb_anew, shake
+from phylo.likelihood.workspace import State, Workspace
+from phylo.tree import Tree
+
+if TYPE_CHECKING:
+    from phylo.likelihood.criterion import LikelihoodProblem
+
+_CLIMBS_PER_ROUND = 4
+_PATIENCE = 3
+_TOLERANCE = 0.02
+_SAME_SCORE = 0.05
+
+
+@dataclass(frozen=True)
+class _Climbs:
+    """Even draws start afresh and odd ones from the `best` tree, unless no summit is known yet."""
+
+    problem: "LikelihoodProblem"
+    weights: np.ndarray
+    constraint: Tree | None
+    best: State
+    summits: tuple[tuple[int, ...], ...] = ()
+
+    def __call__(self, block: Block) -> Arrays:
+        space = self.problem.workspace(self.weights, block.stop_if_cancelled, self.constraint)
+        rng, summits = block.draws[0], set(map(frozenset, self.summits))
+        space.restore(self.best)
+        if summits and block.start % 2:
+            shake(space, rng)
+            climb_anew(space, summits, set(edge_splits(self.best.ends)[0]))
+        else:
+            space.set_tree(self.problem.starting_tree(self.weights, rng, self.constraint))
+            climb_anew(space, summits)
+        found = space.state()._asdict() | {"score": np.array(space.score())}
+        return {name: array[None] for name, array in found.items()}
+
+
+def _combine(space: Workspace, donors: list[State], summits: set[frozenset[int]]) -> float:
+    """Fuse trees into the workspace's, and climb on from there."""
+    known = set(edge_splits(space.memory.ends)[0])
+    before = space.splits()
+    for donor in donors:
+        fuse(space, donor)
+    if space.splits() != before:
+        climb_anew(space, summits, known)
+    return fit(space, _TOLERANCE)
+
+
+def search_thoroughly(
+    problem: "LikelihoodProblem", weights: np.ndarray, effort: Effort
+) -> Workspace:
+    """Go on until some rounds have gained nothing: the more, the more summits have been met."""
+    options = effort.options or RunOptions.of(workers=1, progress=False)
+    space = problem.workspace(weights, effort.check, effort.constraint)
+    space.set_tree(problem.starting_tree(weights, effort.rng, effort.constraint))
+    best, idle = fit(space, 1.0), 0
+    summits: set[frozenset[int]] = set()
+    task = _Climbs(problem, weights, effort.constraint, space.state())
+    for number in range(1, 1 + max(3, min(30, 4000 // problem.alignment.n_taxa))):
+        draws = Draws(Streams(), _CLIMBS_PER_ROUND, int(effort.rng.integers(2**63)))
+        found = run(Job(f"search, round {number}", task, draws, 1), options)
+        ranked = np.argsort(-found["score"], kind="stable")
+        states = [State(*(found[name][i] for name in State._fields)) for i in ranked]
+        if number == 1:
+            space.restore(states[0])
+        elif found["score"].max() > best:
+            states.append(space.state())
+            space.restore(states[0])
+        score = _combine(space, states, summits)
+        summits.update(inner_splits(state.ends) for state in states)
+        summits.add(space.splits())
+        idle, best = (0 if score > best + _SAME_SCORE else idle + 1), score
+        if idle >= min(len(summits), _PATIENCE):
+            break
+        listed = tuple(sorted(tuple(sorted(splits)) for splits in summits))
+        task = replace(task, best=space.state(), summits=listed)
+    return space
