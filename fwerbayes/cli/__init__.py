@@ -1,5 +1,7 @@
 """The command line. It holds no statistics, and loads a command only when that one runs."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -34,6 +36,9 @@ def _fail(message: object, status: int) -> NoReturn:
 
 def run_command(command: click.Command, arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 on success, 2 for bad input, 1 if the machine fails, and 130 on Ctrl-C."""
+    # Collecting garbage among the libraries' objects would take a fifth of a small job's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         status = command.main(arguments, standalone_mode=False)
     except click.ClickException as error:

@@ -147,7 +147,7 @@ def _each(given: Any, design: Design, earlier: list[Contrast]) -> list[Contrast]
 def _items(given: Any, design: Design) -> Iterator[tuple[str, Any]]:
     if given is None and not design.tested and len(design.columns) > 1 and design.mean is None:
         raise InputError(
-            f"Say what to test: give contrasts over the design's columns, {listing(design.columns)}."
+            f"Say what to test: give contrasts over the columns {listing(design.columns)}."
         )
     if given is None:
         default = design.tested or ("mean" if len(design.columns) > 1 else [1.0],)

@@ -144,7 +144,7 @@ def fit(
     observations = read_observations(data, mask=mask, zeros=zeros, mesh=mesh)
     if observations.count < 2:
         raise InputError(
-            f"{observations.sources[0]} holds one observation. Give an image or row for each subject."
+            f"{observations.sources[0]} holds one observation. Give one for each subject."
         )
     if design is None and is_second_level_model(data):
         design = data.design_matrix_

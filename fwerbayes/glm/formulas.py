@@ -1,5 +1,6 @@
 """Designs from a formula over a table."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -138,59 +139,58 @@ def _meanings(
                 yield name, f"{own[0]} {level} minus {facts[own[0]][0]}{at}"
 
 
+def _used_columns(formula: str, terms: list[Term], rows: Rows) -> pd.DataFrame:
+    named = {str(name) for name in SimpleFormula(terms).required_variables}
+    named |= set(re.findall(r"""Q\(\s*['"](.*?)['"]\s*\)""", formula))
+    named |= {factor.expr for term in terms for factor in term.factors}
+    used = {name: _checked(rows, name) for name in rows.table if name in named}
+    return pd.DataFrame(used, index=rows.table.index)
+
+
+def _centre(
+    terms: list[Term], table: pd.DataFrame, values: dict[str, np.ndarray]
+) -> tuple[list[Term], pd.DataFrame]:
+    """Replace some factors with new columns that hold their centred values."""
+    columns = {f"{name}\0": column[:, 0] - column.mean() for name, column in values.items()}
+    swaps = {name: Factor(f"{name}\0", eval_method="lookup") for name in values}
+    swapped = [Term([swaps.get(factor.expr, factor) for factor in term.factors]) for term in terms]
+    return swapped, table.assign(**columns)
+
+
 def formula_design(formula: str, rows: Rows, center: bool) -> Design:
     with _evaluating(formula, rows):
         terms = _terms(formula, rows)
-        needed = {str(name) for name in SimpleFormula(terms).required_variables}
-        used = [
-            column for column in rows.table if column in needed or str(column) in formula.split("'")
-        ]
-        table = pd.DataFrame({name: _checked(rows, name) for name in used}, index=rows.table.index)
+        table = _used_columns(formula, terms, rows)
         facts = _factor_facts(terms, table)
         _check_factors(facts, terms, rows)
-        matrix = _evaluate(terms, table)
+        named = _evaluate(terms, table)
         continuous = _continuous(facts)
         grouping = [t for t in terms if not any(f.expr in continuous for f in t.factors)]
         has_mean = bool(grouping) and _spans_constant(_evaluate(grouping, table).to_numpy(float))
         centred = sorted(continuous) if center and has_mean else []
-        if centred:
-            # A transform's centred values stand in the table under the transform's own text.
-            keys = {name: f"{name}\0" for name in centred}
-            table = table.assign(
-                **{keys[name]: facts[name][:, 0] - facts[name].mean() for name in keys}
-            )
-            looked_up = {name: Factor(key, eval_method="lookup") for name, key in keys.items()}
-            swapped = [Term([looked_up.get(f.expr, f) for f in term.factors]) for term in terms]
-            final = _evaluate(swapped, table)
-        else:
-            final = matrix
-    spec, values = matrix.model_spec, final.to_numpy(float)
+        terms, table = _centre(terms, table, {name: facts[name] for name in centred})
+        final = _evaluate(terms, table) if centred else named
 
     def level_mean(factor: str, level: Any) -> np.ndarray:
         with _evaluating(formula, rows):
-            everyone = table.assign(**{factor: level})
-            return (
-                final.model_spec.get_model_matrix(everyone, context={}).to_numpy(float).mean(axis=0)
-            )
+            matrix = final.model_spec.get_model_matrix(table.assign(**{factor: level}), context={})
+        return matrix.to_numpy(float).mean(axis=0)
 
-    identifier = id_column(rows.table)
+    spec, values, subjects = named.model_spec, final.to_numpy(float), id_column(rows.table)
+    columns = {term: list(found) for term, found in spec.term_indices.items() if found}
+    centring = f" ({', '.join(centred)} centred)" if centred else ""
     return Design(
         values,
         tuple(spec.column_names),
-        terms={str(term): list(found) for term, found in spec.term_indices.items() if found},
-        meanings=dict(_meanings(matrix, facts, centred)),
+        terms={str(term): found for term, found in columns.items()},
+        meanings=dict(_meanings(named, facts, centred)),
         mean=values.mean(axis=0) if has_mean else None,
         levels=_levels(facts, table),
         level_mean=level_mean,
         tested=tuple(
-            str(term)
-            for term, found in spec.term_indices.items()
-            if term.degree and found and identifier not in spec.term_variables[term]
+            str(t) for t in columns if t.degree and subjects not in spec.term_variables[t]
         ),
-        notes=(
-            f"Design: {formula.strip()}"
-            + (f" ({', '.join(centred)} centred)." if centred else "."),
-        ),
+        notes=(f"Design: {formula.strip()}{centring}.",),
     )
 
 
@@ -224,7 +224,8 @@ def _check_factors(facts: dict[str, Any], terms: list[Term], rows: Rows) -> None
             continue
         undefined = np.flatnonzero(~np.isfinite(values).all(axis=1))
         if undefined.size:
+            labels = listing((rows.labels[row] for row in undefined), 4)
             raise InputError(
-                f"{name} is not a finite number for {listing((rows.labels[i] for i in undefined), 4)}"
-                f" in {rows.name}. Correct the values, or use another transform."
+                f"{name} is not a finite number for {labels} in {rows.name}. "
+                "Correct the values, or use another transform."
             )

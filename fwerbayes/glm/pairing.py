@@ -91,7 +91,8 @@ def _readings(files: Sequence[str], keys: set[Words]) -> dict[Place, list[Words 
             key = next((k for n in lengths if (k := words[start : start + n]) in keys), None)
             if key:
                 stop = start + len(key)
-                for anchor in (start, stop - len(words) - 1, *words[start - 1 : start]):
+                anchors: list[str | int] = [start, stop - len(words) - 1, *words[start - 1 : start]]
+                for anchor in anchors:
                     readings[anchor, words[stop] if runs_on[stop - 1] else ""][index] = key
     return readings
 
@@ -114,9 +115,10 @@ def _subjects(files: Sequence[str], keys: list[Words], name: str, column: Any) -
             f"as in {files[0]}. {_RENAME}"
         )
     if not fitting:
+        fewest = min(map(misfits, candidates), key=len)
         raise InputError(
             f"The column {column!r} of {name} has no row of its own for "
-            f"{listing(min(map(misfits, candidates), key=len), 3)}. {_RENAME} To match by "
+            f"{listing(fewest, 3)}. {_RENAME} To match by "
             "position, remove the column."
         )
     return [key or () for key in fitting.pop()]

@@ -58,7 +58,7 @@ def _tabulate(elements: np.ndarray, low: np.ndarray, rise: np.ndarray, table: np
 
 
 @compiled
-def _bound(largest: float, threshold: float, n: int) -> int:
+def _bound(largest: float, threshold: float, n: int) -> np.int16:
     c = _squared_level(largest, threshold)
     return np.int16(np.copysign(np.sqrt(abs(c)), c) * _SCALE - n / 2 - 3)
 

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fwerbayes.devices import CPU, Device, select_device
-from fwerbayes.glm import Model, ShuffledFit
+from fwerbayes.glm import Model, ShuffledFit, Shuffling
 from fwerbayes.permutation import notes
 from fwerbayes.permutation.observed import Observed, family_measures, observe
 from fwerbayes.permutation.pvalues import family_variables, least_p
@@ -35,16 +35,16 @@ class Analysis:
         self.smoother = Smoother(model.study.space, sigma) if sigma else None
         everyone = list(range(len(model.contrast_names)))
         self.families = [everyone] if settings.family == "all" else [[i] for i in everyone]
-        # Both are keyed by the scheme's description.
+        # These two are keyed by the scheme's description.
         self.draws: dict[str, Draws] = {}
         self.members: dict[str, list[int]] = {}
-        self.scheme_of: dict[int, str] = {}
+        self.shuffling: dict[int, Shuffling] = {}
         for family in self.families:
             shuffling = model.shuffles(family, shuffle)
             how = shuffling.description
             self.draws[how] = Draws(shuffling.scheme, settings.n_resamples, options.seed)
             self.members.setdefault(how, []).extend(family)
-            self.scheme_of |= dict.fromkeys(family, how)
+            self.shuffling |= dict.fromkeys(family, shuffling)
         remote = options.executor is not None
         self.device, self.device_note = select_device(
             options.device, model.device_bytes, remote=remote
@@ -60,7 +60,7 @@ class Analysis:
         return [observe(*pair, self.neighbours, uncorrected) for pair in pairs]
 
     def _fit(self, contrast: int, device: Device) -> ShuffledFit:
-        fit = self.model.shuffled(contrast, self.draws[self.scheme_of[contrast]].scheme, device)
+        fit = self.model.shuffled(contrast, self.shuffling[contrast].scheme, device)
         return SmoothedVariance(fit, self.smoother) if self.smoother else fit
 
     def _tasks(self, members: list[int], device: Device, *shares: float) -> list[Maxima]:
@@ -88,9 +88,10 @@ class Analysis:
         return [names[i] for i in contrasts] if len(contrasts) < len(names) else []
 
     def _recorded(self) -> dict[str, Any]:
+        names = self.model.contrast_names
         return asdict(self.settings) | {
             "shuffle": self.shuffle,
-            "schemes": {self.model.contrast_names[i]: how for i, how in self.scheme_of.items()},
+            "schemes": {names[i]: each.description for i, each in self.shuffling.items()},
             "exhaustive": all(draws.exhaustive for draws in self.draws.values()),
             "rng": self.options.seed,
             "device": self.device.name,
@@ -108,7 +109,10 @@ class Analysis:
         )
         rows: list[Arrays] = []
         for members in self.families:
-            how, family = self.scheme_of[members[0]], {i: self.observed[i] for i in members}
+            how, family = (
+                self.shuffling[members[0]].description,
+                {i: self.observed[i] for i in members},
+            )
             draws = self.draws[how]
             rows += family_variables(family, arrays[how], draws.count, settings).values()
             least = least_p(family, arrays[how], rows[-len(members) :])

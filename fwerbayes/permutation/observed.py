@@ -100,6 +100,8 @@ def observe(
         scores["tfce"] = Sweeper(neighbours).tfce(heights, measures.tfce, measures.alternative)[0]
         floors["tfce"] = scores["tfce"] * (1 - worst * (measures.tfce.h + 1))
     if uncorrected:
-        counted = {name: floors[name] for name in ("voxel", "tfce") if name in floors}
+        counted: dict[str, np.ndarray] = {
+            name: floors[name] for name in ("voxel", "tfce") if name in floors
+        }
         measures = replace(measures, floors=counted)
     return Observed(estimate, measures, scores, floors, labels, forming)

@@ -47,7 +47,9 @@ def least_p(family: Mapping[int, Observed], arrays: Arrays, variables: list[Arra
 
 
 def _score_maps(observed: Observed) -> Arrays:
-    maps = {name: observed.scores[name] for name in ("extent", "mass") if name in observed.scores}
+    maps: Arrays = {
+        name: observed.scores[name] for name in ("extent", "mass") if name in observed.scores
+    }
     if observed.labels is not None:
         maps |= {"cluster": observed.labels, "cluster_threshold": np.array(observed.forming)}
     if "tfce" in observed.scores:

@@ -37,7 +37,7 @@ class Smoother:
     def _sums(self, values: DeviceArray, device: Device) -> DeviceArray:
         xp, arrays = device.xp, (self._places, self._voxel_at, self._inside, *self._kernels)
         places, voxel_at, inside, *kernels = self._resident.get(
-            device.name, lambda: [device.put(array) for array in arrays]
+            device.name, lambda: [device.put(np.asarray(array)) for array in arrays]
         )
         grid = xp.take(values, voxel_at) * xp.astype(inside, values.dtype)
         for length, kernel in zip(self._shape, kernels, strict=True):

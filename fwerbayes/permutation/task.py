@@ -118,7 +118,7 @@ class Maxima:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, {}
 
     def __call__(self, block: Block) -> Arrays:
-        arrays = {}
+        arrays: Arrays = {}
         for contrast in self.fits:
             maxima, counts = self._of_contrast(contrast, block)
             arrays |= {null_name(name, contrast): values for name, values in maxima.items()}

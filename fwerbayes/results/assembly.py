@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fwerbayes import __version__
 from fwerbayes.glm.model import Estimate, Study
 from fwerbayes.results.result import Result
 from fwerbayes.results.variables import VARIABLES
+
+_LIBRARIES = ("fwerbayes", "numpy", "scipy", "numba", "nibabel", "xarray")
 
 
 def _stacked(rows: Sequence[ArrayLike | None]) -> np.ndarray:
@@ -25,7 +26,8 @@ def _stacked(rows: Sequence[ArrayLike | None]) -> np.ndarray:
     stacked = np.full((len(rows), *shape), np.nan)
     for position, array in enumerate(arrays):
         if array is not None:
-            stacked[(position, *map(slice, array.shape))] = array
+            place: Any = (position, *map(slice, array.shape))
+            stacked[place] = array
     return stacked
 
 
@@ -84,13 +86,12 @@ def build_result(
         )
         for name in names
     }
-    libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "nibabel", "xarray")}
     records = {
         "options": dict(options),
         "sources": study.sources,
         "left_out": {cause: count for cause, count in study.left_out.items() if count},
         "notes": list(dict.fromkeys([*study.notes, *notes])),
-        "versions": {"fwerbayes": __version__, **libraries},
+        "versions": {name: import_module(name).__version__ for name in _LIBRARIES},
     }
     attributes = {name: json.dumps(record, default=_plain) for name, record in records.items()}
     attributes |= {"method": method, "table_lists": "all" if list_all_clusters else "surviving"}

@@ -77,14 +77,16 @@ def save(result: Result, folder: str | os.PathLike[str], overwrite: bool) -> Pat
     path, space = check_output(folder, overwrite), result.space
     images = {name + space.suffix: make for name, make in _images(result)}
     obsolete = _earlier_files(path) if overwrite else []
-    with staged(path, obsolete=obsolete, last=RESULT_FILE) as scratch:
-        # Compression takes most of the time, and runs outside the GIL.
-        with ThreadPoolExecutor(min(available_cores(), 4)) as pool:
-            written = pool.map(lambda name: space.write(images[name](), scratch / name), images)
-            write_table(result.clusters(), scratch / "clusters.tsv")
-            (scratch / "summary.txt").write_text(f"{result}\n", encoding="utf-8")
-            (scratch / RESULT_FILE).write_bytes(_netcdf(result, list(images)))
-            list(written)
+    # Compression takes most of the time, and runs outside the GIL.
+    with (
+        staged(path, obsolete=obsolete, last=RESULT_FILE) as scratch,
+        ThreadPoolExecutor(min(available_cores(), 4)) as pool,
+    ):
+        written = pool.map(lambda name: space.write(images[name](), scratch / name), images)
+        write_table(result.clusters(), scratch / "clusters.tsv")
+        (scratch / "summary.txt").write_text(f"{result}\n", encoding="utf-8")
+        (scratch / RESULT_FILE).write_bytes(_netcdf(result, list(images)))
+        list(written)
     return path
 
 

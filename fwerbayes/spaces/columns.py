@@ -92,7 +92,7 @@ def read_array(
 ) -> Observations:
     """The array is not copied. With a `space`, its columns are that space's elements."""
     try:
-        matrix = data.astype(float).filled(np.nan) if np.ma.isMA(data) else np.asarray(data)
+        matrix = np.ma.filled(data.astype(float), np.nan) if np.ma.isMA(data) else np.asarray(data)
     except ValueError:
         raise InputError("The rows of the data differ in length. Give a full matrix.") from None
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix

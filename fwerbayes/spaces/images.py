@@ -79,7 +79,7 @@ class ImageFile:
                 f"{self.name} claims the shape {shape}, past the limits of {MAX_ELEMENTS:,} "
                 f"voxels and {MAX_OBSERVATIONS:,} volumes. Check that its header is sound."
             )
-        if np.dtype(self.image.dataobj.dtype).kind not in "biuf":
+        if np.dtype(getattr(self.image.dataobj, "dtype", float)).kind not in "biuf":
             raise InputError(f"{self.name} holds colours or complex numbers. Give real numbers.")
         affine = self.image.affine
         if affine is None or not np.isfinite(affine).all():

@@ -89,6 +89,22 @@ def test_a_roughly_centred_matrix_is_used_as_it_is():
     assert scheme(model) == "sign flips"
 
 
+@pytest.mark.parametrize(
+    ("column", "term"),
+    [
+        ("age.years", "age.years"),
+        ("Age (y)", "`Age (y)`"),
+        ("my age", "log(`my age`)"),
+        ("âge", "âge"),
+        ("class", "class"),
+    ],
+)
+def test_awkward_column_names(column, term):
+    model = fit(f"sex + {term}", table=TABLE.rename(columns={"age": column}))
+    expected = fit("sex + log(age)" if "log" in term else "sex + age")
+    np.testing.assert_allclose(model.estimate(1).stat, expected.estimate(1).stat)
+
+
 def test_center_false():
     assert fit("sex * age", "sex", center=False).estimate(0).stat[0] == pytest.approx(
         oracle("sex * age").tvalues["sex[T.M]"]

@@ -31,7 +31,10 @@ template <class T, int N, bool, bool> struct CArray {
   auto get_shape() const { return std::make_tuple(shape[0], shape[1], shape[2]); }
   template <class I> T& _indexing(I index) {
     char* at = data; int axis = 0;
-    auto step = [&](ptrdiff_t i) { if (i < 0 || i >= shape[axis]) abort(); at += i * strides[axis++]; };
+    auto step = [&](ptrdiff_t i) {
+      if (i < 0 || i >= shape[axis]) abort();
+      at += i * strides[axis++];
+    };
     std::apply([&](auto... i) { (step(i), ...); }, index);
     return *(T*)at;
   }

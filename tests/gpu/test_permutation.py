@@ -81,12 +81,7 @@ def test_a_planted_wrong_sort_stops_the_run(pretend, monkeypatch):
 
 
 def test_a_planted_host_array_is_caught(pretend, monkeypatch):
-    moments = LinearShuffles.moments
-
-    def mixed_up(self, draws):
-        signal, noise = moments(self, draws)
-        return signal * np.ones(signal.shape, np.float32), noise
-
-    monkeypatch.setattr(LinearShuffles, "moments", mixed_up)
+    maps = LinearShuffles.maps
+    monkeypatch.setattr(LinearShuffles, "maps", lambda *given: maps(*given) * np.ones(1, "f4"))
     with pytest.raises(TypeError):
         run("tfce", "cuda")
