@@ -1,0 +1,181 @@
+"""Likelihood and posterior sampling beside IQ-TREE, RAxML and MrBayes.
+
+    python -m benchmarks.likelihood [search] [bootstrap] [sowh] [posterior] [searches] [sizes]
+
+The first four, which are the default, need the reference data and iqtree2, raxmlHPC and mb.
+"""
+
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import phylo
+from benchmarks.common import print_table, reference_data
+
+CORES = 2
+GTR = phylo.Likelihood("GTR+G")
+Rows = Iterator[list[object]]
+
+
+def timed(function: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(), time.perf_counter() - start
+
+
+def peer(folder: Path, command: str) -> float:
+    words = command.split()
+    return timed(lambda: subprocess.run(words, cwd=folder, check=True, capture_output=True))[1]
+
+
+def write_fasta(alignment: phylo.Alignment, path: Path) -> None:
+    path.write_text("".join(f">{name}\n{row}\n" for name, row in alignment.sequences().items()))
+
+
+def row(job: str, ours: float, name: str, theirs: float, answers: str) -> list[object]:
+    return [job, f"{ours:.3g} s", name, f"{theirs:.3g} s", f"{theirs / ours:.1f}", answers]
+
+
+def _search(path: Path, model: str, threads: tuple[int, ...], folder: Path) -> Rows:
+    data = phylo.read_alignment(path).partitioned([])
+    write_fasta(data, folder / "a.fasta")
+    found, ours = timed(lambda: phylo.search(data, phylo.Likelihood(model), workers=CORES))
+    for count in threads:
+        theirs = peer(folder, f"iqtree2 -s a.fasta -m {model} -T {count} -seed 1 -redo")
+        report = (folder / "a.fasta.iqtree").read_text()
+        score = float(report.split("Log-likelihood of the tree:")[1].split()[0])
+        answers = f"lnL {found.score:.2f} and {score:.2f}"
+        yield row(f"search, {path.stem}", ours, f"IQ-TREE -T {count}", theirs, answers)
+
+
+def search(data: Path, folder: Path) -> Rows:
+    yield from _search(data / "laurasiatherian.fasta", "GTR+G", (1, CORES), folder)
+
+
+def searches(data: Path, folder: Path) -> Rows:
+    yield from _search(data / "grasses59.phy", "GTR+G", (CORES,), folder)
+    yield from _search(data / "dna150.phy", "GTR+G", (CORES,), folder)
+    yield from _search(data / "chloroplast_protein.fasta", "LG+G", (CORES,), folder)
+
+
+def bootstrap(data: Path, folder: Path, count: int = 100) -> Rows:
+    path = shutil.copy(data / "laurasiatherian.fasta", folder / "a.fasta")
+    support, ours = timed(lambda: phylo.bootstrap(path, GTR, n_resamples=count, workers=CORES))
+    theirs = peer(folder, f"raxmlHPC -T {CORES} -s a.fasta -m GTRCAT -x 1 -p 1 -N {count} -n b")
+    both = support.frequencies, phylo.Support.from_trees(folder / "RAxML_bootstrap.b").frequencies
+    splits = [s for s in both[0] | both[1] if max(each.get(s, 0) for each in both) >= 0.05]
+    r = np.corrcoef([[each.get(split, 0) for split in splits] for each in both])[0, 1]
+    answers = f"r = {r:.3f} over the {len(splits)} splits at 5% or more"
+    yield row(f"{count} bootstrap replicates", ours, "RAxML rapid, CAT", theirs, answers)
+
+
+def sowh(data: Path, folder: Path, count: int = 100) -> Rows:
+    """RAxML searches `count` replicates, one on each core at a time, and its time is scaled up."""
+    alignment = phylo.read_alignment(data / "sowh/Sullivan12S.phy")
+    null = shutil.copy(data / "sowh/Sullivan12S.H0.tre", folder / "null.tre")
+    result, ours = timed(lambda: phylo.sowh_test(alignment, null, GTR, workers=CORES))
+    commands = []
+    for i in range(count):
+        made = phylo.simulate(
+            result.generating_tree, result.generating_model, like=alignment, rng=i
+        )
+        write_fasta(made, folder / f"{i}.fasta")
+        common = f"raxmlHPC -T 1 -s {i}.fasta -m GTRGAMMA -p 1 -n {i}"
+        commands += [common + "free", common + "null -g null.tre"]
+    with ThreadPoolExecutor(CORES) as pool:
+        theirs = timed(lambda: list(pool.map(lambda command: peer(folder, command), commands)))[1]
+    answers = f"statistic {result.statistic:.3f}, p = {result.pvalue}"
+    yield row(
+        "SOWH, 1,000 replicates", ours, "2 RAxML searches each", theirs * 1000 / count, answers
+    )
+
+
+def posterior(data: Path, folder: Path) -> Rows:
+    """MrBayes runs without heated chains, which on these data only cost it time."""
+    alignment = phylo.read_alignment(data / "primates.nex")
+    sample, ours = timed(lambda: phylo.sample_posterior(alignment, GTR, workers=1))
+    rows = "".join(f"{name} {text}\n" for name, text in alignment.sequences().items())
+    (folder / "a.nex").write_text(
+        f"#NEXUS\nbegin data; dimensions ntax={alignment.n_taxa} nchar={alignment.n_sites};\n"
+        f"format datatype=dna gap=-; matrix\n{rows};\nend;\n"
+        "begin mrbayes; set autoclose=yes nowarn=yes seed=1 swapseed=1; lset nst=6 rates=gamma;\n"
+        "prset brlenspr=unconstrained:exp(10) shapepr=exp(1);\n"
+        "mcmc ngen=200000 nruns=2 nchains=1 samplefreq=100; quit; end;\n"
+    )
+    theirs = peer(folder, "mb a.nex")
+    sizes = [min(p.ess.values()) for p in (sample, phylo.read_posterior(folder / "a.nex"))]
+    answers = f"{sizes[0] / ours:.0f} and {sizes[1] / theirs:.1f} effective samples a second"
+    job = "posterior of primates, 100 effective samples on one core"
+    yield row(job, 100 * ours / sizes[0], "MrBayes", 100 * theirs / sizes[1], answers)
+
+
+def _simulated(n_taxa: int, n_sites: int, model: str) -> phylo.Alignment:
+    rng, loose = np.random.default_rng(1), [f"t{i}" for i in range(n_taxa)]
+    while len(loose) > 1:
+        pair = (f"{loose.pop(rng.integers(len(loose)))}:{rng.exponential(0.05)}" for _ in "ab")
+        loose.append(f"({','.join(pair)})")
+    return phylo.simulate(loose[0] + ";", model, n_sites)
+
+
+def _one_size(n_taxa: int, n_sites: int, protein: bool) -> list[object]:
+    warnings.simplefilter("ignore")
+    _warm_up()
+    truth = "LG+G{0.7}" if protein else "GTR{1,4,1,1,6}+F{0.3,0.2,0.2,0.3}+G{0.7}"
+    data, model = _simulated(n_taxa, n_sites, truth), phylo.Likelihood()
+    found, first = timed(lambda: phylo.search(data, model, workers=CORES))
+    times = [
+        first,
+        timed(lambda: phylo.bootstrap(data, model, n_resamples=4, workers=CORES))[1],
+        timed(lambda: phylo.sample_posterior(data, max_sweeps=20, workers=CORES))[1],
+        timed(lambda: phylo.posterior_predictive(data, found, n_resamples=100, workers=CORES))[1],
+    ]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    name = f"{n_taxa:,} x {n_sites:,} {data.datatype}"
+    return [name, *(f"{seconds:.2g} s" for seconds in times), f"{peak:.2f} GiB"]
+
+
+def sizes() -> None:
+    """Each size in a process of its own, to measure its memory."""
+    shapes = [(10, 1000, False), (1000, 1000, False), (30, 100_000, False), (50, 1000, True)]
+    header = ["Data", "Search", "4 bootstraps", "30 sweeps", "100 predictions", "Peak memory"]
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        print_table(header, (pool.submit(_one_size, *shape).result() for shape in shapes))
+
+
+def _warm_up() -> None:
+    """Compile or load every kernel, so that no timing includes that."""
+    data = _simulated(6, 100, "JC")
+    phylo.posterior_predictive(data, phylo.search(data, GTR), n_resamples=2)
+    phylo.sample_posterior(data, "JC")
+
+
+def main() -> None:
+    jobs = {job.__name__: job for job in (search, bootstrap, sowh, posterior, searches)}
+    wanted, data = sys.argv[1:] or list(jobs)[:4], reference_data()
+
+    def rows(data: Path) -> Rows:
+        _warm_up()
+        for name in filter(jobs.__contains__, wanted):
+            with tempfile.TemporaryDirectory() as folder:
+                yield from jobs[name](data / "phylo", Path(folder))
+
+    if set(wanted) & set(jobs):
+        if data is None or not all(map(shutil.which, ["iqtree2", "raxmlHPC", "mb"])):
+            sys.exit("Set FWERBAYES_REFERENCE_DATA, and install iqtree, raxml and mrbayes.")
+        print_table(["Job", "phylo", "Peer", "Its time", "Ratio", "Answers"], rows(data))
+    if "sizes" in wanted:
+        sizes()
+
+
+if __name__ == "__main__":
+    main()
