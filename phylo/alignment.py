@@ -167,8 +167,8 @@ class Alignment:
     def parts(self, partitions: Any = None) -> SiteSets:
         """Named sets of sites that do not overlap, and need not cover the alignment.
 
-        `partitions` is the name of a partition, a list of charset names or of site numbers, or a
-        dict of these. None means the partition in force, which may be empty.
+        `partitions` is the name of a partition, a list of charset names or of site numbers, a
+        dict of these, or a label for each site. None means the partition in force, if any.
         """
         if partitions is None:
             return self.partition
@@ -184,10 +184,7 @@ class Alignment:
         elif isinstance(partitions, Mapping):
             named = [(str(name), which) for name, which in partitions.items()]
         elif isinstance(partitions, Iterable):
-            named = [
-                (which if isinstance(which, str) else f"part{number}", which)
-                for number, which in enumerate(partitions, 1)
-            ]
+            named = _named_parts(list(partitions), self.n_sites)
         else:
             raise InputError(f"partitions={partitions!r} is not allowed. Give a list of charsets.")
         parts = [(name, np.unique(self.sites(which))) for name, which in named]
@@ -212,6 +209,13 @@ class Alignment:
         for number, sites in enumerate(self.partition.values()):
             numbers[sites] = number
         return numbers
+
+
+def _named_parts(items: list[Any], n_sites: int) -> list[tuple[str, Any]]:
+    if len(items) == n_sites and all(map(np.isscalar, items)) and len(set(items)) < n_sites:
+        labels = np.array(items, str)
+        return [(label, labels == label) for label in dict.fromkeys(labels.tolist())]
+    return [(x if isinstance(x, str) else f"part{n}", x) for n, x in enumerate(items, 1)]
 
 
 def unique_columns(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -166,7 +166,7 @@ def encode(
         states[:, sites] = notation.table(alphabet)[part]
         site_alphabet[sites] = alphabets.index(alphabet)
     if not states.all():
-        row, site = divmod(int(states.argmin()), states.shape[1])
+        row, site = divmod(int(states.argmin()), len(rows[0]))
         alphabet = alphabets[site_alphabet[site]]
         raise InputError(
             f"Taxon {taxa[row]!r} has {notation.shown(rows[row][site])!r} at site {site + 1}, "

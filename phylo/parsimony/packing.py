@@ -1,5 +1,7 @@
 """Filling a workspace with weighted patterns, one bit for each binary digit of a weight."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from phylo.parsimony.lanes import LANES, entry
@@ -8,6 +10,7 @@ from phylo.parsimony.workspace import Layout, opened
 
 MAX_TOTAL_WEIGHT = 2**30
 _WEIGHT, _PLANES, _SIZE, _PATTERNS = range(4)
+_layout = lru_cache(maxsize=256)(Layout)  # Small searches would spend a tenth of their time on it.
 
 
 def whole_weights(weights: np.ndarray) -> np.ndarray:
@@ -85,7 +88,7 @@ def packed(
     words = words[: _assign_words(weights, n_states, words)]
     planes = words[::LANES, _PLANES].tolist()
     n_narrow = next((i for i, count in enumerate(planes) if count > NARROW), len(planes))
-    layout = Layout(columns.shape[1], n_narrow, len(planes), LANES * sum(planes), n_kept)
+    layout = _layout(columns.shape[1], n_narrow, len(planes), LANES * sum(planes), n_kept)
     memory = layout.allocate()
     _fill(memory, columns, words)
     return memory, layout

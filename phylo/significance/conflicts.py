@@ -10,7 +10,6 @@ from fwerbayes.errors import InputError
 from fwerbayes.multiplicity import adjust
 from fwerbayes.resampling import NullDistribution, RunKeywords, RunOptions, run_all
 from phylo.criterion import SearchResult
-from phylo.inference import thorough_effort
 from phylo.significance.ild import CAUTION, STATISTICS, Division, ild_null
 from phylo.significance.result import TestResult
 
@@ -70,7 +69,7 @@ def partition_conflicts(
     jobs += [ready.job(f"pair {i}", [p], n_resamples, seed + i) for i, p in enumerate(pairs, 1)]
     against_rest, *paired = run_all(jobs, settings)
 
-    thorough = thorough_effort(settings)
+    thorough = division.thorough(settings)
 
     @cache
     def best(group: tuple[int, ...]) -> SearchResult:

@@ -73,7 +73,7 @@ class Division:
         chosen = np.zeros(len(self.names))
         chosen[list(group)] = 1
         weights = chosen[self.labels] * self.problem.alignment.weights
-        return self.problem.search(weights, replace(effort, ties=self.statistic == "rf"))
+        return self.problem.search(weights, effort)
 
     def _cost(self, found: SearchResult) -> float:
         return checked_score(found) * (-1 if self.criterion.higher_is_better else 1)
@@ -88,6 +88,9 @@ class Division:
             return -sum(map(self._cost, found))
         splits = [each.consensus().splits() for each in found]
         return sum(len(a ^ b) for a, b in combinations(splits, 2))
+
+    def thorough(self, options: RunOptions) -> Effort:
+        return replace(thorough_effort(options), ties=self.statistic == "rf")
 
     def ready(self, options: RunOptions) -> "Division":
         return replace(self, problem=for_replicates(self.problem, options))
@@ -111,7 +114,8 @@ class _Permuted:
     def __call__(self, block: Block) -> Arrays:
         rows = []
         for number, draw in enumerate(block.draws, block.start):
-            effort = Effort(block.stream(number), check=block.stop_if_cancelled, each_tie=False)
+            rng, ties = block.stream(number), self.division.statistic == "rf"
+            effort = Effort(rng, ties=ties, check=block.stop_if_cancelled, each_tie=False)
             labels = self.division.labels.copy()
             labels[self.sites] = labels[self.sites[draw]]
             new = replace(self.division, labels=labels)
@@ -144,7 +148,7 @@ def ild_test(
 
     settings = RunOptions.of(**options)
     division = Division.of(alignment, partitions, criterion, statistic)
-    parts, thorough = range(len(division.names)), thorough_effort(settings)
+    parts, thorough = range(len(division.names)), division.thorough(settings)
     contrast = [[part] for part in parts]
     job = division.ready(settings).job("ILD", [contrast], n_resamples, settings.seed)
     found = run(job, settings)

@@ -79,8 +79,10 @@ class Replicates:
         """The trees that share one replicate."""
         block.stop_if_cancelled()
         each = self.ties == "fractional"
-        effort = Effort(rng, constraint=self.constraint, check=block.stop_if_cancelled)
-        found = self.problem.search(self.units.weights(draw), replace(effort, each_tie=each))
+        effort = Effort(
+            rng, constraint=self.constraint, check=block.stop_if_cancelled, each_tie=each
+        )
+        found = self.problem.search(self.units.weights(draw), effort)
         return found.trees if each else [found.consensus()]
 
     def __call__(self, block: Block) -> Arrays:

@@ -62,6 +62,7 @@ def test_charsets_and_partition_files():
     assert {k: v.tolist() for k, v in data.charsets.items()} == {"odd": [0, 2], "more": [0, 2, 3]}
     parts = phylo.read_alignment(ROWS, "DNA, a = 1-6\\3, 2\r\nGTR+G, b=3-6/3\n").partition
     assert {k: v.tolist() for k, v in parts.items()} == {"a": [0, 1, 3], "b": [2, 5]}
+    assert phylo.read_alignment(ROWS, list("aabaab")).partition["b"].tolist() == [2, 5]
 
 
 @pytest.mark.parametrize(
