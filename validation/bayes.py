@@ -9,25 +9,16 @@ from validation.posteriors import errors, estimation
 from validation.posteriors.studies import groups
 
 
-def _null_runs(quick):
-    runs = 20 if quick else 1000
+def rates(quick):
+    runs = 100 if quick else 1000
     for group in groups(quick):
         for prior in PRIORS:
-            yield group.name, prior, runs, *errors.false_alarms(group, prior, runs)
-
-
-def rates(quick):
-    for noise, prior, runs, rejected, _ in _null_runs(quick):
-        yield Rate(f"posterior, {prior} prior", f"sign flips of {noise}", rejected, runs)
-
-
-def _false_alarms(quick):
-    for noise, prior, runs, *counts in _null_runs(quick):
-        yield [noise, prior, runs, *(f"{count / runs:.1%}" for count in counts)]
+            count = errors.rejections(group, prior, runs)
+            yield Rate(f"posterior, {prior} prior", f"sign flips of {group.name}", count, runs)
 
 
 TABLES = {
-    "alarms": (errors.FALSE_ALARMS, _false_alarms),
+    "alarms": (errors.FALSE_ALARMS, errors.false_alarms),
     "discoveries": (errors.DISCOVERIES, errors.discoveries),
     "power": (errors.POWER, errors.power),
     "estimation": (estimation.ESTIMATION, estimation.estimation),

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from fwerbayes.bayes.claims import claims
-from fwerbayes.bayes.contrasts import read_contrasts
+from fwerbayes.bayes.contrasts import Contrast, read_contrasts
 from fwerbayes.bayes.gaussian import Gaussian
 from fwerbayes.bayes.hierarchical import Hierarchical
 from fwerbayes.bayes.jobs import Calibrator, FamilyTest
@@ -66,6 +66,17 @@ def _claim_note(calibrated: bool, n_contrasts: int) -> str:
     )
 
 
+def _sparse_notes(
+    prior: str, contrasts: list[Contrast], variables: list[dict[str, Any]], alpha: float
+) -> list[str]:
+    return [
+        f"{contrast.estimate.name}: the shuffles find an effect, but this prior shrinks it below "
+        "h. Normal priors do that to sparse effects; prior='mixture' does not."
+        for contrast, found in zip(contrasts, variables, strict=True)
+        if prior != "mixture" and found["p_family_null"] <= alpha < 1 - found["prob_any_model"]
+    ]
+
+
 def posterior(
     model_or_effect_map: Any,
     *,
@@ -120,6 +131,7 @@ def posterior(
         for contrast, test in zip(contrasts, tests, strict=True):
             fitted = PRIORS[prior].posterior(contrast.evidence(space), centre, run)
             variables.append(claims(fitted, contrast.estimate, request, test, run))
+    notes += _sparse_notes(prior, contrasts, variables, alpha)
     options = {
         "prior": prior,
         "h": h if h is None or isinstance(h, Real) else "a map",

@@ -11,12 +11,11 @@ import numpy as np
 
 from fwerbayes.bayes.energy import Energy
 from fwerbayes.bayes.maximum import along
-from fwerbayes.bayes.protocol import Batch, Prior, Refitter, Request, Setting
+from fwerbayes.bayes.protocol import Batch, Refitter
 from fwerbayes.bayes.variances import moderate
 from fwerbayes.devices import DeviceArray, Resident
 from fwerbayes.glm.shuffled import ShuffledFit
-from fwerbayes.resampling import Arrays, Block, NullDistribution, Shuffles, single_threaded_blas
-from fwerbayes.spaces import Space
+from fwerbayes.resampling import Arrays, Block, NullDistribution, single_threaded_blas
 
 # The largest t guards sparse effects, the energy finds diffuse ones, and the refitted prior's
 # evidence lies between. Unequal weights also keep the statistics' ranks from tying.
@@ -36,27 +35,6 @@ class Calibration:
     refit: Refitter
     energy: Energy | None
     _resident: Resident = field(default_factory=Resident)
-
-    @classmethod
-    def of(
-        cls,
-        prior: Prior,
-        fit: ShuffledFit,
-        scheme: Shuffles,
-        space: Space,
-        df: float,
-        request: Request,
-        seed: int,
-    ) -> "Calibration":
-        region, sides = request.region, request.sides
-
-        def reference(count: int) -> np.ndarray:
-            signal = fit.moments(scheme.sample(seed + 1, 0, count))[0]
-            return fit.device.fetch(signal)[:, region]
-
-        setting = Setting(fit.device, space.subset(region), request.alpha / len(sides), reference)
-        with single_threaded_blas():
-            return cls(fit, df, sides, region, prior.refitter(setting), Energy.of(fit, region))
 
     def _on_device(self) -> tuple[DeviceArray | None, DeviceArray]:
         scale, put = self.fit.scale[self.region], self.fit.device.put

@@ -31,6 +31,12 @@ class Contrast:
             return float(np.median(estimate.welch_df))
         return float(estimate.df[0]) if estimate.df else math.inf
 
+    @property
+    def fitted(self) -> Model:
+        """The model, for what cannot be done with maps."""
+        assert self.model is not None
+        return self.model
+
     def evidence(self, space: Space) -> Evidence:
         effect, error = np.asarray(self.estimate.effect), np.asarray(self.estimate.standard_error)
         return Evidence(effect, error, self.df, space, self.model.residuals if self.model else None)

@@ -1,8 +1,10 @@
 """The energy of an effect map once the noise that elements share is discounted.
 
 A few patterns, common to many elements, carry much of real fMRI noise, and hide an effect that
-is weak but widespread. Hotelling's T-squared with a ridge discounts them. For a shuffle x of the
-design it falls as x' (G + ridge)^-1 x rises, where G holds the observations' inner products.
+is weak but widespread. Such an effect adds to every observation, so the eigenvalues of the
+observations' inner products G are larger along the true design than along a shuffle x of it. The
+statistic is their mean along x, with weights that all but ignore the large, shared patterns:
+x' (G + ridge)^-1 x / x' (G + ridge)^-2 x.
 """
 
 from dataclasses import dataclass
@@ -14,8 +16,8 @@ from fwerbayes.glm.products import LinearShuffles
 from fwerbayes.glm.shuffled import ShuffledFit
 from fwerbayes.resampling import Shuffles
 
-# As a share of G's mean eigenvalue. Power on real noise changes little from 0.1 to 0.3.
-_RIDGE = 0.2
+# As a share of G's mean eigenvalue. Power on real noise changes little from 0.5 to 1.
+_RIDGE = 0.7
 _MOST_OBSERVATIONS = 2000
 _MOST_PRODUCTS = 2**35
 _TILE = 1024
@@ -32,6 +34,7 @@ class Energy:
         """None unless the shuffles only flip the signs of observations or of paired differences.
 
         With nuisance or between groups, the statistic would take unequal variances for an effect.
+        The fit must be on the CPU.
         """
         if not isinstance(fit, LinearShuffles) or fit.directions.shape[1] > 1:
             return None
@@ -48,4 +51,5 @@ class Energy:
 
     def __call__(self, draws: np.ndarray) -> np.ndarray:
         shuffled = self.scheme.apply(draws, self.tested)
-        return -np.einsum("ij,ij->i", shuffled @ self.inverse, shuffled)
+        solved = shuffled @ self.inverse
+        return (solved * shuffled).sum(axis=1) / (solved * solved).sum(axis=1)

@@ -48,13 +48,15 @@ def _step(
 
 
 @kernel(fastmath={"contract"})
-def _products(new: np.ndarray, old: np.ndarray, squares: np.ndarray, crossed: np.ndarray) -> None:
-    """Add up new x new and new x old over short runs of elements, which float32 can hold."""
+def _products(
+    newer: np.ndarray, older: np.ndarray, squares: np.ndarray, crossed: np.ndarray
+) -> None:
+    """Add up newer x newer and newer x older over short runs of elements, which float32 can hold."""
     for lane in range(first_lane(), squares.shape[0], lane_step()):
-        for i in range(lane * _RUN, min((lane + 1) * _RUN, new.shape[0])):
-            for j in range(new.shape[1]):
-                squares[lane, j] += new[i, j] * new[i, j]
-                crossed[lane, j] += new[i, j] * old[i, j]
+        for i in range(lane * _RUN, min((lane + 1) * _RUN, newer.shape[0])):
+            for j in range(newer.shape[1]):
+                squares[lane, j] += newer[i, j] * newer[i, j]
+                crossed[lane, j] += newer[i, j] * older[i, j]
 
 
 def angles(count: int) -> np.ndarray:
@@ -115,10 +117,10 @@ class Graph:
             current, older = older, current
         return current
 
-    def _products(self, new: DeviceArray, old: DeviceArray) -> list[np.ndarray]:
+    def _products(self, newer: DeviceArray, older: DeviceArray) -> list[np.ndarray]:
         device, xp, lanes = self.device, self.device.xp, -(-self.size // _RUN)
-        sums = [device.zeros((lanes, new.shape[1]), xp.float32) for _ in range(2)]
-        device.launch(_products, lanes, new, old, *sums)
+        sums = [device.zeros((lanes, newer.shape[1]), xp.float32) for _ in range(2)]
+        device.launch(_products, lanes, newer, older, *sums)
         return [device.fetch(xp.sum(part, axis=0, dtype=xp.float64)) for part in sums]
 
     def moments(self, maps: DeviceArray, count: int) -> np.ndarray:

@@ -7,11 +7,11 @@ import numpy as np
 
 from fwerbayes.bayes.calibration import Calibration, p_values
 from fwerbayes.bayes.contrasts import Contrast
-from fwerbayes.bayes.protocol import Prior, Request
+from fwerbayes.bayes.energy import Energy
+from fwerbayes.bayes.protocol import Prior, Request, Setting
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import ShardFinished
-from fwerbayes.glm import Model
-from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, run
+from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, run, single_threaded_blas
 from fwerbayes.resampling.guarded import guarded
 
 _CPU_BLOCK_SIZE = 32
@@ -52,22 +52,34 @@ class Calibrator:
     device: Device
     options: RunOptions
 
-    def test(self, model: Model, contrast: Contrast) -> FamilyTest:
-        request, device, seed = self.request, self.device, self.options.seed
-        shuffling = model.shuffles([contrast.position])
-        draws = Draws(shuffling.scheme, self.n_resamples, seed)
+    def task(
+        self, contrast: Contrast, device: Device, like: Calibration | None = None
+    ) -> Calibration:
+        """The task on a GPU takes what is made on the host from its `like` on the CPU."""
+        model, request = contrast.fitted, self.request
+        scheme, space = model.shuffles([contrast.position]).scheme, model.study.space
+        fit = model.shuffled(contrast.position, scheme, device)
 
-        def task_on(place: Device) -> Calibration:
-            fit = model.shuffled(contrast.position, shuffling.scheme, place)
-            space = model.study.space
-            return Calibration.of(
-                self.prior, fit, shuffling.scheme, space, contrast.df, request, seed
+        def reference(count: int) -> np.ndarray:
+            signal = fit.moments(scheme.sample(self.options.seed + 1, 0, count))[0]
+            return device.fetch(signal)[:, request.region]
+
+        tail = request.alpha / len(request.sides)
+        with single_threaded_blas():
+            refit = self.prior.refitter(
+                Setting(device, space.subset(request.region), tail, reference)
             )
+            energy = like.energy if like else Energy.of(fit, request.region)
+        return Calibration(fit, contrast.df, request.sides, request.region, refit, energy)
 
-        on_cpu, name = task_on(CPU), contrast.estimate.name
+    def test(self, contrast: Contrast) -> FamilyTest:
+        model, request, device = contrast.fitted, self.request, self.device
+        shuffling, name = model.shuffles([contrast.position]), contrast.estimate.name
+        draws = Draws(shuffling.scheme, self.n_resamples, self.options.seed)
+        on_cpu = self.task(contrast, CPU)
         job = Job(
             f"Calibrating {name}",
-            task_on(device) if device.is_gpu else on_cpu,
+            self.task(contrast, device, on_cpu) if device.is_gpu else on_cpu,
             draws,
             device.block_size if device.is_gpu else _CPU_BLOCK_SIZE,
             identity=model.identity and (model.identity, name, self.prior, request),
@@ -82,9 +94,8 @@ class Calibrator:
         """One at a time, because each holds its own copy of the data."""
         tests, unfinished = [], None
         for contrast in contrasts:
-            assert contrast.model is not None
             try:
-                tests.append(self.test(contrast.model, contrast))
+                tests.append(self.test(contrast))
             except ShardFinished as finished:
                 unfinished = finished
         if unfinished:

@@ -42,7 +42,10 @@ def values_at(space: Space, source: Any, role: str) -> np.ndarray:
         study, values = _read(source, role)
         named = pd.Series(values, study.space.element_labels())
         return named.reindex(space.element_labels()).to_numpy()
-    return space.values_of(source)
+    try:
+        return space.values_of(source)
+    except InputError as error:
+        raise InputError(f"{role} must be a number or a map. {error}") from None
 
 
 def read_maps(

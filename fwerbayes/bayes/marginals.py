@@ -1,43 +1,51 @@
-"""Each element's own posterior: a mixture of t distributions that depends on one score."""
+"""Each element's own posterior: a mixture of t distributions that depends on its score."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 from fwerbayes.bayes.student import Student
 
 # Weights, locations and scales, which broadcast to (components x elements). Scale 0 is a point.
 Components = tuple[np.ndarray, np.ndarray, np.ndarray]
 Index = slice | np.ndarray
+Width = np.ndarray | None
 
 _CHUNK = 8192
-_INTERVAL_NODES = 512
-_BISECTIONS = 44
+_SCORE_NODES, _WIDTH_NODES = 256, 12
+_BISECTIONS = 32
 
 
 @dataclass(frozen=True)
 class Marginals:
-    """The effect is `centre` + `unit` x W, and `components(score)` gives the distribution of W."""
+    """The effect is `centre` + `unit` x W, and `components(score, width)` is W's distribution.
+
+    `width` is the logarithm of the factor on the prior's variance, where that is not the same for
+    all elements.
+    """
 
     score: np.ndarray
     unit: np.ndarray
     centre: float
-    components: Callable[[np.ndarray], Components]
+    components: Callable[[np.ndarray, Width], Components]
     family: Student
+    width: Width = None
 
     @classmethod
     def normal(cls, mean: np.ndarray, sd: np.ndarray) -> "Marginals":
         return cls(mean / sd, sd, 0.0, shrinking(1.0, 1.0), Student(np.inf))
 
     def subset(self, index: Index) -> "Marginals":
-        score, unit = self.score[index], self.unit[index]
-        return Marginals(score, unit, self.centre, self.components, self.family)
+        width = None if self.width is None else self.width[index]
+        return replace(self, score=self.score[index], unit=self.unit[index], width=width)
 
     def _chunks(self) -> Iterator[tuple[slice, Components]]:
         for start in range(0, self.score.size, _CHUNK):
             part = slice(start, start + _CHUNK)
-            yield part, self.components(self.score[part])
+            chunk = self.subset(part)
+            yield part, self.components(chunk.score, chunk.width)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation."""
@@ -73,16 +81,22 @@ class Marginals:
         return np.minimum(self.tails(level, sides).sum(axis=0), 1.0)
 
     def interval(self, mass: float) -> np.ndarray:
-        """The two ends of the equal-tailed interval. They are interpolated between scores."""
-        nodes = np.unique(self.score)
-        if nodes.size > 2 * _INTERVAL_NODES:
-            even = np.sinh(
-                np.linspace(np.arcsinh(nodes[0]), np.arcsinh(nodes[-1]), 2 * _INTERVAL_NODES)
-            )
-            nodes = np.union1d(even, nodes[:: nodes.size // _INTERVAL_NODES])
-        components = self.components(nodes)
-        ends = [self._quantile(components, (1 - mass) / 2, side) for side in (-1, 1)]
-        return np.stack([self.centre + self.unit * np.interp(self.score, nodes, e) for e in ends])
+        """The ends of the equal-tailed interval. Those of many mixtures come from a grid."""
+        tail, counts = (1 - mass) / 2, (_SCORE_NODES, _WIDTH_NODES)
+        is_mixture = len(next(self._chunks())[1][1]) > 1
+        if not is_mixture or self.score.size <= counts[0] * counts[1]:
+            components = self.components(self.score, self.width)
+            ends = [self._quantile(components, tail, side) for side in (-1, 1)]
+            return self.centre + self.unit * np.stack(ends)
+        values = np.arcsinh(self.score), 0 * self.score if self.width is None else self.width
+        axes = [np.linspace(v.min(), v.max(), n) for v, n in zip(values, counts, strict=True)]
+        places = [np.interp(v, a, np.arange(a.size)) for v, a in zip(values, axes, strict=True)]
+        scores, widths = (axis.ravel() for axis in np.meshgrid(*axes, indexing="ij"))
+        components, ends = self.components(np.sinh(scores), widths), []
+        for side in (-1, 1):
+            table = self._quantile(components, tail, side)
+            ends.append(map_coordinates(table.reshape(counts), places, order=1, mode="nearest"))
+        return self.centre + self.unit * np.stack(ends)
 
     def _quantile(self, components: Components, tail: float, side: int) -> np.ndarray:
         weights, locations, scales = components
@@ -134,7 +148,7 @@ def _choose(weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, 
 
 def shrinking(
     kept: np.ndarray | float, scales: np.ndarray | float, weights: np.ndarray | float = 1.0
-) -> Callable[[np.ndarray], Components]:
+) -> Callable[[np.ndarray, Width], Components]:
     """Components that each keep a share of the score, with the same weights for all elements."""
     shares, spreads, chances = (np.reshape(values, (-1, 1)) for values in (kept, scales, weights))
-    return lambda score: (chances, shares * score, spreads)
+    return lambda score, width: (chances, shares * score, spreads)

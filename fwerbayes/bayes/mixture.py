@@ -1,7 +1,8 @@
-"""A point mass and a scale mixture of normals for effect / noise (Stephens 2017).
+"""A point mass and a scale mixture of normals for effect / noise ** exponent (Stephens 2017).
 
-With Smyth's prior on the variances the model is conjugate: under a component of variance v, the
-moderated t is sqrt(1 + v) times Student's, and the posterior is a t distribution.
+With Smyth's prior on the variances and an exponent of 1, the model is conjugate: under a component
+of variance v, the moderated t is sqrt(1 + v) times Student's, and the posterior is a t
+distribution. With a smaller exponent, v is scaled for each element by its moderated variance.
 """
 
 import math
@@ -11,7 +12,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from fwerbayes.bayes.marginals import Components, Marginals
+from fwerbayes.bayes.marginals import Components, Marginals, Width
 from fwerbayes.bayes.maximum import Independent
 from fwerbayes.bayes.protocol import Batch, Evidence, Posterior, Refit, Refitter, Setting
 from fwerbayes.bayes.student import Student
@@ -25,7 +26,12 @@ _NARROWEST = 0.25
 _LARGEST_DF = 1e9
 # Shuffles share one grid of components and of bins, which is even in t / (t + _KNEE).
 _SHUFFLED_REACH, _SHUFFLED_BINS, _KNEE = 64.0, 96, 4.0
-_BINS_PER_UNIT = 128
+_BINS_PER_UNIT, _STRATA_PER_UNIT = 48, 4
+# Effects that grow with the noise, through to effects that do not. The first is kept unless
+# another raises the log-likelihood by _CLEAR_GAIN.
+EXPONENTS = np.array([1, 0.75, 0.5, 0.25, 0])
+_CLEAR_GAIN = 3
+_WIDEST = 8
 
 
 def component_variances(reach: float) -> np.ndarray:
@@ -41,30 +47,38 @@ def _log_likelihoods(t: np.ndarray, variances: np.ndarray, df: np.ndarray | floa
     return -np.log1p(variances) / 2 - (df + 1) / 2 * np.log1p(t * t / ((1 + variances) * df))
 
 
-def fit_weights(
-    t: np.ndarray, counts: np.ndarray, variances: np.ndarray, df: np.ndarray
-) -> np.ndarray:
-    """For each row of `counts`, which says how many elements have each value of `t`."""
-    logs = _log_likelihoods(t[:, None], variances, df[:, None, None])
-    logs = np.concatenate([logs, np.broadcast_to(-1e3 * (variances > 0), logs[:, :1].shape)], 1)
+def fit_weights(logs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """`logs` is (problems, bins, components), of which the first is the point mass."""
+    likelihoods = special.softmax(logs, axis=2)
+    on_point = np.broadcast_to(np.eye(logs.shape[2])[0], logs[:, :1].shape)
     counts = np.column_stack([counts, np.full(len(counts), NULL_BONUS)])
-    return mixture_weights(special.softmax(logs, axis=2), counts)
+    return mixture_weights(np.concatenate([likelihoods, on_point], axis=1), counts)
 
 
 def _components(
-    weights: np.ndarray, variances: np.ndarray, df: np.ndarray | float, t: np.ndarray
+    weights: np.ndarray, variances: np.ndarray, df: np.ndarray | float, t: np.ndarray, width: Width
 ) -> Components:
     """Components lie along the first axis."""
+    variances = variances if width is None else variances * np.exp(width)
     chances = special.softmax(np.log(weights) + _log_likelihoods(t, variances, df), axis=0)
     kept = variances / (1 + variances)
     return chances, kept * t, np.sqrt(kept * (1 + (t * t / (1 + variances) - 1) / (df + 1)))
 
 
-def _binned(t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The root mean square of each narrow bin of |t| that is not empty, and its count."""
-    bins = (np.arcsinh(np.abs(t)) * _BINS_PER_UNIT).astype(np.intp)
-    counts, squares = np.bincount(bins), np.bincount(bins, t * t)
-    return np.sqrt(squares[counts > 0] / counts[counts > 0]), counts[counts > 0]
+def fit_prior(t: np.ndarray, noise: np.ndarray, df: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """The weights, variances and exponent. `noise` is the logarithm of the relative variance."""
+    strata = ((noise - noise.min()) * _STRATA_PER_UNIT).astype(np.intp)
+    bins = (np.arcsinh(np.abs(t)) * _BINS_PER_UNIT).astype(np.intp) * (strata.max() + 1) + strata
+    used = np.flatnonzero(np.bincount(bins))
+    counts, squares, sums = (np.bincount(bins, values)[used] for values in (None, t * t, noise))
+    sizes, factors = np.sqrt(squares / counts), np.exp(np.outer(EXPONENTS - 1, sums / counts))
+    variances = component_variances(2 * (sizes / np.sqrt(factors)).max())
+    logs = _log_likelihoods(sizes[:, None], factors[:, :, None] * variances, df)
+    weights = fit_weights(logs, np.tile(counts, (len(logs), 1)))
+    fits = special.logsumexp(logs, axis=2, b=weights[:, None]) @ counts
+    best = np.argmax(fits + NULL_BONUS * np.log(weights[:, 0]) + _CLEAR_GAIN * (EXPONENTS == 1))
+    kept = weights[best] * t.size > 1e-3
+    return weights[best, kept] / weights[best, kept].sum(), variances[kept], EXPONENTS[best]
 
 
 @kernel
@@ -91,12 +105,13 @@ class _Refitter:
     def __call__(self, batch: Batch) -> Refit:
         centres = np.abs(_KNEE * _SHUFFLED_BINS / (np.arange(_SHUFFLED_BINS + 1) + 0.5) - _KNEE)
         variances, df = component_variances(_SHUFFLED_REACH), batch.moderated_df[:, None]
-        weights = fit_weights(centres, self._counts(batch), variances, df[:, 0])
+        logs = _log_likelihoods(centres[:, None], variances, df[:, :, None])
+        weights = fit_weights(logs, self._counts(batch))
         h = -special.stdtrit(df, self.tail)
 
         def certainty(t: np.ndarray) -> np.ndarray:
             chances, locations, scales = _components(
-                weights.T[:, :, None], variances[:, None, None], df, t
+                weights.T[:, :, None], variances[:, None, None], df, t, None
             )
             below = chances[1:] * special.stdtr(df + 1, (h - locations[1:]) / scales[1:])
             return -np.log(chances[0] + below.sum(axis=0) + 1e-300)
@@ -109,14 +124,13 @@ class Mixture:
         error, df = evidence.moderated
         centre = float(np.median(evidence.effect)) if mean is None else mean
         t = (evidence.effect - centre) / error
-        values, counts = _binned(t)
-        variances = component_variances(2 * values[-1])
-        weights = fit_weights(values, counts[None], variances, np.array([df]))[0]
-        used = weights * t.size > 1e-3
-        weights, variances = weights[used] / weights[used].sum(), variances[used]
+        typical = float(np.median(error))
+        noise = np.clip(2 * np.log(error / typical), -_WIDEST, _WIDEST)
+        weights, variances, exponent = fit_prior(t, noise, df)
         components = partial(_components, weights[:, None], variances[:, None], df)
-        marginals = Marginals(t, error, centre, components, Student(df + 1))
-        sd = float(np.median(error)) * math.sqrt(weights @ variances)
+        width = None if exponent == 1 else (exponent - 1) * noise
+        marginals = Marginals(t, error, centre, components, Student(df + 1), width)
+        sd = typical * math.sqrt(weights @ variances)
         return Posterior(marginals, Independent([marginals]), error, df, centre, sd)
 
     def refitter(self, setting: Setting) -> Refitter:

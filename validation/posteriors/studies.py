@@ -1,9 +1,8 @@
 """Real and simulated studies in which the truth is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-import nibabel as nib
 import numpy as np
 
 import fwerbayes as fb
@@ -17,8 +16,10 @@ def cube(side):
 
 
 def fit_volume(space, data):
-    mask = nib.Nifti1Image(space.mask.astype(np.uint8), space.affine)
-    return fb.fit(space.image(data.T.astype(np.float32)), mask=mask, zeros="data")
+    """As from images, without the time that it takes to build and read them."""
+    model = fb.fit(data)
+    model.study = replace(model.study, space=space)
+    return model
 
 
 def smooth_maps(space, fwhm, count, rng):
@@ -41,6 +42,10 @@ class Group:
     @cached_property
     def error(self):
         return self.data.std(axis=0, ddof=1) / np.sqrt(len(self.data))
+
+    def thinned(self, most):
+        keep = np.arange(self.space.n_elements) % -(-self.space.n_elements // most) == 0
+        return Group(self.name, self.space.subset(keep), self.data[:, keep])
 
     def noise(self, rng):
         return self.residuals * rng.choice([-1, 1], (len(self.data), 1))
