@@ -1,0 +1,67 @@
+"""All parity tests on the card, then its times on the benchmark study, as one table."""
+
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import fwerbayes as fb
+from benchmarks.common import print_table, seconds
+from fwerbayes.devices import select_device
+
+# The call, its shuffles, the target in seconds on an H100, and the nulls to compare.
+JOBS = {
+    "voxel": (partial(fb.permute, statistics="voxel"), 100_000, 0.5, "null_voxel"),
+    "cluster": (partial(fb.permute, statistics="cluster"), 10_000, 0.5, "null_mass"),
+    "TFCE": (partial(fb.permute, statistics="tfce"), 10_000, 3, "null_tfce"),
+    "Bayesian calibration": (fb.posterior, 1000, None, "null_max"),
+}
+
+
+def parity_row():
+    tests = Path(__file__).parents[1] / "tests/gpu"
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        tests,
+        "-k",
+        "card and not pretend",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        print(done.stdout, file=sys.stderr)
+    verdict = "FAIL" if done.returncode else "pass"
+    return ["parity tests", "", "", done.stdout.strip().split("\n")[-1], verdict]
+
+
+def job_row(name, model, n_compared):
+    call, count, target, null = JOBS[name]
+    run = partial(call, model, progress=False)
+    found, expected = (run(n_resamples=n_compared, device=d).values(null) for d in ("cuda", "cpu"))
+    errors = np.abs(found / expected - 1)
+    # A voxel within rounding of the forming threshold may change a few clusters.
+    error = np.quantile(errors, 0.98 if name == "cluster" else 1)
+    time = seconds(partial(run, n_resamples=count, device="cuda"), 2)
+    verdict = "pass" if error <= 1e-4 else "FAIL"
+    return [f"{count:,} {name} shuffles", f"{time:.2f}", target or "", f"{error:.1e}", verdict]
+
+
+def main(n_compared=200):
+    try:
+        print(select_device("cuda", 0)[1], end="\n\n")
+    except fb.InputError as error:
+        sys.exit(str(error))
+    study = fb.simulate_study(50, effect=0)
+    model = fb.fit(study.images, mask=study.mask)
+    rows = [parity_row(), *(job_row(name, model, n_compared) for name in JOBS)]
+    print_table(["Job", "Seconds", "Target on an H100", "Against the CPU", "Parity"], rows)
+    sys.exit(any(row[-1] == "FAIL" for row in rows))
+
+
+if __name__ == "__main__":
+    main()
