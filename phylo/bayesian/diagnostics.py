@@ -1,9 +1,12 @@
 """Have the chains converged? Traces are arrays by (chain, sample)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 # A split counts towards the spread of frequencies if some chain has it this often.
 _COMMON = 0.1
+_MOST_TRACED = 30
 
 
 def _normal_scores(traces: np.ndarray) -> np.ndarray:
@@ -71,17 +74,28 @@ def split_keys(parents: np.ndarray, n_taxa: int) -> np.ndarray:
     return np.asarray(np.minimum(keys, keys ^ keys[:, -1:])[:, :-1])
 
 
-def split_spreads(parents: np.ndarray, n_taxa: int) -> tuple[float, float]:
-    """The mean and the largest standard deviation of a common split's frequency among chains.
+class SplitDiagnostics(NamedTuple):
+    """Of the standard deviations of common splits' frequencies among the chains, the mean and the
+    largest; and the least effective sample size of a doubtful split, infinite if there is none."""
 
-    `parents` is by (chain, sample, node). One chain is compared with itself, half against half.
-    """
+    mean_spread: float
+    largest_spread: float
+    ess: float
+
+
+def split_diagnostics(parents: np.ndarray, n_taxa: int) -> SplitDiagnostics:
+    """`parents` is by (chain, sample, node). One chain is compared with itself, half with half."""
     if len(parents) == 1:
         parents = _halves(parents)
     keys = split_keys(parents.reshape(-1, parents.shape[2]), n_taxa)[:, n_taxa:]
     distinct, which = np.unique(keys, return_inverse=True)
-    by_chain = which.reshape(len(parents), keys.size // len(parents))
-    shares = np.array([np.bincount(own, minlength=distinct.size) for own in by_chain])
+    which = which.reshape(*parents.shape[:2], n_taxa - 3)
+    shares = np.array([np.bincount(own.ravel(), minlength=distinct.size) for own in which])
     shares = shares / parents.shape[1]
     spreads = shares[:, shares.max(axis=0) >= _COMMON].std(axis=0, ddof=1)
-    return (float(spreads.mean()), float(spreads.max())) if spreads.size else (0.0, 0.0)
+    if not spreads.size:
+        return SplitDiagnostics(0.0, 0.0, np.inf)
+    doubtful = np.flatnonzero(np.abs(shares.mean(axis=0) - 0.5) <= 0.5 - _COMMON)
+    worst = doubtful[np.argsort(-shares[:, doubtful].std(axis=0))[:_MOST_TRACED]]
+    sizes = (effective_size((which == split).any(axis=2).astype(float)) for split in worst)
+    return SplitDiagnostics(float(spreads.mean()), float(spreads.max()), min(sizes, default=np.inf))

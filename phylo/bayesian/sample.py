@@ -1,5 +1,6 @@
 """A sample from the posterior distribution, and what can be read from it."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from phylo.bayesian.diagnostics import (
+    SplitDiagnostics,
     effective_size,
     r_hat,
     shortest_interval,
+    split_diagnostics,
     split_keys,
-    split_spreads,
 )
 from phylo.support.splits import Support
 from phylo.tree import Tree
@@ -23,7 +25,16 @@ if TYPE_CHECKING:
 MIN_ESS = 400
 MAX_R_HAT = 1.01
 MAX_MEAN_SPREAD, MAX_SPREAD = 0.01, 0.05
+_SPLIT_CREDIT = 4  # A split needs a quarter of the effective sample size of a parameter.
 _MOST_PANELS = 30
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _ChainSupport(Support):
+    effective_size: float
+
+    def _error(self, share: float) -> float:
+        return math.sqrt(share * (1 - share) / self.effective_size)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,13 +93,18 @@ class Posterior:
         return {name: r_hat(self.traces[name]) for name in self.ess}
 
     @cached_property
-    def _spreads(self) -> tuple[float, float]:
-        return split_spreads(self.parents, len(self.taxa))
+    def _splits(self) -> SplitDiagnostics:
+        return split_diagnostics(self.parents, len(self.taxa))
 
     @property
     def split_spread(self) -> float:
         """The average standard deviation of split frequencies among the chains."""
-        return self._spreads[0]
+        return self._splits.mean_spread
+
+    @property
+    def split_ess(self) -> float:
+        """The least effective sample size among splits with probabilities from 0.1 to 0.9."""
+        return self._splits.ess
 
     def shortfalls(self) -> dict[str, float]:
         """Each diagnostic that fails, in words, and how many times longer a run should mend it."""
@@ -97,17 +113,18 @@ class Posterior:
             found["there is one chain, and nothing to compare it with"] = np.inf
         if not self.ess or np.isnan(list(self.ess.values())).any():
             return found | {"there are too few samples": np.inf}
-        name, least = min(self.ess.items(), key=lambda item: item[1])
+        sizes = self.ess | {"a split": _SPLIT_CREDIT * self.split_ess}
+        name, least = min(sizes.items(), key=lambda item: item[1])
         if least < self.min_ess:
-            found[f"the ESS of {name} is {least:.0f}, below {self.min_ess:g}"] = (
-                self.min_ess / least
-            )
+            credit = 1 if name in self.ess else _SPLIT_CREDIT
+            text = f"the ESS of {name} is {least / credit:.0f}, below {self.min_ess / credit:g}"
+            found[text] = self.min_ess / least
         name, most = max(self.r_hat.items(), key=lambda item: item[1])
         if most > MAX_R_HAT:
             excess = (most - 1) / (MAX_R_HAT - 1)
             found[f"the R-hat of {name} is {most:.3f}, above {MAX_R_HAT}"] = excess
         limits = {"average": MAX_MEAN_SPREAD, "largest": MAX_SPREAD}
-        for (which, limit), spread in zip(limits.items(), self._spreads, strict=True):
+        for (which, limit), spread in zip(limits.items(), self._splits[:2], strict=True):
             if spread > limit:
                 text = f"the {which} spread of split frequencies is {spread:.3f}, above {limit}"
                 found[text] = (spread / limit) ** 2
@@ -133,7 +150,8 @@ class Posterior:
     def support(self) -> Support:
         """The posterior probabilities of splits."""
         sample = {"parents": self.parents.ravel(), "shares": np.ones(self.n_samples)}
-        return Support(self.taxa, sample, "Posterior probabilities")
+        size = min(self.split_ess, *self.ess.values(), self.n_samples)
+        return _ChainSupport(self.taxa, sample, "Posterior probabilities", effective_size=size)
 
     def of(self, clade: Iterable[str]) -> float:
         """The posterior probability that a branch parts these taxa from the rest."""
@@ -158,7 +176,7 @@ class Posterior:
                 f"Posterior sample{f' under {self.model}' if self.model else ''}",
                 f"  {len(self.taxa)} taxa; {self.n_chains} x {self.parents.shape[1]:,} samples",
                 "  spread of split frequencies: average {:.4f}, largest {:.4f}".format(
-                    *self._spreads
+                    *self._splits[:2]
                 ),
                 f"  NOT CONVERGED: {faults}" if faults else "  converged by every diagnostic",
                 "",

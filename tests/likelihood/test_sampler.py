@@ -8,7 +8,7 @@ from scipy import signal, stats
 from scipy.special import logsumexp
 
 import phylo
-from phylo.bayesian.diagnostics import effective_size, r_hat, split_spreads
+from phylo.bayesian.diagnostics import effective_size, r_hat, split_diagnostics
 from phylo.bayesian.sampling import ConvergenceWarning
 from tests.likelihood import naive
 
@@ -125,7 +125,9 @@ def test_diagnostics_on_chains_with_known_behaviour():
     one, other = (tree.parents for tree in naive.all_topologies("abcd")[:2])
     spread = np.std([0.5, 0.75], ddof=1)
     chains = np.array([[one, one, other, other], [one, one, one, other]])
-    assert split_spreads(chains, 4) == pytest.approx((spread, spread))
+    assert split_diagnostics(chains, 4)[:2] == pytest.approx((spread, spread))
+    sticky = np.array([one, other])[(rng.random((2, 20_000)) < 0.05).cumsum(axis=1) % 2]
+    assert split_diagnostics(sticky, 4).ess == pytest.approx(40_000 * 0.1 / 1.9, rel=0.15)
 
 
 def test_chains_on_different_trees_have_not_converged(small_posterior):
