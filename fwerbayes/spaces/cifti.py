@@ -1,7 +1,10 @@
 """CIFTI: the cortex's vertices and the subcortex's voxels in one file, or parcels of them."""
 
+import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import nibabel as nib
@@ -9,10 +12,14 @@ import numpy as np
 from nibabel.cifti2 import BrainModelAxis, Cifti2Header, Cifti2Image, ParcelsAxis, ScalarAxis
 
 from fwerbayes.errors import InputError
-from fwerbayes.spaces.images import reading
+from fwerbayes.spaces.images import is_path, reading
 from fwerbayes.spaces.meshes import Mesh, structure_name
 from fwerbayes.spaces.places import Places
 from fwerbayes.spaces.surface import Surface
+
+_BRAIN_MAP = re.compile(
+    rb'<MatrixIndicesMap[^>]*AppliesToMatrixDimension="1".*?</MatrixIndicesMap>', re.DOTALL
+)
 
 
 def _brain_axis(image: Any, name: str) -> Any:
@@ -25,9 +32,25 @@ def _brain_axis(image: Any, name: str) -> Any:
     return axes[1]
 
 
-def _scalars(maps: np.ndarray, axis: Any) -> Any:
-    names = ScalarAxis([f"#{number + 1}" for number in range(len(maps))])
-    image = Cifti2Image(maps, Cifti2Header.from_axes((names, axis)))
+def _as_nifti(source: Any) -> tuple[Any, bytes | None]:
+    """A CIFTI file as the NIfTI-2 image that holds it, and the XML that lists its places."""
+    if not is_path(source):
+        return None, None
+    try:
+        image = nib.Nifti2Image.from_filename(Path(source).expanduser())
+    except Exception:  # The ordinary way of opening it will say what is wrong.
+        return None, None
+    xml = b"".join(getattr(extension, "content", b"") for extension in image.header.extensions)
+    found = _BRAIN_MAP.search(xml)
+    return image, found[0] if found and len(image.shape) == 6 else None
+
+
+def _header(count: int, axis: Any) -> Any:
+    return Cifti2Header.from_axes((ScalarAxis([f"#{i + 1}" for i in range(count)]), axis))
+
+
+def _scalars(maps: np.ndarray, axis: Any, header: Any = None) -> Any:
+    image = Cifti2Image(maps, _header(len(maps), axis) if header is None else header)
     dense = isinstance(axis, BrainModelAxis)
     intent = "ConnDenseScalar" if dense else "ConnParcelScalr"
     image.nifti_header.set_intent(intent, name=intent)
@@ -63,6 +86,26 @@ class Cifti(Surface):
     def _axis(self) -> Any:
         return Cifti2Image.from_bytes(self.template).header.get_axis(1)
 
+    @cached_property
+    def _header_of_one_map(self) -> Any:
+        return _header(1, self._axis)
+
+    @cached_property
+    def _matching_xml(self) -> set[bytes]:
+        return set()
+
+    def read(self, source: Any, role: str) -> tuple[np.ndarray, str]:
+        """Parsing the list of places takes 100 times as long as the rest, so do it only once."""
+        image, xml = _as_nifti(source)
+        if xml in self._matching_xml and image.shape[-1] == self.places.count:
+            with reading(os.fspath(source)):
+                maps = np.asarray(image.dataobj).copy()
+            return maps.reshape(-1, self.places.count), os.fspath(source)
+        found = super().read(source, role)
+        if xml:
+            self._matching_xml.add(xml)
+        return found
+
     def _maps(self, image: Any, name: str) -> np.ndarray | None:
         if not isinstance(image, nib.Cifti2Image):
             return None
@@ -71,10 +114,10 @@ class Cifti(Surface):
                 f"{name} lists other {self.noun}s than the first image. Bring it to the same ones, "
                 "for example with wb_command -cifti-create-dense-from-template."
             )
-        return np.asarray(image.dataobj)
+        return np.asarray(image.dataobj).copy()  # A copy, so that no file stays open.
 
     def _wrap(self, maps: np.ndarray) -> Any:
-        return _scalars(maps, self._axis)
+        return _scalars(maps, self._axis, self._header_of_one_map if len(maps) == 1 else None)
 
 
 class Parcels(Cifti):

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from fwerbayes.spaces.meshes import Mesh
 from fwerbayes.topology import Neighbours
 
 ABSENT = -1
+_COMMON_WIDTHS = (6, 12, 18, 26)
 
 
 def _matched(n_vertices: Mapping[str, int], meshes: Sequence[Mesh]) -> dict[str, Mesh]:
@@ -125,7 +126,11 @@ class Places:
         element_of[:-1][mask] = np.arange(np.count_nonzero(mask))
         edges = element_of[np.concatenate([*sides, self._voxel_edges(connectivity)])]
         edges = edges[(edges != ABSENT).all(axis=1)]
-        return Neighbours.of_edges(int(np.count_nonzero(mask)), edges, self.sizes[mask])
+        found = Neighbours.of_edges(int(np.count_nonzero(mask)), edges, self.sizes[mask])
+        # The sweep is compiled for each width, so that few should occur.
+        width = found.offsets.shape[1]
+        spare = next((common for common in _COMMON_WIDTHS if common >= width), width) - width
+        return replace(found, offsets=np.pad(found.offsets, ((0, 0), (0, spare))))
 
     def geometry(self) -> Geometry:
         rows = {"names": "structure", "triangles": "triangle"}

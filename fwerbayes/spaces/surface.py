@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import nibabel as nib
 import numpy as np
 
-from fwerbayes.errors import InputError
+from fwerbayes.errors import InputError, check_choice
 from fwerbayes.spaces.base import Geometry, Space
 from fwerbayes.spaces.images import is_path, load_image, reading
 from fwerbayes.spaces.meshes import Mesh
@@ -69,6 +70,11 @@ class Surface(Space):
             raise InputError(f"{name} holds colours or complex numbers. Give real numbers.")
         return maps
 
+    def read(self, source: Any, role: str) -> tuple[np.ndarray, str]:
+        """The maps of an image or file, and its name."""
+        image, name = open_map(source, role)
+        return self.maps(image, name), name
+
     @property
     def n_elements(self) -> int:
         return int(np.count_nonzero(self.mask))
@@ -79,7 +85,14 @@ class Surface(Space):
         return replace(self, mask=mask)
 
     def neighbours(self, connectivity: int) -> Neighbours | None:
-        return self.places.neighbours(self.mask, connectivity)
+        check_choice("connectivity", connectivity, (6, 18, 26))
+        if connectivity not in self._neighbours:
+            self._neighbours[connectivity] = self.places.neighbours(self.mask, connectivity)
+        return self._neighbours[connectivity]
+
+    @cached_property
+    def _neighbours(self) -> dict[int, Neighbours | None]:
+        return {}
 
     def image(self, values: np.ndarray, background: float = 0.0) -> Any:
         """With a second axis, the values make several maps."""
@@ -111,8 +124,7 @@ class Surface(Space):
                     f"{self.places.count:,} numbers."
                 )
             return values[self.mask] if values.shape == self.mask.shape else values, f"The {role}"
-        image, name = open_map(source, role)
-        maps = self.maps(image, name)
+        maps, name = self.read(source, role)
         if len(maps) != 1:
             raise InputError(f"{name} holds {len(maps)} maps. Give a file with a single one.")
         return maps[0, self.mask], name

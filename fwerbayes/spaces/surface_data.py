@@ -15,7 +15,7 @@ from fwerbayes.spaces.columns import Columns, read_array, read_frame
 from fwerbayes.spaces.images import is_path
 from fwerbayes.spaces.meshes import LEFT, RIGHT, read_meshes
 from fwerbayes.spaces.places import Places
-from fwerbayes.spaces.surface import Surface, is_nilearn_surface, open_map
+from fwerbayes.spaces.surface import Surface, is_nilearn_surface
 from fwerbayes.spaces.surface_formats import (
     Gifti,
     Hemispheres,
@@ -121,8 +121,9 @@ def read_surfaces(
     parts: list[np.ndarray] = []
     names, count = [], 0
     for position, source in enumerate(sources, 1):
-        image, name = open_map(source, f"image at position {position}") if parts else first
-        parts.append(space.maps(image, name))
+        role = f"image at position {position}"
+        maps, name = space.read(source, role) if parts else (space.maps(*first), first[1])
+        parts.append(maps)
         names.append(name)
         count = check_count("The number of maps", count + len(parts[-1]), most=MAX_OBSERVATIONS)
     on_disk = [is_path(s) or (kind is not Hemispheres and s.get_filename()) for s in sources]

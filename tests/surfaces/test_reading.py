@@ -148,3 +148,17 @@ def test_real_files(reference):
     cifti = read_observations(path)
     np.testing.assert_array_equal(matrix_of(cifti), nib.load(path).get_fdata())
     assert cifti.space.image(np.ones(10846)).header.get_axis(1) == nib.load(path).header.get_axis(1)
+
+
+def test_every_cifti_file_of_a_list_is_checked(brain, tmp_path):
+    maps = np.random.default_rng(0).normal(size=(5, len(brain.axis))).astype(np.float32)
+    paths = [tmp_path / f"sub-{number}.dscalar.nii" for number in range(4)]
+    for path, rows in zip(paths, np.split(maps, [1, 2, 4]), strict=True):
+        brain.cifti(rows).to_filename(path)
+    np.testing.assert_array_equal(matrix_of(read_observations(paths)), maps)
+    paths[3].write_bytes(paths[3].read_bytes()[:-9])
+    with pytest.raises(InputError, match=r"sub-3\.dscalar"):
+        read_observations(paths)
+    brain.cifti(maps[:1], brain.axis[::-1]).to_filename(paths[3])
+    with pytest.raises(InputError, match=r"sub-3\.dscalar\.nii lists other"):
+        read_observations(paths)
