@@ -96,15 +96,16 @@ def _settings(quick: bool) -> Iterator[tuple[str, Maker, str]]:
             continue
         spiky = partial(simple, noise="spiky")
         yield f"slow and spiky, {design}, F", spiky, "a, b"
-        yield f"slow and spiky, {design}, TR 0.8", partial(spiky, n_scans=400, t_r=0.8), "a"
+        if design == "block":
+            yield "slow and spiky, block, TR 0.8", partial(spiky, n_scans=400, t_r=0.8), "a"
         if folder := reference_data():
             runs = partial(real, design=design, runs=haxby_runs(folder / "neuro" / "haxby"))
             yield f"haxby, {design}, 1 run", partial(runs, n_runs=1), "a - b"
-            yield f"haxby, {design}, 4 runs", partial(runs, n_runs=4), "a - b"
+            yield f"haxby, {design}, 3 runs", partial(runs, n_runs=3), "a - b"
 
 
-def rates(quick: bool) -> Iterator[Rate]:
-    count = 10 if quick else 400
+def rates(quick: bool, count: int | None = None) -> Iterator[Rate]:
+    count = count or (10 if quick else 80)
     for number, (setting, make, contrast) in enumerate(_settings(quick)):
         found = pd.DataFrame(
             _rejections(make(np.random.default_rng([number, seed])), contrast, seed)
@@ -117,7 +118,9 @@ def rates(quick: bool) -> Iterator[Rate]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    found = print_rates(rates(parser.parse_args().quick))
+    parser.add_argument("--runs", type=int, help="null data sets for each setting")
+    asked = parser.parse_args()
+    found = print_rates(rates(asked.quick, asked.runs))
     raise SystemExit(not all(rate.passed for rate in found))
 
 

@@ -25,6 +25,8 @@ LEAST_BLOCKS = 20
 # The family-wise p beyond which an effect is taken for real; see `BlockFlips`.
 CERTAIN_P = 0.001
 _LEAST_NOISE = 1e-3
+# On the first-order term of `_feedback`, which alone leaves an error rate near 6% in simulations.
+_MARGIN = 1.25
 
 
 def block_labels(runs: Sequence[slice], length: int) -> np.ndarray:
@@ -104,7 +106,7 @@ def _feedback(average: Average, units: np.ndarray) -> float:
     """
     of_variances, of_whitening = average.inverse_dfs
     together = float(np.mean(np.diff(units) == 0))
-    return of_variances + of_whitening * (1 + together**2) / 2
+    return of_variances + of_whitening * min(_MARGIN * (1 + together**2) / 2, 1)
 
 
 class BlockFlips(ShuffledFit):

@@ -14,7 +14,7 @@ from fwerbayes.errors import InputError, check_positive, read_text
 from fwerbayes.glm.timeseries.events import Table
 from fwerbayes.spaces import Columns, Observations, Space, Surface, Volume
 from fwerbayes.spaces.images import ImageFile, is_path, load_image
-from fwerbayes.spaces.reading import _expanded as expand_pattern
+from fwerbayes.spaces.reading import expand_pattern
 from fwerbayes.spaces.volume_data import check_distinct
 
 MAX_T_R = 30.0
