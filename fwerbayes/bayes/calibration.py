@@ -80,7 +80,7 @@ class Calibration:
     def __call__(self, block: Block) -> Arrays:
         # Many observations make larger batches worth their memory: each batch reads all the data.
         fitting = self.fit.device.batch_bytes // (5 * self.region.size)
-        step = max(fitting, block.draws.shape[1] // 32, 4)
+        step = max(fitting, block.draws.shape[1] // 24, 4)
         parts = []
         for start in range(0, len(block.draws), step):
             block.stop_if_cancelled()

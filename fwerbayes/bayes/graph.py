@@ -51,9 +51,9 @@ def _step(
 def _products(
     newer: np.ndarray, older: np.ndarray, squares: np.ndarray, crossed: np.ndarray
 ) -> None:
-    """Add up newer x newer and newer x older over short runs of elements, which float32 can hold."""
+    """Add up squares and cross products over runs that are short enough for float32."""
     for lane in range(first_lane(), squares.shape[0], lane_step()):
-        for i in range(lane * _RUN, min((lane + 1) * _RUN, newer.shape[0])):
+        for i in range(lane * _RUN, min((lane + 1) * _RUN, np.int64(newer.shape[0]))):
             for j in range(newer.shape[1]):
                 squares[lane, j] += newer[i, j] * newer[i, j]
                 crossed[lane, j] += newer[i, j] * older[i, j]

@@ -72,13 +72,13 @@ class Calibrator:
             energy = like.energy if like else Energy.of(fit, request.region)
         return Calibration(fit, contrast.df, request.sides, request.region, refit, energy)
 
-    def test(self, contrast: Contrast) -> FamilyTest:
+    def test(self, contrast: Contrast, number: int) -> FamilyTest:
         model, request, device = contrast.fitted, self.request, self.device
         shuffling, name = model.shuffles([contrast.position]), contrast.estimate.name
         draws = Draws(shuffling.scheme, self.n_resamples, self.options.seed)
         on_cpu = self.task(contrast, CPU)
         job = Job(
-            f"Calibrating {name}",
+            f"calibration {number}",
             self.task(contrast, device, on_cpu) if device.is_gpu else on_cpu,
             draws,
             device.block_size if device.is_gpu else _CPU_BLOCK_SIZE,
@@ -93,9 +93,9 @@ class Calibrator:
     def test_all(self, contrasts: list[Contrast]) -> list[FamilyTest]:
         """One at a time, because each holds its own copy of the data."""
         tests, unfinished = [], None
-        for contrast in contrasts:
+        for number, contrast in enumerate(contrasts, 1):
             try:
-                tests.append(self.test(contrast))
+                tests.append(self.test(contrast, number))
             except ShardFinished as finished:
                 unfinished = finished
         if unfinished:
