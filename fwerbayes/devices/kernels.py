@@ -26,6 +26,12 @@ class Kernel:
 
     def given(self, **constants: int) -> "Kernel":
         """The kernel and its callees, compiled with other values for some module constants."""
+        key = tuple(constants.items())
+        if key not in self._variants:
+            self._variants.setdefault(key, self._variant(constants))
+        return self._variants[key]
+
+    def _variant(self, constants: dict[str, int]) -> "Kernel":
         function = self.function
         used = {name: function.__globals__.get(name) for name in function.__code__.co_names}
         callees = [value for value in used.values() if isinstance(value, Kernel)]
@@ -33,7 +39,7 @@ class Kernel:
             return self
         variant = Kernel(function, **self.cpu_options)
         variant.constants = constants
-        return self._variants.setdefault(tuple(constants.items()), variant)
+        return variant
 
     def __call__(self, *arguments: Any) -> Any:
         return self.on_cpu(*arguments)

@@ -12,7 +12,7 @@ from fwerbayes.errors import InputError, listing
 from fwerbayes.glm.pairing import file_columns, pair_rows
 from fwerbayes.glm.vest import names_file, read_matrix
 from fwerbayes.spaces import Observations
-from fwerbayes.spaces.tables import id_column, numeric_matrix
+from fwerbayes.spaces.tables import id_column, numeric_matrix, retyped
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,8 @@ class Rows:
         frame = _as_frame(source, name)
         order, matched_by = pair_rows(frame, data, name)
         table = frame.iloc[order].reset_index(drop=True)
+        if len(table) < len(frame) and names_file(source):
+            table = retyped(table)
         labels = list(data.files or data.ids or [f"row {row + 1}" for row in order])
         identifier = id_column(table)
         rows = cls(table, name, frame, order, matched_by, labels)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,8 @@ from fwerbayes.spaces.tables import id_column, is_number
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 20_000
+# Such as (3.5), $40, >89 or 12 kg.
+_NUMBER_LIKE = re.compile(r"\W*\d")
 
 
 @contextmanager
@@ -40,7 +43,7 @@ def _evaluating(formula: str, rows: Rows) -> Iterator[None]:
         ) from None
 
 
-def _checked(rows: Rows, column: Any) -> pd.Series:
+def _checked(rows: Rows, column: Any, is_factor: bool) -> pd.Series:
     """Refuse a column that would silently mean something else than the user thinks."""
     values = rows.complete(column)
     if column == id_column(rows.table):
@@ -50,23 +53,25 @@ def _checked(rows: Rows, column: Any) -> pd.Series:
     values = values.infer_objects()
     if pd.api.types.is_numeric_dtype(values):
         return values.astype(np.int64 if values.dtype.kind in "biu" else np.float64)
-    values = values.map(lambda value: str(value).strip()).astype(object)
+    values = values.map(lambda value: normalize("NFC", " ".join(str(value).split()))).astype(object)
+    numeric = sum(bool(_NUMBER_LIKE.match(value)) for value in values)
     words = [value for value in values if not is_number(value)]
-    if 2 * len(words) < len(values) and (words or values.nunique() > 5):
+    is_mixed = 0 < 2 * len(words) < len(values)
+    if not is_factor and (is_mixed or (2 * numeric > len(values) and values.nunique() > 5)):
         odd = (words or list(values))[0]
         raise InputError(
-            f"In {rows.name}, the column {column!r} is mostly numbers, but holds the text "
-            f"{odd!r} for {rows.labels[list(values).index(odd)]}. Make every value a number; "
-            "for groups, use names."
+            f"In {rows.name}, the column {column!r} looks like numbers, but holds the text "
+            f"{odd!r} for {rows.labels[list(values).index(odd)]}. Make every value a plain "
+            f"number, or write C({column}) if these are groups."
         )
     spellings = defaultdict(set)
     for value in values:
-        spellings[value.casefold()].add(value)
+        spellings[normalize("NFKC", value).casefold()].add(value)
     for variants in spellings.values():
         if len(variants) > 1:
             raise InputError(
                 f"In {rows.name}, the column {column!r} holds {listing(sorted(variants))}, which "
-                "differ only in case. Spell each group in one way."
+                "differ only in case or form. Spell each group in one way."
             )
     return values
 
@@ -143,7 +148,11 @@ def _used_columns(formula: str, terms: list[Term], rows: Rows) -> pd.DataFrame:
     named = {str(name) for name in SimpleFormula(terms).required_variables}
     named |= set(re.findall(r"""Q\(\s*['"](.*?)['"]\s*\)""", formula))
     named |= {factor.expr for term in terms for factor in term.factors}
-    used = {name: _checked(rows, name) for name in rows.table if name in named}
+    used = {
+        name: _checked(rows, name, f"C({name}" in formula.replace("`", ""))
+        for name in rows.table
+        if name in named
+    }
     return pd.DataFrame(used, index=rows.table.index)
 
 

@@ -148,6 +148,17 @@ def read_table(source: str | os.PathLike[str]) -> pd.DataFrame:
     )
 
 
+def retyped(part: pd.DataFrame) -> pd.DataFrame:
+    """Some rows of a table that was read: text in the other rows no longer decides their types."""
+    part = part.copy()
+    for name, values in part.select_dtypes(exclude=["number", "bool"]).items():
+        if name != id_column(part):
+            cells = [cell if isinstance(cell, str) else "" for cell in values]
+            if not any("," in cell for cell in cells):
+                part[name] = _typed(cells, name, "", False)
+    return part
+
+
 def numeric_matrix(frame: pd.DataFrame, name: str) -> np.ndarray:
     """The table as numbers, with NaN for what is missing."""
     for column, values in frame.select_dtypes(exclude=["number", "bool"]).items():

@@ -9,32 +9,11 @@ import numpy as np
 
 from fwerbayes.devices import first_lane, kernel, lane_step
 
-# The offsets' width, and 1 if each site has its own row. Fixed when `sweep` is compiled, so that
-# the loop over neighbours is unrolled.
-N_OFFSETS, OWN_ROW = 6, 0
+# These are fixed when `sweep` is compiled. The offsets' width; 1 if each site has its own row of
+# them; whether to find scores or masses; and whether to record each element's score and component.
+N_OFFSETS, OWN_ROW, SCORING, RECORDING = 6, 0, True, False
 # Columns of a component's row in `sums`.
 EXTENT, POWER, SCORE, MASS = 0, 1, 2, 3
-
-
-@kernel
-def gather(
-    maps: np.ndarray,
-    sites: np.ndarray,
-    low: float,
-    high: float,
-    pairs: np.ndarray,
-    heights: np.ndarray,
-    counts: np.ndarray,
-) -> None:
-    """List (site, value) for the values of each map that are at most `low` or at least `high`."""
-    for lane in range(first_lane(), maps.shape[0], lane_step()):
-        count = np.int64(0)
-        for element in range(maps.shape[1]):
-            value = maps[lane, element]
-            pairs[lane, np.uint64(count), 0] = sites[element]
-            heights[lane, np.uint64(count), 1] = value
-            count += np.int64((value <= low) | (value >= high))
-        counts[lane] = count
 
 
 @kernel(inline="always")
@@ -58,13 +37,56 @@ def _root(roots: np.ndarray, slot: int, component: int) -> int:
     return root
 
 
+@kernel(forceinline=True)
+def _merge(
+    slot: int,
+    a: int,
+    b: int,
+    height: float,
+    roots: np.ndarray,
+    sums: np.ndarray,
+    parents: np.ndarray,
+) -> int:
+    """The older of two components absorbs the younger, and is returned."""
+    older, younger = min(a, b), max(a, b)
+    roots[slot, younger] = older
+    kept = sums[slot, older, SCORE] - sums[slot, older, POWER] * height
+    lost = sums[slot, younger, SCORE] - sums[slot, younger, POWER] * height
+    if RECORDING:
+        parents[slot, younger] = older
+        sums[slot, younger, SCORE] = lost - kept
+    else:
+        kept = max(kept, lost)
+    sums[slot, older, SCORE] = kept
+    sums[slot, older, POWER] = 0.0
+    sums[slot, older, EXTENT] += sums[slot, younger, EXTENT]
+    sums[slot, older, MASS] += sums[slot, younger, MASS]
+    return older
+
+
+@kernel(inline="always")
+def _first_negative(heights: np.ndarray, lane: int, count: int) -> int:
+    """In a sorted list, the negative values follow the positive ones."""
+    low, high = np.int64(0), np.int64(count)
+    while low < high:
+        middle = (low + high) >> 1
+        if heights[lane, middle, 1] < 0:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
 @kernel
-def _sweep_map(
+def _sweep_side(
     lane: int,
     slot: int,
+    sign: float,
+    start: int,
+    stop: int,
+    n_components: int,
     pairs: np.ndarray,
     heights: np.ndarray,
-    counts: np.ndarray,
     offsets: np.ndarray,
     sizes: np.ndarray,
     exponent: float,
@@ -73,96 +95,77 @@ def _sweep_map(
     sums: np.ndarray,
     parents: np.ndarray,
     joined: np.ndarray,
-    largest: np.ndarray,
     scores: np.ndarray,
-) -> None:
-    recording = scores.shape[1] > 0
-    count = counts[lane]
-    n_components = np.uint32(0)
-    for side in range(2):
-        sign = np.float32(1 - 2 * side)
-        # Components of the other sign now look like empty space, which is component 0.
-        for earlier in range(np.int64(n_components) + 1):
-            roots[slot, earlier] = np.uint32(0)
-        first = np.int64(n_components) + 1
-        for step in range(count):
-            place = np.uint32(count - 1 - step)
-            height = np.float64(heights[lane, place, 1] * sign)
-            if height <= 0:
-                continue
-            site = pairs[lane, place, 0]
-            row = np.uint32(site * OWN_ROW)
-            # Without a branch, learn whether the neighbours show at most one component.
-            root = np.uint32(0)
-            lowest = np.uint32(4294967295)
-            for k in range(N_OFFSETS):
-                seen = roots[slot, labels[slot, np.uint32(site + offsets[row, k])]]
-                root = max(root, seen)
-                lowest = min(lowest, np.uint32(seen - np.uint32(1)))
-            if root == 0:
-                n_components = np.uint32(n_components + 1)
-                root = n_components
-                roots[slot, root] = root
-                for column in range(4):
-                    sums[slot, root, column] = 0.0
-                if recording:
-                    parents[slot, root] = root
-            elif np.uint32(lowest + 1) != root or roots[slot, root] != root:
-                root = np.uint32(0)
-                for k in range(N_OFFSETS):
-                    label = labels[slot, np.uint32(site + offsets[row, k])]
-                    other = _root(roots, slot, label)
-                    if root == 0:
-                        root = other
-                    elif other != 0 and other != root:
-                        # The older component absorbs the younger.
-                        younger = max(root, other)
-                        root = min(root, other)
-                        roots[slot, younger] = root
-                        kept = sums[slot, root, SCORE] - sums[slot, root, POWER] * height
-                        lost = sums[slot, younger, SCORE] - sums[slot, younger, POWER] * height
-                        if recording:
-                            parents[slot, younger] = root
-                            sums[slot, younger, SCORE] = lost - kept
-                        else:
-                            kept = max(kept, lost)
-                        sums[slot, root, SCORE] = kept
-                        sums[slot, root, POWER] = 0.0
-                        sums[slot, root, EXTENT] += sums[slot, younger, EXTENT]
-                        sums[slot, root, MASS] += sums[slot, younger, MASS]
-            labels[slot, np.uint32(site)] = root
-            extent = sums[slot, root, EXTENT] + sizes[row]
+) -> int:
+    """Add the listed elements of one sign, and return the new number of components."""
+    for step in range(stop - start):
+        place = np.uint64(stop - 1 - step)
+        height = np.float64(heights[lane, place, 1] * sign)
+        if height <= 0:
+            continue
+        site = pairs[lane, place, 0]
+        row = np.uint32(site * OWN_ROW)
+        # Without a branch, learn whether the neighbours show at most one component.
+        root, lowest = np.uint32(0), np.uint32(4294967295)
+        for k in range(N_OFFSETS):
+            seen = roots[slot, labels[slot, np.uint32(site + offsets[row, k])]]
+            root = max(root, seen)
+            lowest = min(lowest, np.uint32(seen - np.uint32(1)))
+        if root == 0:
+            n_components += 1
+            if n_components == roots.shape[1]:
+                break
+            root = np.uint32(n_components)
+            roots[slot, root] = root
+            for column in range(4):
+                sums[slot, root, column] = 0.0
+            if RECORDING:
+                parents[slot, root] = root
+        elif np.uint32(lowest + 1) != root or roots[slot, root] != root:
+            root = _root(roots, slot, root)
+            for j in range(offsets.shape[1]):
+                other = _root(roots, slot, labels[slot, np.uint32(site + offsets[row, j])])
+                if other != 0 and other != root:
+                    root = _merge(slot, root, other, height, roots, sums, parents)
+        labels[slot, np.uint32(site)] = root
+        extent = sums[slot, root, EXTENT] + sizes[row]
+        sums[slot, root, EXTENT] = extent
+        if SCORING:
             power = _power(extent, exponent)
             score = sums[slot, root, SCORE] + (power - sums[slot, root, POWER]) * height
-            sums[slot, root, EXTENT] = extent
             sums[slot, root, POWER] = power
             sums[slot, root, SCORE] = score
-            sums[slot, root, MASS] += sizes[row] * height
-            if recording:
-                joined[slot, place] = root
+            if RECORDING:
                 scores[lane, place] = power * height - score
-        for component in range(first, np.int64(n_components) + 1):
-            if roots[slot, component] == component:
-                for column in range(4):
-                    largest[lane, column] = max(
-                        largest[lane, column], sums[slot, component, column]
-                    )
-            elif recording:
-                # An absorbed component holds its score relative to its older parent's.
-                parent = parents[slot, component]
-                sums[slot, component, SCORE] += sums[slot, parent, SCORE]
-                parents[slot, component] = parents[slot, parent]
-    for index in range(count):
-        if recording:
-            owner = joined[slot, index]
-            scores[lane, index] += sums[slot, owner, SCORE]
-            joined[slot, index] = parents[slot, owner]
-    if count * 8 > labels.shape[1]:
-        for index in range(labels.shape[1]):
-            labels[slot, index] = np.uint32(0)
-    else:
-        for index in range(count):
-            labels[slot, np.uint32(pairs[lane, index, 0])] = np.uint32(0)
+        else:
+            sums[slot, root, MASS] += sizes[row] * height
+        if RECORDING:
+            joined[slot, place] = root
+    return n_components
+
+
+@kernel
+def _close(
+    lane: int,
+    slot: int,
+    first: int,
+    stop: int,
+    roots: np.ndarray,
+    sums: np.ndarray,
+    parents: np.ndarray,
+    largest: np.ndarray,
+) -> None:
+    """Take one sign's components into `largest`. They then look like empty space, component 0."""
+    for component in range(first, stop):
+        if roots[slot, component] == component:
+            for column in range(4):
+                largest[lane, column] = max(largest[lane, column], sums[slot, component, column])
+        elif RECORDING:
+            # An absorbed component holds its score relative to its older parent's.
+            parent = parents[slot, component]
+            sums[slot, component, SCORE] += sums[slot, parent, SCORE]
+            parents[slot, component] = parents[slot, parent]
+        roots[slot, component] = np.uint32(0)
 
 
 @kernel
@@ -181,31 +184,41 @@ def sweep(
     largest: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Fill `largest` with each map's top score, extent and mass; the two signs never touch.
+    """Fill `largest` with each map's top extent, and score or mass; the two signs never touch.
 
-    A map's listed elements are taken last to first; for scores they must be sorted by magnitude.
-    `labels` (zero before and after), `roots`, `sums`, `parents` and `joined` are scratch space,
-    with a row for each map that is in flight.
-    If `scores` has columns, it receives each listed element's score, and `joined` its component.
+    For scores, the listed elements must be sorted. `labels` (zero before and after), `roots`,
+    `sums`, `parents` and `joined` are scratch space, with a row for each map that is in flight. A
+    map with more components than `roots` has room for gets an infinite extent.
     """
     n_slots = np.int64(labels.shape[0])
-    for slot in range(first_lane(), n_slots, lane_step()):
+    for own_slot in range(first_lane(), n_slots, lane_step()):
+        slot = np.int64(own_slot)
+        roots[slot, 0] = np.uint32(0)
         for lane in range(slot, counts.shape[0], n_slots):
-            _sweep_map(
-                np.uint64(lane), np.uint64(slot), pairs, heights, counts, offsets, sizes, exponent,
-                labels, roots, sums, parents, joined, largest, scores,
-            )  # fmt: skip
-
-
-@kernel
-def scatter(
-    pairs: np.ndarray,
-    counts: np.ndarray,
-    scores: np.ndarray,
-    elements: np.ndarray,
-    maps: np.ndarray,
-) -> None:
-    """Put listed scores back into maps; `elements` gives the element at each site."""
-    for lane in range(first_lane(), counts.shape[0], lane_step()):
-        for place in range(counts[lane]):
-            maps[lane, elements[pairs[lane, place, 0]]] = max(scores[lane, place], 0.0)
+            count, n_components = counts[lane], np.int64(0)
+            for side in range(2):
+                start, stop, first = np.int64(0), count, n_components + 1
+                if SCORING:
+                    split = _first_negative(heights, lane, count)
+                    start, stop = split * side, split + (count - split) * side
+                n_components = _sweep_side(
+                    np.uint64(lane), np.uint64(slot), np.float32(1 - 2 * side), start, stop,
+                    n_components, pairs, heights, offsets, sizes, exponent,
+                    labels, roots, sums, parents, joined, scores,
+                )  # fmt: skip
+                if n_components == roots.shape[1]:
+                    largest[lane, EXTENT] = np.inf
+                    break
+                _close(lane, slot, first, n_components + 1, roots, sums, parents, largest)
+            if RECORDING:
+                for index in range(count):
+                    owner = joined[slot, index]
+                    if SCORING:
+                        scores[lane, index] += sums[slot, owner, SCORE]
+                    joined[slot, index] = parents[slot, owner]
+            if count * 8 > labels.shape[1]:
+                for site in range(labels.shape[1]):
+                    labels[np.uint64(slot), site] = np.uint32(0)
+            else:
+                for index in range(count):
+                    labels[slot, pairs[lane, index, 0]] = np.uint32(0)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.devices import CPU, Device, DeviceArray
-from fwerbayes.topology import kernels
+from fwerbayes.topology import kernels, lists
 from fwerbayes.topology.neighbours import Neighbours
 
 _SMALLEST = float(np.finfo(np.float32).tiny)
+_NARROW_ROOM = 2**16
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -58,8 +59,6 @@ class Sweeper:
         self.device = device
         self.n_sites = neighbours.n_sites
         self.sites = device.put(neighbours.sites)
-        n_rows, width = neighbours.offsets.shape
-        self._sweep_kernel = kernels.sweep.given(N_OFFSETS=width, OWN_ROW=int(n_rows > 1))
         self._offsets = device.put(neighbours.offsets)
         self._sizes = device.put(neighbours.sizes)
         elements = np.zeros(neighbours.n_sites, np.int32)
@@ -74,29 +73,35 @@ class Sweeper:
         low = np.float32(-np.inf if alternative == "greater" else -threshold)
         high = np.float32(np.inf if alternative == "less" else threshold)
         outputs = pairs, device.as_float32(pairs), counts
-        device.launch(kernels.gather, maps.shape[0], maps, self.sites, low, high, *outputs)
+        device.launch(lists.gather, maps.shape[0], maps, self.sites, low, high, *outputs)
         return Excursions(pairs, counts)
 
-    def _sweep(self, found: Excursions, exponent: float, recording: bool) -> tuple[Any, Any, Any]:
+    def _sweep(
+        self, found: Excursions, exponent: float | None, recording: bool, narrow: bool = False
+    ) -> tuple[Any, Any, Any]:
+        """Without an `exponent`, find masses. `narrow` labels have 16 bits, and spare the cache."""
         device, xp = self.device, self.device.xp
         n_maps, longest = found.pairs.shape[0], int(xp.max(found.counts)) + 1
-        affordable = max(device.batch_bytes // (2 * (4 * self.n_sites + 44 * longest)), 1)
-        slots, recorded = min(n_maps, device.parallel_maps, affordable), longest * recording
+        room, recorded = min(longest, _NARROW_ROOM) if narrow else longest, longest * recording
+        affordable = max(device.batch_bytes // (8 * self.n_sites + 88 * room), 1)
+        slots = min(n_maps, device.parallel_maps, affordable)
         largest = device.zeros((n_maps, 4), xp.float64)
         scores = device.empty((n_maps, recorded), xp.float64)
         joined = device.empty((slots, recorded), xp.uint32)
+        n_rows, width = self._offsets.shape
+        constants = {"N_OFFSETS": width, "OWN_ROW": int(n_rows > 1), "RECORDING": recording}
         device.launch(
-            self._sweep_kernel,
+            kernels.sweep.given(SCORING=exponent is not None, **constants),
             slots,
             found.pairs,
             device.as_float32(found.pairs),
             found.counts,
             self._offsets,
             self._sizes,
-            float(exponent),
-            device.zeros((slots, self.n_sites), xp.uint32),
-            device.empty((slots, longest), xp.uint32),
-            device.empty((slots, longest, 4), xp.float64),
+            float(exponent or 0),
+            device.zeros((slots, self.n_sites), xp.uint16 if narrow else xp.uint32),
+            device.empty((slots, room), xp.uint32),
+            device.empty((slots, room, 4), xp.float64),
             device.empty((slots, recorded), xp.uint32),
             joined,
             largest,
@@ -104,9 +109,14 @@ class Sweeper:
         )
         return largest, scores, joined
 
+    def _largest(self, found: Excursions, exponent: float | None) -> DeviceArray:
+        largest = self._sweep(found, exponent, False, narrow=True)[0]
+        has_room = bool(self.device.xp.max(largest[:, kernels.EXTENT]) < np.inf)
+        return largest if has_room else self._sweep(found, exponent, False)[0]
+
     def largest_clusters(self, found: Excursions) -> tuple[DeviceArray, DeviceArray]:
         """Each map's largest extent and largest mass."""
-        largest = self._sweep(found, 1.0, False)[0]
+        largest = self._largest(found, None)
         return largest[:, kernels.EXTENT], largest[:, kernels.MASS]
 
     def _by_height(self, maps: DeviceArray, tfce: Tfce, alternative: str) -> Excursions:
@@ -116,7 +126,7 @@ class Sweeper:
 
     def largest_tfce(self, maps: DeviceArray, tfce: Tfce, alternative: str) -> DeviceArray:
         found = self._by_height(maps, tfce, alternative)
-        return self._sweep(found, tfce.e, False)[0][:, kernels.SCORE]
+        return self._largest(found, tfce.e)[:, kernels.SCORE]
 
     def tfce(self, maps: DeviceArray, tfce: Tfce, alternative: str) -> DeviceArray:
         """The size of every element's TFCE, in float64; 0 outside the tested tails."""
@@ -124,14 +134,14 @@ class Sweeper:
         scores = self._sweep(found, tfce.e, True)[1]
         enhanced = self.device.zeros(maps.shape, self.device.xp.float64)
         arguments = found.pairs, found.counts, scores, self._elements, enhanced
-        self.device.launch(kernels.scatter, maps.shape[0], *arguments)
+        self.device.launch(lists.scatter, maps.shape[0], *arguments)
         return enhanced
 
     def labels(self, signs: np.ndarray) -> np.ndarray:
         """On the CPU, number the connected sets of one sign from 1; 0 where the sign is 0."""
         found = self.excursions(np.sign(signs).astype(np.float32)[None], 0.5, "two-sided")
         count = found.counts[0]
-        components = self._sweep(found, 1.0, True)[2][0, :count]
+        components = self._sweep(found, None, True)[2][0, :count]
         labels = np.zeros(signs.size, np.int32)
         members = self._elements[found.pairs[0, :count, 0]]
         labels[members] = np.unique(components, return_inverse=True)[1] + 1

@@ -166,6 +166,7 @@ def changed(column, value):
         ("age", None, changed("age", "n/a"), "'age' has no value for 'sub-05'"),
         ("Q('age')", None, changed("age", np.nan), "'age' has no value for 'sub-05'"),
         ("age", None, changed("age", "89+"), "'89\\+' for sub-05"),
+        ("age", None, TABLE.assign(age=[f"{age} y" for age in TABLE.age]), "looks like numbers"),
         ("log(age)", None, changed("age", 0), "not a finite number for 'sub-05'"),
         ("sex", None, changed("sex", "m"), "differ only in case"),
         ("C(group, levels=['mild', 'severe'])", None, TABLE, "control|sub-01"),
@@ -183,7 +184,7 @@ def changed(column, value):
         ("sex", None, TABLE.assign(sex="F"), "only one value"),
         ("age", None, None, "give its table"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_refusals(formula, contrast, table, message):
     with pytest.raises(fb.InputError, match=message):

@@ -89,6 +89,12 @@ def test_the_pairing_reaches_the_fit_and_is_saved(tmp_path):
         fb.fit(files, "age", table=table, blocks=[*"aabbb"])
 
 
+def test_rows_without_data_do_not_turn_numbers_into_groups(tmp_path):
+    (tmp_path / "t.csv").write_text("id,dose\nunit,mg\na,1\nb,2\nc,3\nd,1\n")
+    data = pd.DataFrame({"id": [*"abcd"], "volume": [3.1, 1.0, 2.2, 3.9]})
+    assert fb.fit(data, "dose", table=tmp_path / "t.csv").estimate(0).kind == "t"
+
+
 def test_a_data_table_is_matched_by_id():
     data = pd.DataFrame({"subject": [*"cabd"], "volume": [3.1, 1.0, 2.2, 3.9]})
     model = fb.fit(data, "age", table=pd.DataFrame({"subject": [*"abcd"], "age": [1, 2, 3, 4]}))

@@ -72,7 +72,7 @@ def test_the_generated_code_gives_the_cpus_answers(tmp_path, monkeypatch):
         found, expected = run(case, "cuda"), run(case, "cpu")
         for name in expected.variables:
             np.testing.assert_allclose(found.dataset[name], expected.dataset[name], rtol=1e-4)
-    assert len(device.built) >= 6
+    assert len(device.built) >= 8
 
 
 @kernel

@@ -43,6 +43,16 @@ def test_clusters_are_connected_components_of_one_sign(case):
     np.testing.assert_array_equal(np.bincount(labels)[labels] * (labels > 0), extent[mask])
 
 
+def test_more_components_than_narrow_labels_can_number():
+    values = (np.indices((60, 50, 50)).sum(axis=0) % 2 * 2 - 1.0).astype(np.float32)
+    values[-1, -1, -1] = 3
+    sweeper = Sweeper(Neighbours.of_lattice(np.ones(values.shape, bool)))
+    maps = np.stack([values.ravel(), -values.ravel()])
+    np.testing.assert_allclose(sweeper.largest_tfce(maps, Tfce(), "two-sided"), 9)
+    found = sweeper.largest_clusters(sweeper.excursions(maps, 1, "two-sided"))
+    np.testing.assert_array_equal(found, [[1, 1], [3, 3]])
+
+
 @given(st.lists(st.integers(0, 2**64 - 1)))
 def test_the_radix_sort(numbers):
     keys = np.array(numbers, np.uint64)
