@@ -1,6 +1,7 @@
 """Error rates of first-level tests on autocorrelated null series and on real BOLD noise."""
 
 import argparse
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,8 @@ import pandas as pd
 from scipy import ndimage, signal
 
 import fwerbayes as fb
-from benchmarks.common import reference_data
+from benchmarks.common import print_table, reference_data
+from fwerbayes.glm.distributions import quantile, to_z
 from validation.common import ALPHA, Rate, print_rates
 
 SHAPE = (12, 12, 4)
@@ -115,11 +117,43 @@ def rates(quick: bool, count: int | None = None) -> Iterator[Rate]:
             yield Rate(str(method), setting, int(errors), count)
 
 
+def _z_maps(bold: Any, events: Any, t_r: float, contrast: str, confounds: Any = None) -> Any:
+    """The z map of `fit_timeseries`, and nilearn's."""
+    from nilearn.glm.first_level import FirstLevelModel
+
+    model = fb.fit_timeseries(bold, events, t_r=t_r, contrasts=contrast, confounds=confounds)
+    space, estimate = model.study.space, model.estimate(0)
+    peer = FirstLevelModel(t_r, mask_img=space.image(np.ones(space.n_elements)), reports=False)
+    peer.fit(list(bold), events, confounds and list(confounds))
+    theirs = space.values_of(peer.compute_contrast([contrast] * len(bold)))
+    return np.array([to_z(estimate.stat, "t", estimate.df), theirs])
+
+
+def compare_with_nilearn(folder: Path, count: int) -> None:
+    warnings.simplefilter("ignore")
+    runs, rows = haxby_runs(folder), []
+    tables = [pd.read_csv(path, sep="\t") for path in sorted(folder.glob("*_events.tsv"))]
+    for shift in (0, -5):
+        events = [table.assign(onset=table["onset"] + shift) for table in tables]
+        z = _z_maps([image for image, _ in runs], events, 2.5, "house - cat")
+        rows.append([shift, f"{np.corrcoef(z)[0, 1]:.3f}", *z.max(axis=1).round(1)])
+    print_table(["Onsets moved by (s)", "Correlation", "Largest z", "nilearn's"], rows)
+    nulls = (real(np.random.default_rng(seed), "block", runs, 1) for seed in range(count))
+    z = np.array([_z_maps(**null, contrast="a - b") for null in nulls])
+    errors = np.mean(np.abs(z).max(axis=2) >= quantile(ALPHA / 2 / z.shape[2], "z"), axis=0)
+    columns = ["fwerbayes", "nilearn"], z.std(axis=(0, 2)).round(2), errors.round(3)
+    print_table(["Made-up blocks", "SD of z", "Bonferroni error rate"], zip(*columns, strict=True))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--runs", type=int, help="null data sets for each setting")
+    parser.add_argument("--nilearn", action="store_true", help="compare on the haxby data instead")
     asked = parser.parse_args()
+    if asked.nilearn:
+        folder = reference_data() or parser.error("--nilearn needs FWERBAYES_REFERENCE_DATA")
+        return compare_with_nilearn(folder / "neuro" / "haxby", asked.runs or 200)
     found = print_rates(rates(asked.quick, asked.runs))
     raise SystemExit(not all(rate.passed for rate in found))
 

@@ -28,7 +28,7 @@ def true_discoveries(p: np.ndarray, labels: np.ndarray, alpha: float) -> np.ndar
     members = members[np.lexsort((p[members], labels[members]))]
     sets = labels[members] - 1
     ranks = np.arange(1, sets.size + 1) - np.searchsorted(sets, sets)
-    needed = np.maximum(np.ceil(hommel_value(p, alpha) * p[members] / alpha), 1)
+    needed = np.ceil(hommel_value(p, alpha) * p[members] / alpha).clip(1, p.size + 1)
     bounds = np.zeros(labels.max(initial=0), np.int64)
     np.maximum.at(bounds, sets, (ranks + 1 - needed).astype(np.int64))
     return bounds

@@ -77,8 +77,14 @@ def _read_numbers(source: Any, name: str, mask: Any, mesh: Any) -> _Map:
     return study, data.columns(0, data.space.n_elements)[0], False
 
 
-def _check_values(estimate: Estimate, name: str, has_gaps: bool) -> None:
+def _check_values(estimate: Estimate, name: str, has_gaps: bool, kind_given: bool) -> None:
     stat, kind = estimate.stat, estimate.kind
+    are_shares = stat.size >= _ENOUGH_TO_TELL and stat.min() >= 0 and stat.max() <= 1
+    if are_shares and kind == "z" and not kind_given:
+        raise InputError(
+            f"{name} holds only values from 0 to 1, like p-values. Adjust those with fb.adjust, "
+            "or give kind='z' if they are z scores."
+        )
     if kind not in SIGNED_KINDS and stat.min() < -1e-6:
         raise InputError(
             f"{name} holds {stat.min():.4g}, but {kind} values are never negative. Check kind "
@@ -95,7 +101,7 @@ def _check_values(estimate: Estimate, name: str, has_gaps: bool) -> None:
 
 def read_map(source: Any, kind: Any, df: Any, mask: Any, mesh: Any) -> tuple[Study, Estimate]:
     """`source` is an image or its path, a flat array, a Series or a table with one row."""
-    is_table = _is_table(source)
+    is_table, kind_given = _is_table(source), kind is not None
     if is_table or isinstance(source, np.ndarray | list | tuple | pd.Series | pd.DataFrame):
         name = str(source) if is_table else "The map"
         (kind, df), origin = identify(None, name, kind, df)
@@ -106,5 +112,5 @@ def read_map(source: Any, kind: Any, df: Any, mask: Any, mesh: Any) -> tuple[Stu
         whole = _whole_space(source, image, name, mesh)
         study, stat, has_gaps = _read_image(source, whole, name, mask)
     estimate = Estimate("c1", origin, kind, df, stat)
-    _check_values(estimate, name, has_gaps)
+    _check_values(estimate, name, has_gaps, kind_given)
     return study, estimate

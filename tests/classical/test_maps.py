@@ -66,6 +66,7 @@ def test_the_statistic_comes_from_the_user_or_the_header(header, options, expect
         (VALUES[0], {}, "6 rows|7 rows"),
         (VALUES[0, 0], {"fwhm": 3}, "volume or a mesh"),
         (3.1, {}, "float"),
+        (np.linspace(0, 1, 50), {}, "fb.adjust"),
     ],
 )
 def test_what_cannot_be_corrected_is_refused(source, options, message):

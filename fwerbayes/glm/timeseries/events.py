@@ -108,7 +108,7 @@ def _from_events(events: Table, times: np.ndarray, hrf_model: str) -> RunDesign:
 
     timings, names, notes = _timings(events), _condition_names(events), []
     seen = (timings[:, 0] < times[-1]) & (timings[:, 0] + timings[:, 1] >= times[0] + _EARLIEST)
-    if seen.mean() <= 0.5 or timings[:, 1].max() > 2 * times[-1]:
+    if seen.mean() <= 0.5 or timings[:, 1].max() > 1.2 * times[-1]:
         raise InputError(
             f"The events in {events.name} last until {timings[:, :2].sum(axis=1).max():g}, but "
             f"the last scan is at {times[-1]:g} s. Give onsets and durations in seconds from the "
@@ -164,7 +164,11 @@ def run_design(
         slow = pd.DataFrame({} if constant.any() else {"constant": np.ones(times.size)})
     else:
         task, slow = _from_events(events, times, hrf_model), _drift(times, high_pass)
-    extra = [] if confounds is None else [_confounds(confounds, times.size)]
+    extra = (
+        []
+        if confounds is None or confounds.frame.shape[1] == 0
+        else [_confounds(confounds, times.size)]
+    )
     matrix = pd.concat([task.matrix, *extra, slow], axis=1)
     if matrix.columns.has_duplicates:
         repeated = listing(matrix.columns[matrix.columns.duplicated()])
