@@ -1,5 +1,6 @@
 """Which shuffles are valid for a contrast, and which observations are independent."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,7 +31,8 @@ class Exchangeability:
     """`blocks` numbers each observation's block; a `tree` has several levels of blocks.
 
     `whole` is None where each contrast decides whether blocks move whole. `subjects` says that
-    the blocks are the repeated ids of a table. `variance_groups` numbers each observation's group.
+    the blocks are the repeated ids of a table. Whole subjects then trade places only within their
+    `strata`. `variance_groups` numbers each observation's group.
     """
 
     design: np.ndarray
@@ -38,6 +40,7 @@ class Exchangeability:
     tree: BlockTree | None = None
     whole: bool | None = None
     subjects: bool = False
+    strata: np.ndarray | None = None
     variance_groups: np.ndarray | None = None
 
     @property
@@ -91,7 +94,11 @@ class Exchangeability:
         columns = sorted(self.design.T, key=lambda column: -np.unique(column).size)
         order, counts = np.lexsort([*columns, self._codes()]), np.bincount(self._codes())
         members = np.split(order, np.cumsum(counts)[:-1])
-        return BlockTree(tuple(BlockTree(tuple(rows.tolist()), False) for rows in members))
+        strata = defaultdict(list)
+        for rows in members:
+            stratum = 0 if self.strata is None else self.strata[rows[0]]
+            strata[stratum].append(BlockTree(tuple(rows.tolist()), False))
+        return BlockTree(tuple(BlockTree(tuple(parts)) for parts in strata.values()), False)
 
     def _permutations(self, whole: bool) -> Shuffling:
         tree, how = self.tree, " by the tree of blocks" if self.tree else ""
@@ -103,6 +110,7 @@ class Exchangeability:
                 else BlockTree.from_labels(self.blocks, whole=whole)
             )
             how = f" of whole {self.noun}" if whole else f" within {self.noun}"
+            how += " within blocks" * (whole and self.strata is not None)
         groups = [] if self.variance_groups is None else [self.variance_groups]
         rows = np.column_stack([self.design, *groups]) + 0.0  # So that -0.0 equals 0.0.
         labels = np.unique(rows, axis=0, return_inverse=True)[1]

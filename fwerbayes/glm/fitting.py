@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_choice, listing
+from fwerbayes.glm.block_files import tree_of_levels
 from fwerbayes.glm.contrasts import read_contrasts
 from fwerbayes.glm.design import Design, Rows, matrix_design
 from fwerbayes.glm.exchangeability import Exchangeability
@@ -55,39 +56,40 @@ def _codes(labels: Any) -> np.ndarray:
     return label_codes([str(label) for label in labels])
 
 
-def _exchangeability(
-    design: Design,
-    rows: Rows | None,
-    data: Observations,
-    blocks: Any,
-    whole: bool | None,
-    groups: Any,
-) -> Exchangeability:
-    check_choice("whole_blocks", whole or False, (True, False))
-    facts: dict[str, Any] = {"whole": whole}
+def _repeated_subjects(rows: Rows | None, data: Observations) -> np.ndarray | None:
     identifier = None if rows is None else id_column(rows.table)
     ids = data.ids if rows is None or identifier is None else rows.table[identifier]
     subjects = None if ids is None else _codes(subject_keys(ids))
-    repeated = subjects is not None and subjects.max() + 1 < data.count
-    if blocks is not None:
-        found = _grouping(blocks, rows, data, "blocks")
-        if isinstance(found, Rows):
-            from fwerbayes.glm.block_files import tree_of_levels
+    return subjects if subjects is not None and subjects.max() + 1 < data.count else None
 
-            facts["tree"] = tree_of_levels(found.numbers(), found.name)
-        elif (codes := _codes(found)).max() > 0:
-            facts |= {"blocks": codes, "subjects": np.array_equal(codes, np.asarray(subjects))}
-    elif repeated:
-        facts |= {"blocks": subjects, "subjects": True}
-    elif whole:
-        raise InputError("whole_blocks=True needs blocks. Give each observation's block.")
-    if groups is not None:
-        found = _grouping(groups, rows, data, "variance_groups")
-        if isinstance(found, Rows):
-            raise InputError(f"{found.name} has several columns. Give one group for each row.")
-        if (codes := _codes(found)).max() > 0:
-            facts["variance_groups"] = codes
-    return Exchangeability(design.matrix, **facts)
+
+def _block_facts(
+    blocks: Any, whole: bool | None, rows: Rows | None, data: Observations
+) -> dict[str, Any]:
+    """Fields of `Exchangeability`. Blocks that hold whole subjects never split one."""
+    check_choice("whole_blocks", whole or False, (True, False))
+    found = None if blocks is None else _grouping(blocks, rows, data, "blocks")
+    if isinstance(found, Rows):
+        return {"tree": tree_of_levels(found.numbers(), found.name)}
+    codes = np.zeros(data.count, np.intp) if found is None else _codes(found)
+    subjects = _repeated_subjects(rows, data)
+    if subjects is not None:
+        if not codes.any() or np.array_equal(codes, subjects):
+            return {"blocks": subjects, "subjects": True, "whole": whole}
+        if not whole and len(set(zip(subjects, codes, strict=True))) == subjects.max() + 1:
+            return {"blocks": subjects, "subjects": True, "strata": codes}
+    if whole and not codes.any():
+        raise InputError("whole_blocks=True needs two or more blocks. Give each observation's.")
+    return {"blocks": codes, "whole": whole} if codes.any() else {}
+
+
+def _variance_groups(groups: Any, rows: Rows | None, data: Observations) -> np.ndarray | None:
+    if groups is None:
+        return None
+    found = _grouping(groups, rows, data, "variance_groups")
+    if isinstance(found, Rows):
+        raise InputError(f"{found.name} has several columns. Give one group for each row.")
+    return codes if (codes := _codes(found)).any() else None
 
 
 def _design(
@@ -150,14 +152,14 @@ def fit(
         design = data.design_matrix_
     rows = None if table is None else Rows.read(table, observations, "table")
     chosen, rows = _design(design, rows, observations, center)
-    rules = _exchangeability(chosen, rows, observations, blocks, whole_blocks, variance_groups)
-    notes = [
-        *chosen.notes,
-        *(rows.notes if rows and (table is not None or rows.matched_by != "position") else ()),
-    ]
-    if rules.variance_groups is not None:
-        count = rules.variance_groups.max() + 1
-        notes.append(f"{count} variance groups: t is Welch's v, and F is Welch's G.")
+    groups = _variance_groups(variance_groups, rows, observations)
+    facts = _block_facts(blocks, whole_blocks, rows, observations)
+    rules = Exchangeability(chosen.matrix, variance_groups=groups, **facts)
+    notes = list(chosen.notes)
+    if rows and (table is not None or rows.matched_by != "position"):
+        notes += rows.notes
+    if groups is not None:
+        notes.append(f"{groups.max() + 1} variance groups: t is Welch's v, and F is Welch's G.")
     numbered = [f"row {row + 1}" for row in range(observations.count)]
     labels = rows.labels if rows else observations.files or observations.ids or numbered
     frame = pd.DataFrame(chosen.matrix, list(labels), list(chosen.columns))

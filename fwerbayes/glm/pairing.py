@@ -137,6 +137,8 @@ def _repeat_readings(table: pd.DataFrame, files: Sequence[str]) -> Iterator[tupl
 
 
 def _by_id(table: pd.DataFrame, column: Any, files: Sequence[str], name: str) -> list[int]:
+    if table[column].isna().all():
+        raise InputError(f"The column {column!r} of {name} is empty. Fill it in, or remove it.")
     keys = [_key(value) for value in table[column]]
     subjects = _subjects(files, keys, name, column)
     rows_of = defaultdict(list)

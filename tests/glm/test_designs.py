@@ -222,6 +222,17 @@ def test_repeated_subjects_are_never_shuffled_freely():
         scheme(fit("session + subject", "mean", SESSIONS))
 
 
+def test_blocks_never_split_a_subject():
+    table = SESSIONS.assign(site=SESSIONS.subject % 2)
+    shuffling = fit("session + group", "group", table, blocks="site").shuffles([0])
+    assert shuffling.description == "permutations of whole subjects within blocks"
+    assert shuffling.scheme.n_distinct == 20 * 20
+    assert (
+        scheme(fit("session + subject", table=table, blocks="site"))
+        == "permutations within subjects"
+    )
+
+
 def test_whole_subjects_are_aligned_whatever_the_order_of_rows():
     order = np.random.default_rng(1).permutation(24)
     results = [
