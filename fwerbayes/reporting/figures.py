@@ -29,6 +29,7 @@ NULLS = {
     "mass": "largest cluster mass",
     "tfce": "largest TFCE score",
 }
+_MOST_NAMED = 50
 _BARS: dict[str, Any] = {"color": "#a9b6c6", "histtype": "stepfilled"}
 _WIDTH, _LABEL_WIDTH, _GAP = 10.0, 1.75, 22
 
@@ -128,9 +129,9 @@ def plain_axes(width: float = 3.3, height: float = 2.3) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def elements_figure(rows: Sequence[Row], label: str, noun: str) -> Figure:
+def elements_figure(rows: Sequence[Row], label: str, noun: str, elements: np.ndarray) -> Figure:
     """For data without a geometry: the statistic, and below it a line of marks for each map."""
-    figure = Figure(figsize=(_WIDTH, 2.6 + 0.22 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(_WIDTH, 3 + 0.22 * len(rows)), layout="constrained")
     top, marks = figure.subplots(2, sharex=True, height_ratios=[2, 0.22 * len(rows)])
     positions = np.arange(1, rows[0].values.size + 1)
     top.axhline(0, color=MUTED, linewidth=0.5)
@@ -143,6 +144,9 @@ def elements_figure(rows: Sequence[Row], label: str, noun: str) -> Figure:
     marks.set_yticks(range(len(names)), names, size=8)
     marks.set(ylim=(len(names) - 0.3, -0.7), xlabel=f"analysed {noun}")
     marks.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if elements.size <= _MOST_NAMED:
+        shown = [" ".join(str(name).split())[:16] for name in elements]
+        marks.set_xticks(positions, shown, size=7, rotation=45, ha="right", parse_math=False)
     for axes in top, marks:
         axes.spines[["top", "right"]].set_visible(False)
     return figure

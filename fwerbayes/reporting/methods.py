@@ -48,6 +48,8 @@ def _model(result: Result) -> Iterator[str]:
         )
     else:
         yield f"The map was analysed at {places}."
+    if scans := _noted(result, " noise. Effects are in"):
+        yield f"The observations were scans: {scans[0]}"
     if lost := sum(result.record("left_out").values()):
         yield f"Another {lost:,} were left out because their data were missing or constant."
     named = [

@@ -85,7 +85,9 @@ class Scene:
         names = {statistic_name(reading.result, reading.position) for reading in readings}
         label = names.pop() if len(names) == 1 else "statistic"
         if not self._outlines:
-            figure = figures.elements_figure(rows, label, self.space.nouns)
+            figure = figures.elements_figure(
+                rows, label, self.space.nouns, self.space.element_labels()
+            )
             return Picture.of(figure, file, "The statistic, and marks where it survives.")
         shown, caption = (
             list(self._outlines),

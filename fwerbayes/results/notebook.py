@@ -33,7 +33,7 @@ def number(value: object) -> str:
         return f"{value:,}" if isinstance(value, int | np.integer) else str(value)
     if np.isnan(value):
         return ""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e9 else f"{value + 0.0:.4g}"
 
 
 def _threshold(result: Result, name: str, contrast: int) -> str:
@@ -42,7 +42,10 @@ def _threshold(result: Result, name: str, contrast: int) -> str:
         rules = {"ppm": "ppm ≥ {1:g}", "credible_set": "joint ≥ {1:g}", "lfsr": "mean lfsr ≤ {0:g}"}
         rule = rules.get(name, "p ≤ {0:g}" if is_p_value(name) else "")
         return rule.format(options["alpha"], 1 - options["alpha"])
-    value, kind = float(result.values(variable, contrast)), str(result.dataset["kind"][contrast].item())
+    value, kind = (
+        float(result.values(variable, contrast)),
+        str(result.dataset["kind"][contrast].item()),
+    )
     if not np.isfinite(value):
         return "out of reach"
     strict = result.method == "permutation" and "fdr" not in variable
@@ -73,7 +76,9 @@ def key_numbers(result: Result, contrast: int) -> dict[str, str]:
     """The labelled variables that are not maps."""
     names = [n for n in result.variables if VARIABLES[n].label and VARIABLES[n].dims != MAP]
     values = {VARIABLES[name].label: result.values(name, contrast).ravel() for name in names}
-    return {label: "; ".join(map(number, v)) for label, v in values.items() if not np.isnan(v).all()}
+    return {
+        label: "; ".join(map(number, v)) for label, v in values.items() if not np.isnan(v).all()
+    }
 
 
 def _table(frame: pd.DataFrame) -> str:
@@ -94,7 +99,9 @@ def _contrast(result: Result, contrast: int, clusters: pd.DataFrame) -> str:
     if len(own):
         shown = f", of which the first {_MAX_CLUSTERS} are shown" * (len(own) > _MAX_CLUSTERS)
         table = _table(own.head(_MAX_CLUSTERS))
-        parts.append(f"<details open><summary>Clusters: {len(own):,}{shown}</summary>{table}</details>")
+        parts.append(
+            f"<details open><summary>Clusters: {len(own):,}{shown}</summary>{table}</details>"
+        )
     return "".join(parts)
 
 

@@ -78,7 +78,9 @@ def test_bad_input_is_named(results, image, tmp_path):
 
 
 def test_tables_bare_maps_and_regions_are_reported(results):
-    frame = pd.DataFrame(np.random.default_rng(0).normal([5, 0], 1, (9, 2)), columns=["<b>", "b"])
+    frame = pd.DataFrame(
+        np.random.default_rng(0).normal([5, 0], 1, (9, 2)), columns=["<b>", "$\\a$"]
+    )
     assert "<td>&lt;b&gt;</td>" in fb.report(fb.correct(fb.fit(frame))).html
     t = results[0].img("stat")
     in_region = fb.correct(t, df=10, roi=np.asarray(t.dataobj) > 0)
