@@ -27,7 +27,7 @@ def _is_image(source: Any) -> bool:
     return is_path(source) or in_memory
 
 
-def _expanded(source: Any) -> list[Any]:
+def expand_pattern(source: Any) -> list[Any]:
     """The files that a pattern matches, with sub-2 before sub-10."""
     if not is_path(source) or Path(source).exists() or not re.search(r"[*?[]", os.fspath(source)):
         return [source]
@@ -95,7 +95,7 @@ def read_observations(
         raise InputError("No data were given. Check that the pattern or list names some images.")
     if not any(map(_is_image, sources)):
         return _read_numbers(sources, mask, zeros, mesh, "an array")
-    sources = [match for source in sources for match in _expanded(source)]
+    sources = [match for source in sources for match in expand_pattern(source)]
     only = os.fspath(sources[0]) if len(sources) == 1 and is_path(sources[0]) else ""
     if only.lower().endswith(TABLE_SUFFIXES):
         return _read_numbers(read_table(only), mask, zeros, mesh, only)

@@ -121,6 +121,8 @@ def test_a_process_pool(analysis):
     [
         lambda: fb.fit(IMAGE.slicer[..., ::-1]),
         lambda: fb.fit(IMAGE, DESIGN, [1, 0]),
+        lambda: fb.fit(IMAGE, DESIGN, [0, 1]),
+        lambda: fb.fit(IMAGE, blocks=np.arange(14) // 2),
     ],
 )
 def test_a_checkpoint_of_another_model_is_refused(other, tmp_path):
