@@ -22,6 +22,8 @@ from fwerbayes.spaces.tables import id_column, is_number
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 20_000
+# In backticks, in Q("..."), or a word that is not a function's name.
+_NAMES = re.compile(r"""`([^`]*)`|Q\(\s*(['"])(.*?)\2|([\w.]++)(?!\s*\()""")
 # Such as (3.5), $40, >89 or 12 kg.
 _NUMBER_LIKE = re.compile(r"\W*\d")
 
@@ -144,14 +146,14 @@ def _meanings(
                 yield name, f"{own[0]} {level} minus {facts[own[0]][0]}{at}"
 
 
-def _used_columns(formula: str, terms: list[Term], rows: Rows) -> pd.DataFrame:
-    named = {str(name) for name in SimpleFormula(terms).required_variables}
-    named |= set(re.findall(r"""Q\(\s*['"](.*?)['"]\s*\)""", formula))
-    named |= {factor.expr for term in terms for factor in term.factors}
+def _used_columns(formula: str, rows: Rows) -> pd.DataFrame:
+    """Only these are checked. formulaic's own list misses the arguments of poly and the like."""
+    named = set()
+    for quoted, _, argument, word in _NAMES.findall(formula):
+        named |= {quoted or argument or word, word.partition(".")[0]}
+    plain = formula.replace("`", "")
     used = {
-        name: _checked(rows, name, f"C({name}" in formula.replace("`", ""))
-        for name in rows.table
-        if name in named
+        name: _checked(rows, name, f"C({name}" in plain) for name in rows.table if name in named
     }
     return pd.DataFrame(used, index=rows.table.index)
 
@@ -169,7 +171,7 @@ def _centre(
 def formula_design(formula: str, rows: Rows, center: bool) -> Design:
     with _evaluating(formula, rows):
         terms = _terms(formula, rows)
-        table = _used_columns(formula, terms, rows)
+        table = _used_columns(formula, rows)
         facts = _factor_facts(terms, table)
         _check_factors(facts, terms, rows)
         named = _evaluate(terms, table)

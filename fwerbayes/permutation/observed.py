@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwerbayes.devices import CPU
+from fwerbayes.errors import InputError
 from fwerbayes.glm import Estimate
 from fwerbayes.glm.distributions import quantile, to_z
 from fwerbayes.glm.kernels import SMALL_RESIDUAL
 from fwerbayes.permutation.measures import Measures
-from fwerbayes.permutation.settings import DEFAULT_CLUSTER_P, Settings
+from fwerbayes.permutation.settings import DEFAULT_CLUSTER_P, MAX_STEPS, Settings
 from fwerbayes.resampling import oriented
 from fwerbayes.topology import Neighbours, Sweeper, Tfce, label_clusters
 
@@ -62,14 +63,20 @@ def family_measures(estimates: list[Estimate], settings: Settings) -> list[Measu
     if "tfce" not in settings.statistics:
         return family
     tfce = Tfce(float(settings.tfce_e), float(settings.tfce_h), settings.tfce_step_size)
-    if settings.tfce_steps:
+    if settings.tfce_steps or tfce.step:
         maps = [
             m.heights(e.stat.astype(np.float32), CPU)
             for m, e in zip(family, estimates, strict=True)
         ]
         top = max(oriented(x, m.alternative).max() for m, x in zip(family, maps, strict=True))
         top = top if top > 0 else max(np.abs(x).max() for x in maps) or 1
-        tfce = replace(tfce, step=float(top) / settings.tfce_steps)
+        if settings.tfce_steps:
+            tfce = replace(tfce, step=float(top) / settings.tfce_steps)
+        elif tfce.step and top / tfce.step > MAX_STEPS:
+            raise InputError(
+                f"A TFCE step of {tfce.step:g} takes more than {MAX_STEPS:,} steps to reach "
+                f"{top:.4g}. Give a larger one, or none for the exact integral."
+            )
     return [replace(measures, tfce=tfce) for measures in family]
 
 

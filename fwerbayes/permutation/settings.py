@@ -18,6 +18,7 @@ from fwerbayes.resampling import ALTERNATIVES
 
 STATISTICS = ("voxel", "cluster", "tfce", "uncorrected")
 DEFAULT_CLUSTER_P = 0.001
+MAX_STEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Settings:
                     f"{name}={value!r} is not allowed. Give a number from 0 to {most}."
                 )
         if self.tfce_steps is not None:
-            check_count("tfce_steps", self.tfce_steps, 2, 100_000)
+            check_count("tfce_steps", self.tfce_steps, 2, MAX_STEPS)
         if self.tfce_step_size is not None:
             check_positive("tfce_step_size", self.tfce_step_size)
             if self.tfce_steps is not None:

@@ -15,6 +15,9 @@ import numpy as np
 from fwerbayes.errors import InputError
 from fwerbayes.spaces.base import MAX_ELEMENTS, MAX_OBSERVATIONS
 
+# Deflate cannot pack data more tightly than this.
+_MOST_PACKING = {".gz": 1032, ".mgz": 1032}
+
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
@@ -81,9 +84,23 @@ class ImageFile:
             )
         if np.dtype(getattr(self.image.dataobj, "dtype", float)).kind not in "biuf":
             raise InputError(f"{self.name} holds colours or complex numbers. Give real numbers.")
+        self._check_length()
         affine = self.image.affine
         if affine is None or not np.isfinite(affine).all():
             raise InputError(f"{self.name} has no valid affine. Give it one.")
+
+    def _check_length(self) -> None:
+        """nibabel would set aside all the memory that the header asks for."""
+        path = getattr(self.image.dataobj, "file_like", None)
+        if not is_path(path) or not Path(path).is_file():
+            return
+        size, suffix = Path(path).stat().st_size, Path(path).suffix.lower()
+        claimed = math.prod(self.shape) * self.n_volumes * self.image.dataobj.dtype.itemsize
+        if suffix not in (".bz2", ".zst") and claimed > size * _MOST_PACKING.get(suffix, 1):
+            raise InputError(
+                f"{self.name} is truncated or damaged: its header claims {claimed:,} bytes, and "
+                f"the file has {size:,}. Copy or make it again."
+            )
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -105,6 +105,17 @@ def test_awkward_column_names(column, term):
     np.testing.assert_allclose(model.estimate(1).stat, expected.estimate(1).stat)
 
 
+@pytest.mark.parametrize(
+    "term", ["poly(age, 1)", "center(age)", "scale(age)", "I(age / 10)", "{age - age.mean()}"]
+)
+def test_transforms(term):
+    np.testing.assert_allclose(fit(term).estimate(0).stat, fit("age").estimate(0).stat)
+
+
+def test_splines():
+    assert fit("bs(age, df=4) + sex").estimate(0).df == (4, 18)
+
+
 def test_center_false():
     assert fit("sex * age", "sex", center=False).estimate(0).stat[0] == pytest.approx(
         oracle("sex * age").tvalues["sex[T.M]"]

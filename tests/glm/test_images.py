@@ -148,14 +148,14 @@ def test_bad_files(tmp_path):
         fb.fit(paths)
 
 
-@pytest.mark.parametrize("shape", [(30_000, 30_000, 300), (600, 600, 600, 1200)])
+@pytest.mark.parametrize("shape", [(30_000, 30_000, 300), (600, 600, 600, 1200), (640, 640, 640)])
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz"])
 def test_a_header_that_claims_a_terabyte(tmp_path, shape, suffix):
     header = nib.Nifti1Header()
     header.set_data_shape(shape)
     with nib.openers.Opener(tmp_path / f"huge{suffix}", "wb") as file:
         file.write(header.binaryblock + bytes(1000))
-    with pytest.raises(fb.InputError, match=r"huge\.nii"):
+    with pytest.raises(fb.InputError, match=r"huge\.nii.*claims"):
         fb.fit(tmp_path / f"huge{suffix}")
 
 

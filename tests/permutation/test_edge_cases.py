@@ -104,6 +104,7 @@ def test_given_shuffles():
         ({"alternative": "both"}, "'two-sided'"),
         ({"alpha": 5}, "alpha=5"),
         ({"connectivity": 8}, "6, 18, 26"),
+        ({"tfce_step_size": 1e-9}, "100,000 steps"),
         ({"tfce_h": -1}, "tfce_h"),
         ({"shuffle": np.zeros((3, 40))}, "not a shuffle"),
         ({"variance_smoothing": -2}, "variance_smoothing"),
