@@ -5,6 +5,7 @@
 The first four, which are the default, need the reference data and iqtree2, raxmlHPC and mb.
 """
 
+import os
 import resource
 import shutil
 import subprocess
@@ -13,7 +14,8 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -28,14 +30,20 @@ GTR = phylo.Likelihood("GTR+G")
 Rows = Iterator[list[object]]
 
 
-def timed(function: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return function(), time.perf_counter() - start
+def _processor_time() -> float:
+    return sum(os.times()[:4])
 
 
-def peer(folder: Path, command: str) -> float:
-    words = command.split()
-    return timed(lambda: subprocess.run(words, cwd=folder, check=True, capture_output=True))[1]
+def timed(function: Callable[[], Any], cores: int = CORES) -> tuple[Any, float]:
+    """A job for one core is timed by the processor time that it and its children take."""
+    clock = _processor_time if cores == 1 else time.perf_counter
+    start = clock()
+    return function(), clock() - start
+
+
+def peer(folder: Path, command: str, cores: int = CORES) -> float:
+    run = partial(subprocess.run, command.split(), cwd=folder, check=True, capture_output=True)
+    return timed(run, cores)[1]
 
 
 def write_fasta(alignment: phylo.Alignment, path: Path) -> None:
@@ -46,26 +54,25 @@ def row(job: str, ours: float, name: str, theirs: float, answers: str) -> list[o
     return [job, f"{ours:.3g} s", name, f"{theirs:.3g} s", f"{theirs / ours:.1f}", answers]
 
 
-def _search(path: Path, model: str, threads: tuple[int, ...], folder: Path) -> Rows:
+def _search(path: Path, model: str, cores: int, folder: Path) -> list[object]:
     data = phylo.read_alignment(path).partitioned([])
     write_fasta(data, folder / "a.fasta")
-    found, ours = timed(lambda: phylo.search(data, phylo.Likelihood(model), workers=CORES))
-    for count in threads:
-        theirs = peer(folder, f"iqtree2 -s a.fasta -m {model} -T {count} -seed 1 -redo")
-        report = (folder / "a.fasta.iqtree").read_text()
-        score = float(report.split("Log-likelihood of the tree:")[1].split()[0])
-        answers = f"lnL {found.score:.2f} and {score:.2f}"
-        yield row(f"search, {path.stem}", ours, f"IQ-TREE -T {count}", theirs, answers)
+    found, ours = timed(lambda: phylo.search(data, phylo.Likelihood(model), workers=cores), cores)
+    theirs = peer(folder, f"iqtree2 -s a.fasta -m {model} -T {cores} -seed 1 -redo", cores)
+    report = (folder / "a.fasta.iqtree").read_text()
+    score = float(report.split("Log-likelihood of the tree:")[1].split()[0])
+    answers = f"lnL {found.score:.2f} and {score:.2f}"
+    return row(f"search, {path.stem}", ours, f"IQ-TREE -T {cores}", theirs, answers)
 
 
 def search(data: Path, folder: Path) -> Rows:
-    yield from _search(data / "laurasiatherian.fasta", "GTR+G", (1, CORES), folder)
+    yield _search(data / "laurasiatherian.fasta", "GTR+G", CORES, folder)
 
 
 def searches(data: Path, folder: Path) -> Rows:
-    yield from _search(data / "grasses59.phy", "GTR+G", (CORES,), folder)
-    yield from _search(data / "dna150.phy", "GTR+G", (CORES,), folder)
-    yield from _search(data / "chloroplast_protein.fasta", "LG+G", (CORES,), folder)
+    for name in "laurasiatherian.fasta", "grasses59.phy", "dna150.phy":
+        yield _search(data / name, "GTR+G", 1, folder)
+    yield _search(data / "chloroplast_protein.fasta", "LG+G", 1, folder)
 
 
 def bootstrap(data: Path, folder: Path, count: int = 100) -> Rows:
@@ -79,8 +86,8 @@ def bootstrap(data: Path, folder: Path, count: int = 100) -> Rows:
     yield row(f"{count} bootstrap replicates", ours, "RAxML rapid, CAT", theirs, answers)
 
 
-def sowh(data: Path, folder: Path, count: int = 100) -> Rows:
-    """RAxML searches `count` replicates, one on each core at a time, and its time is scaled up."""
+def sowh(data: Path, folder: Path, count: int = 50) -> Rows:
+    """RAxML searches `count` replicates, and its time is scaled up. It needs two threads."""
     alignment = phylo.read_alignment(data / "sowh/Sullivan12S.phy")
     null = shutil.copy(data / "sowh/Sullivan12S.H0.tre", folder / "null.tre")
     result, ours = timed(lambda: phylo.sowh_test(alignment, null, GTR, workers=CORES))
@@ -90,10 +97,9 @@ def sowh(data: Path, folder: Path, count: int = 100) -> Rows:
             result.generating_tree, result.generating_model, like=alignment, rng=i
         )
         write_fasta(made, folder / f"{i}.fasta")
-        common = f"raxmlHPC -T 1 -s {i}.fasta -m GTRGAMMA -p 1 -n {i}"
+        common = f"raxmlHPC -T {CORES} -s {i}.fasta -m GTRGAMMA -p 1 -n {i}"
         commands += [common + "free", common + "null -g null.tre"]
-    with ThreadPoolExecutor(CORES) as pool:
-        theirs = timed(lambda: list(pool.map(lambda command: peer(folder, command), commands)))[1]
+    theirs = sum(peer(folder, command) for command in commands)
     answers = f"statistic {result.statistic:.3f}, p = {result.pvalue}"
     yield row(
         "SOWH, 1,000 replicates", ours, "2 RAxML searches each", theirs * 1000 / count, answers
@@ -103,7 +109,7 @@ def sowh(data: Path, folder: Path, count: int = 100) -> Rows:
 def posterior(data: Path, folder: Path) -> Rows:
     """MrBayes runs without heated chains, which on these data only cost it time."""
     alignment = phylo.read_alignment(data / "primates.nex")
-    sample, ours = timed(lambda: phylo.sample_posterior(alignment, GTR, workers=1))
+    sample, ours = timed(lambda: phylo.sample_posterior(alignment, GTR, workers=1), 1)
     rows = "".join(f"{name} {text}\n" for name, text in alignment.sequences().items())
     (folder / "a.nex").write_text(
         f"#NEXUS\nbegin data; dimensions ntax={alignment.n_taxa} nchar={alignment.n_sites};\n"
@@ -112,7 +118,7 @@ def posterior(data: Path, folder: Path) -> Rows:
         "prset brlenspr=unconstrained:exp(10) shapepr=exp(1);\n"
         "mcmc ngen=200000 nruns=2 nchains=1 samplefreq=100; quit; end;\n"
     )
-    theirs = peer(folder, "mb a.nex")
+    theirs = peer(folder, "mb a.nex", 1)
     sizes = [min(p.ess.values()) for p in (sample, phylo.read_posterior(folder / "a.nex"))]
     answers = f"{sizes[0] / ours:.0f} and {sizes[1] / theirs:.1f} effective samples a second"
     job = "posterior of primates, 100 effective samples on one core"
@@ -132,13 +138,13 @@ def _one_size(n_taxa: int, n_sites: int, protein: bool) -> list[object]:
     _warm_up()
     truth = "LG+G{0.7}" if protein else "GTR{1,4,1,1,6}+F{0.3,0.2,0.2,0.3}+G{0.7}"
     data, model = _simulated(n_taxa, n_sites, truth), phylo.Likelihood()
-    found, first = timed(lambda: phylo.search(data, model, workers=CORES))
-    times = [
-        first,
-        timed(lambda: phylo.bootstrap(data, model, n_resamples=4, workers=CORES))[1],
-        timed(lambda: phylo.sample_posterior(data, max_sweeps=20, workers=CORES))[1],
-        timed(lambda: phylo.posterior_predictive(data, found, n_resamples=100, workers=CORES))[1],
+    found, first = timed(lambda: phylo.search(data, model, workers=1), 1)
+    jobs = [
+        lambda: phylo.bootstrap(data, model, n_resamples=2, workers=1),
+        lambda: phylo.sample_posterior(data, max_sweeps=20, workers=1),
+        lambda: phylo.posterior_predictive(data, found, n_resamples=20, workers=1),
     ]
+    times = [first, *(timed(job, 1)[1] for job in jobs)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     name = f"{n_taxa:,} x {n_sites:,} {data.datatype}"
     return [name, *(f"{seconds:.2g} s" for seconds in times), f"{peak:.2f} GiB"]
@@ -147,7 +153,7 @@ def _one_size(n_taxa: int, n_sites: int, protein: bool) -> list[object]:
 def sizes() -> None:
     """Each size in a process of its own, to measure its memory."""
     shapes = [(10, 1000, False), (1000, 1000, False), (30, 100_000, False), (50, 1000, True)]
-    header = ["Data", "Search", "4 bootstraps", "30 sweeps", "100 predictions", "Peak memory"]
+    header = ["Data", "Search", "2 bootstraps", "2 x 30 sweeps", "20 predictions", "Peak memory"]
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         print_table(header, (pool.submit(_one_size, *shape).result() for shape in shapes))
 

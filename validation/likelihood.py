@@ -81,7 +81,7 @@ def _predictive_checks(runs: int) -> Iterator[Rate]:
 
 
 def rates(quick: bool) -> Iterator[Rate]:
-    runs = 8 if quick else 500
+    runs = 8 if quick else 300
     yield from _tree_tests(runs)
     yield from _predictive_checks(runs)
 

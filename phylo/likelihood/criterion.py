@@ -11,7 +11,7 @@ from phylo.alignment import Alignment
 from phylo.criterion import Effort, Problem, SearchResult
 from phylo.formats import as_tree
 from phylo.inference import analysable
-from phylo.likelihood.fitting import fit
+from phylo.likelihood.fitting import fit_fully
 from phylo.likelihood.parts import Part, Patterns, assign, checked_models
 from phylo.likelihood.search import ascend
 from phylo.likelihood.thorough import search_thoroughly
@@ -125,7 +125,7 @@ class LikelihoodProblem(Problem):
         space.set_tree(
             require_lengths(tree) if self.given_lengths else tree, as_given=self.given_lengths
         )
-        fit(space, PRECISE)
+        fit_fully(space, PRECISE)
         return space
 
     def supported_tree(self, space: Workspace) -> Tree:
@@ -142,7 +142,7 @@ class LikelihoodProblem(Problem):
     def for_replicates(self, effort: Effort) -> "LikelihoodProblem":
         space = self.workspace(self.alignment.weights, effort.check)
         space.set_tree(self.starting_tree(self.alignment.weights, effort.rng, effort.constraint))
-        fit(space, QUICK)
+        fit_fully(space, QUICK / 10)
         return replace(self, start=space.state().coordinates)
 
     def starting_tree(
@@ -156,7 +156,8 @@ class LikelihoodProblem(Problem):
         """A workspace that holds the best binary tree found."""
         if effort.thorough:
             space = search_thoroughly(self, weights, effort)
-            ascend(space, PRECISE)
+            fit_fully(space, PRECISE)
+            ascend(space, PRECISE, fitted=True)
         else:
             space = self.workspace(weights, effort.check, effort.constraint)
             space.set_tree(self.starting_tree(weights, effort.rng, effort.constraint))

@@ -4,9 +4,12 @@ import numpy as np
 
 from phylo.likelihood.kernels.branches import order_edges, smooth
 from phylo.likelihood.kernels.scoring import differentiate, improve_models, leave_plateaus, nudge
+from phylo.likelihood.parameters import FOR_INVARIANT, FOR_SHAPE
 from phylo.likelihood.workspace import Workspace
 
 _MAX_ROUNDS = 200
+# Starts for +I+G: the share of the constant sites that are invariable, and the gamma shape.
+_RATE_STARTS = (0.02, 0.5), (0.5, 1.0), (0.85, 4.0)
 
 
 def fit_lengths(space: Workspace, tolerance: float, max_rounds: int = _MAX_ROUNDS) -> float:
@@ -42,3 +45,36 @@ def fit(space: Workspace, tolerance: float) -> float:
         if score - before < tolerance and leave_plateaus(m, space.fitter) < tolerance / 100:
             break
     return space.score()
+
+
+def _restart_rates(space: Workspace, parts: list[int], share: float, shape: float) -> None:
+    m, state = space.memory, space.state()
+    for p in parts:
+        rows, kinds = space.rows(p), space.layouts[p].kinds
+        constant = m.weights[rows] @ (m.invariable[rows] > 0) / max(space.sizes[p], 1)
+        invariant = max(share * constant, 1e-3)
+        state.coordinates[p, kinds.index(FOR_INVARIANT)] = np.log(invariant / (1 - invariant))
+        state.coordinates[p, kinds.index(FOR_SHAPE)] = np.log(shape)
+    space.set_values(state)
+
+
+def fit_fully(space: Workspace, tolerance: float) -> float:
+    """`fit` from several starts, because +I+G often has more than one maximum."""
+    score, m = fit(space, tolerance), space.memory
+    both = {FOR_SHAPE, FOR_INVARIANT}
+    parts = [p for p, layout in enumerate(space.layouts) if both <= set(layout.kinds)]
+    best, best_scores = space.state(), m.part_scores.copy()
+    for start in _RATE_STARTS if parts else ():
+        _restart_rates(space, parts, *start)
+        reached = fit(space, max(tolerance, 0.002))
+        worse = m.part_scores < best_scores
+        if worse.any() and not worse.all():
+            mixed = space.state()
+            mixed.coordinates[worse] = best.coordinates[worse]
+            space.set_values(mixed)
+            reached = fit(space, tolerance)
+        if reached > score:
+            score = fit(space, tolerance)
+            best, best_scores = space.state(), m.part_scores.copy()
+        space.set_values(best)
+    return score

@@ -14,7 +14,7 @@ from phylo.criterion import Effort
 from phylo.formats import as_tree
 from phylo.inference import analysable
 from phylo.likelihood.criterion import Likelihood, LikelihoodProblem
-from phylo.likelihood.fitting import fit
+from phylo.likelihood.fitting import fit_fully
 from phylo.likelihood.models import Model, as_model
 from phylo.likelihood.parts import Part, SiteModels, make_part
 from phylo.tree import Tree
@@ -85,7 +85,7 @@ class _Fits:
         alone = LikelihoodProblem.of(self.alignment, (part,))
         space = alone.workspace(alone.alignment.weights, block.stop_if_cancelled)
         space.set_tree(self.tree)
-        fit(space, _TOLERANCE)
+        fit_fully(space, _TOLERANCE)
         row = number, space.score(), space.fitted_model().n_parameters, space.sizes[0]
         return {"fits": np.array([row])}
 

@@ -47,6 +47,13 @@ class _Climbs:
         return {name: array[None] for name, array in found.items()}
 
 
+def _resolved_splits(state: State) -> frozenset[int]:
+    """Trees that differ only in how they resolve a polytomy are one summit."""
+    splits = edge_splits(state.ends)[0]
+    long = {split for split, length in zip(splits, state.lengths, strict=True) if length > 1e-6}
+    return inner_splits(state.ends) & long
+
+
 def _combine(space: Workspace, donors: list[State], summits: set[frozenset[int]]) -> float:
     """Fuse trees into the workspace's, and climb on from there."""
     known = set(edge_splits(space.memory.ends)[0])
@@ -67,6 +74,7 @@ def search_thoroughly(
     space.set_tree(problem.starting_tree(weights, effort.rng, effort.constraint))
     best, idle = fit(space, 1.0), 0
     summits: set[frozenset[int]] = set()
+    distinct: set[frozenset[int]] = set()
     task = _Climbs(problem, weights, effort.constraint, space.state())
     for number in range(1, 1 + max(3, min(30, 4000 // problem.alignment.n_taxa))):
         draws = Draws(Streams(), _CLIMBS_PER_ROUND, int(effort.rng.integers(2**63)))
@@ -81,8 +89,9 @@ def search_thoroughly(
         score = _combine(space, states, summits)
         summits.update(inner_splits(state.ends) for state in states)
         summits.add(space.splits())
+        distinct.update(map(_resolved_splits, states))
         idle, best = (0 if score > best + _SAME_SCORE else idle + 1), score
-        if idle >= min(len(summits), _PATIENCE):
+        if idle >= min(len(distinct), _PATIENCE):
             break
         listed = tuple(sorted(tuple(sorted(splits)) for splits in summits))
         task = replace(task, best=space.state(), summits=listed)

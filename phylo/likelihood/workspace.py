@@ -75,14 +75,18 @@ class Workspace:
         m = self.memory
         return State(m.ends.copy(), m.lengths.copy(), m.coordinates.copy())
 
+    def set_values(self, state: State) -> None:
+        """Take the lengths and coordinates of a state that has the present topology."""
+        self.memory.lengths[:], self.memory.coordinates[:] = state.lengths, state.coordinates
+        set_models(self.memory)
+
     def restore(self, state: State) -> None:
         m = self.memory
-        m.ends[:], m.lengths[:], m.coordinates[:] = state
+        m.ends[:], m.fixed[:] = state.ends, False
         by_node = np.argsort(m.ends.ravel(), kind="stable") // 2
         m.edges[: m.n_taxa, 0] = by_node[: m.n_taxa]
         m.edges[m.n_taxa :] = by_node[m.n_taxa :].reshape(-1, 3)
-        m.fixed[:] = False
-        set_models(m)
+        self.set_values(state)
 
     def set_tree(self, tree: Tree, *, as_given: bool = False) -> None:
         """Polytomies stay so. Unless the lengths are `as_given`, they are where fitting starts."""

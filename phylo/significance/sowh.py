@@ -101,7 +101,7 @@ def sowh_test(
     alternative_tree: give it only if it was chosen before the data were seen; both topologies
         are then fixed. Without it the favoured tree is searched for, afresh in each replicate.
     disputed: the null tree's branches that the favoured tree contradicts have "zero" length in
-        the simulation (Susko 2014), or their "fitted" length, which rejects too often.
+        the simulation (Susko 2014), or their "fitted" length, which can reject too often.
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
     check_choice("disputed", disputed, ("zero", "fitted"))

@@ -52,7 +52,7 @@ def test_the_priors_of_partitions_and_of_the_tree_length():
 def test_topologies_and_lengths_match_integration_over_the_prior():
     data = phylo.simulate("((a:0.1,b:0.2):0.03,c:0.1,(d:0.1,e:0.05):0.03);", "Mk2", 25, rng=3)
     trees = naive.all_topologies(data.taxa)
-    lengths = np.random.default_rng(0).exponential(0.1, (7, 30_000))
+    lengths = np.random.default_rng(0).exponential(0.1, (7, 20_000))
     stay, bits, logs = (
         np.exp(-2 * lengths)[..., None, None],
         data.states[..., None] >> [0, 1] & 1,

@@ -98,10 +98,19 @@ def test_fusing_takes_the_better_region_of_each_tree():
     assert score == pytest.approx(naive.pruned_score(data, one.tree(data.taxa), "JC"), abs=1e-3)
 
 
-def test_a_fit_leaves_the_plateaus_of_its_parameters(small):
-    data = phylo.simulate(small[1], "K80{3}+I{0.3}+G{1}", 3000)
-    space = phylo.Likelihood("K80+I+G").prepare(data).fitted(small[1], data.weights)
+@pytest.mark.parametrize("start", [[0, -3.9, -1], [0, 6.9, -13]])
+def test_a_fit_leaves_the_plateaus_of_its_parameters(small, start):
+    space = phylo.Likelihood("K80+G").prepare(small[0]).fitted(small[1], small[0].weights)
     best = space.score()
-    for start in [0, -3.9, -16, -1], [0, 6.9, -16, -13]:
-        space.restore(space.state()._replace(coordinates=np.array([start])))
-        assert fit(space, 1e-4) == pytest.approx(best, abs=0.01)
+    space.restore(space.state()._replace(coordinates=np.array([start])))
+    assert fit(space, 1e-4) == pytest.approx(best, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_the_higher_maximum_of_invariable_and_gamma_rates_is_found(small, seed):
+    data = phylo.simulate(small[1], "K80{3}+I{0.3}+G{1}", 3000, rng=seed)
+    free, *profile = (
+        phylo.score(data, small[1], phylo.Likelihood(f"K80{invariant}+G"))
+        for invariant in ("+I", "", "+I{0.1}", "+I{0.2}", "+I{0.3}", "+I{0.4}")
+    )
+    assert free > max(profile) - 0.01
