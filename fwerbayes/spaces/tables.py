@@ -21,10 +21,12 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def id_column(table: pd.DataFrame) -> Any:
-    """The column that identifies subjects, or None. A plain "id" is the last choice."""
+    """The column that identifies subjects, or None. BIDS's is first choice, a plain "id" last."""
     plain = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in table.columns}
     found = [name for name, text in plain.items() if _ID_NAME.fullmatch(text)]
-    return min(found, key=lambda name: plain[name] == "id", default=None)
+    return min(
+        found, key=lambda name: {"participantid": 0, "id": 2}.get(plain[name], 1), default=None
+    )
 
 
 def is_number(text: str) -> bool:

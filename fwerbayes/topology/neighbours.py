@@ -41,7 +41,8 @@ class Neighbours:
     def of_edges(cls, n: int, edges: np.ndarray, sizes: np.ndarray | None = None) -> "Neighbours":
         """For `n` elements, of which each row of `edges` joins two."""
         ends = np.asarray(edges, np.int64).reshape(-1, 2)
-        first, second = np.divmod(np.unique(np.concatenate([ends @ [n, 1], ends @ [1, n]])), n)
+        codes = np.sort(np.concatenate([ends @ [n, 1], ends @ [1, n]]), kind="stable")
+        first, second = np.divmod(codes[np.diff(codes, prepend=-1) > 0], n)
         slots = np.arange(first.size) - np.searchsorted(first, first)
         offsets = np.zeros((n, slots.max(initial=0) + 1), np.int32)
         offsets[first, slots] = second - first

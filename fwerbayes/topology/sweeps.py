@@ -10,6 +10,7 @@ from fwerbayes.topology import kernels, lists
 from fwerbayes.topology.neighbours import Neighbours
 
 _SMALLEST = float(np.finfo(np.float32).tiny)
+_MOST_STEPS = 2.0**22
 _NARROW_ROOM = 2**16
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -37,19 +38,23 @@ class Tfce:
     def height_integral(self, maps: DeviceArray, device: Device) -> DeviceArray:
         """The integral of the height's weight from 0 to each value, with the value's sign."""
         xp = device.xp
-        if self.step is None and self.h == 2:
+        if self.step is not None:
+            return self._height_sum(maps, self.step, device)
+        if self.h == 2:
             maps = xp.clip(maps, -1e12, 1e12)  # Keeps the cube finite in float32.
             return maps * maps * maps * (1 / 3)
         heights = xp.clip(xp.abs(maps), None, _LARGEST ** (1 / (self.h + 1)) / 2)
-        if self.step is None:
-            return xp.sign(maps) * heights ** (self.h + 1) / (self.h + 1)
+        return xp.sign(maps) * heights ** (self.h + 1) / (self.h + 1)
+
+    def _height_sum(self, maps: DeviceArray, step: float, device: Device) -> DeviceArray:
+        xp = device.xp
         # A height within rounding of a multiple of the step is not above it.
-        passed = xp.clip(xp.ceil(heights * ((1 - 3e-7) / self.step)) - 1, 0, 2**22)
-        levels = np.arange(int(xp.max(passed)) + 1) * self.step
-        totals = np.cumsum(levels**self.h * (levels > 0)) * self.step
-        index = xp.reshape(xp.astype(passed, xp.int32), (-1,))
-        values = xp.take(device.put(totals.astype(np.float32)), index)
-        return xp.sign(maps) * xp.reshape(values, maps.shape)
+        steps = xp.clip(maps * ((1 - 3e-7) / step), -_MOST_STEPS, _MOST_STEPS)
+        top = int(max(xp.max(steps), -xp.min(steps)))
+        totals = np.minimum(np.cumsum((np.arange(1, top + 1) * step) ** self.h) * step, _LARGEST)
+        table = device.put(np.concatenate([-totals[::-1], [0], totals]).astype(np.float32))
+        index = xp.reshape(xp.astype(steps, xp.int32) + top, (-1,))
+        return xp.reshape(xp.take(table, index), maps.shape)
 
 
 class Sweeper:
