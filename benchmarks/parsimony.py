@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from benchmarks.common import print_table, reference_data, seconds
 from fwerbayes.resampling import available_cores
 from phylo.criterion import Effort
 from phylo.inference import analysable
-from phylo.tree import smaller_side
+from phylo.support.samples import tree_arrays
 from validation.parsimony import random_tree
 
 PEER_REPLICATES = 100
@@ -47,9 +48,9 @@ def _phangorn(path: Path, counts: np.ndarray) -> list[float]:
     return [float(word) for word in done.stdout.split()]
 
 
-def _phylip(data: phylo.Alignment, count: int) -> phylo.Support:
-    """The bootstrap of seqboot and dnapars, which share a replicate among its trees."""
-    rows = "".join(f"t{i:<9}{row}\n" for i, row in enumerate(data.sequences().values()))
+def _phylip(data: phylo.Alignment, count: int) -> tuple[phylo.Support, list[str]]:
+    """The support from seqboot and dnapars, which shares replicates among ties; and its data."""
+    rows = "".join(f"t{i:09}{row}\n" for i, row in enumerate(data.sequences().values()))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         run = partial(subprocess.run, cwd=folder, text=True, capture_output=True, check=True)
@@ -59,11 +60,12 @@ def _phylip(data: phylo.Alignment, count: int) -> phylo.Support:
         (folder / "outfile").replace(folder / "infile")
         run(["phylip", "dnapars"], input=f"M\nD\n{count}\n5\n1\n2\nY\n")
         text = (folder / "outtree").read_text().replace("\n", "")
-    taxa = [f"t{i}" for i in range(data.n_taxa)]
+        sets = re.split(r"(?m)^(?= +\d+ +\d+$)", (folder / "infile").read_text())[1:]
+    taxa = [f"t{i:09}" for i in range(data.n_taxa)]
     trees = [tree.with_taxa(taxa) for tree in phylo.read_trees(text)]
     shares = [float(t[t.index("[") + 1 : -1]) if "[" in t else 1 for t in text.split(";")[:-1]]
     sample = {"parents": np.concatenate([t.parents for t in trees]), "shares": np.array(shares)}
-    return phylo.Support(data.taxa, sample)
+    return phylo.Support(data.taxa, sample), sets
 
 
 def peers(folder: Path) -> None:
@@ -83,17 +85,31 @@ def peers(folder: Path) -> None:
     ]
     print_table(
         ["1,000 replicates of laurasiatherian", "Seconds", "Ratio", "Mean length"],
-        [(name, f"{t:.2f}", f"{t / time:.0f}", f"{length:.1f}") for name, t, length in rows],
+        [
+            (name, f"{t:.2f}", f"{t / time:.0f}", f"{length:.1f}".replace("nan", ""))
+            for name, t, length in rows
+        ],
     )
     print(f"Shorter than phangorn's: {(ours < theirs).sum()}; longer: {(ours > theirs).sum()}\n")
 
-    data = analysable(folder / "primates.nex")
-    other, mine = _phylip(data, 1000), phylo.bootstrap(data, n_resamples=10_000, ties="fractional")
-    clades = [smaller_side(s, data.taxa) for s, share in mine.frequencies.items() if share > 0.05]
-    print_table(
-        ["Clade of primates", "phylo", "PHYLIP", "PHYLIP's error"],
-        [(" ".join(c), mine.of(c), f"{other.of(c):.3f}", f"{other.error(c):.3f}") for c in clades],
-    )
+
+def agreement(folder: Path) -> None:
+    """The largest difference from PHYLIP's support, on its replicates and on our own."""
+    data, count = analysable(folder / "primates.nex"), 5000
+    other, sets = _phylip(data, count)
+    effort, shared = Effort(np.random.default_rng(0)), []
+    for replicate in map(analysable, sets):
+        shared.append(phylo.Parsimony().prepare(replicate).search(replicate.weights, effort).trees)
+    rows = []
+    for name, ours in {
+        "PHYLIP's": phylo.Support(data.taxa, tree_arrays(shared)),
+        "phylo's own": phylo.bootstrap(data, n_resamples=count, ties="fractional"),
+    }.items():
+        clades = ours.table().clade
+        gaps = np.array([abs(ours.of(c) - other.of(c)) for c in clades])
+        errors = np.array([np.hypot(ours.error(c), other.error(c)) or 1 for c in clades])
+        rows.append((name, len(clades), f"{gaps.max():.4f}", f"{(gaps / errors).max():.1f}"))
+    print_table([f"{count:,} replicates", "Splits", "Largest gap", "In standard errors"], rows)
 
 
 def hard(folder: Path) -> None:
@@ -106,7 +122,11 @@ def hard(folder: Path) -> None:
     slowest = max(seconds(partial(zilla, seed)) for seed in range(10))
     ild = seconds(lambda: phylo.ild_test(folder / "cynmix.nex"))
     rows = [
-        ("zilla500, slowest of 10 seeds", f"{slowest:.1f}", f"{min(lengths)} to {max(lengths)}"),
+        (
+            "zilla500, slowest of 10 seeds",
+            f"{slowest:.1f}",
+            f"{min(lengths):g} to {max(lengths):g}",
+        ),
         ("ILD on cynmix, 1,000 permutations", f"{ild:.1f}", ""),
     ]
     print_table(["Job", "Seconds", "Length"], rows)
@@ -155,6 +175,7 @@ def main() -> None:
     wanted, folder = sys.argv[1:] or ["peers", "hard", "sizes"], reference_data()
     if "peers" in wanted and folder and shutil.which("Rscript") and shutil.which("phylip"):
         peers(folder / "phylo")
+        agreement(folder / "phylo")
     elif "peers" in wanted:
         print("Skipped the peers, which need the reference data, Rscript and phylip.\n")
     if "hard" in wanted and folder:

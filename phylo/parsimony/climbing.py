@@ -13,7 +13,6 @@ from phylo.parsimony.workspace import (
     MOVE_A,
     MOVE_B,
     N_ACTIVE,
-    NEVER,
     QUIET,
     WORK,
     Space,
@@ -48,30 +47,25 @@ def _activate(s: Space, n_nodes: int) -> None:
 
 
 @inner
-def _climb(s: Space, reach: int, stop: int) -> bool:
-    """Cut the active branches in turn, until none gives a saving or the work is spent."""
-    while s.at[QUIET] < s.at[N_ACTIVE]:
-        if s.at[WORK] >= stop:
-            return False
-        half = s.active[s.at[CURSOR]]
-        s.at[CURSOR] = s.at[CURSOR] + 1 if s.at[CURSOR] + 1 < s.at[N_ACTIVE] else 0
-        s.at[QUIET] += 1
-        if s.back[half] < half:
-            saving = best_move(s, half, reach)
-            if saving:
-                reconnect(s, half, branch_at(s, s.at[MOVE_A]), branch_at(s, s.at[MOVE_B]))
-                s.at[LENGTH] -= saving
-                s.at[QUIET] = 0
-    return True
+def _cut_next(s: Space, reach: int) -> None:
+    """Make the best move of the next active branch, if that shortens the tree."""
+    half = s.active[s.at[CURSOR]]
+    s.at[CURSOR] = s.at[CURSOR] + 1 if s.at[CURSOR] + 1 < s.at[N_ACTIVE] else 0
+    s.at[QUIET] += 1
+    saving = best_move(s, half, reach) if s.back[half] < half else 0
+    if saving:
+        reconnect(s, half, branch_at(s, s.at[MOVE_A]), branch_at(s, s.at[MOVE_B]))
+        s.at[LENGTH] -= saving
+        s.at[QUIET] = 0
 
 
 @inner
 def _leave_out_sites(s: Space, some: bool) -> None:
-    """Stop counting a random quarter of the sites, but no constraint; or count all again."""
+    """Stop counting 3 in 8 sites at random, but no constraint; or count all again."""
     for word in range(LANES * s.n_blocks):
         s.counted[word] = s.present[word]
         if some and s.weights[word] < s.at[HEAVY]:
-            s.counted[word] &= random_bits(s.at) | random_bits(s.at)
+            s.counted[word] &= random_bits(s.at) | random_bits(s.at) & random_bits(s.at)
 
 
 @entry
@@ -80,10 +74,13 @@ def climb(memory: np.ndarray, reach: int, resume: bool, work: int) -> bool:
     s = opened(memory)
     if not resume:
         _activate(s, s.n_taxa)
-    finished = _climb(s, reach, s.at[WORK] + work)
-    if finished:
-        keep(s)
-    return finished
+    stop = s.at[WORK] + work
+    while s.at[QUIET] < s.at[N_ACTIVE]:
+        if s.at[WORK] >= stop:
+            return False
+        _cut_next(s, reach)
+    keep(s)
+    return True
 
 
 @entry
@@ -100,13 +97,15 @@ def ratchet(memory: np.ndarray, left: int, patience: int, work: int) -> int:
             s.saved[half] = s.back[half]
         _activate(s, _SECTOR)
         _leave_out_sites(s, True)
-        _climb(s, NEAR, NEVER)
+        for _ in range(s.at[N_ACTIVE]):
+            _cut_next(s, NEAR)
         _leave_out_sites(s, False)
         if s.at[LENGTH] == before:  # Nothing moved.
             continue
-        s.at[QUIET] = 0
-        _climb(s, NEAR, NEVER)
-        s.at[LENGTH] = tree_length(s)
+        s.at[LENGTH], s.at[QUIET] = tree_length(s), 0
+        # At the old length the tree is most often the old tree, which needs no second look.
+        while s.at[QUIET] < s.at[N_ACTIVE] and s.at[LENGTH] != before:
+            _cut_next(s, NEAR)
         if s.at[LENGTH] <= before:
             left = patience if s.at[LENGTH] < before else left
             keep(s)

@@ -20,17 +20,16 @@ from phylo.tree import Tree
 MAX_EXACT_TAXA = 30
 MAX_TREES = 10_000
 _EXACT_SLICES = 5  # The work that "auto" spends on a proof.
-_STARTS, _STARTS_THAT_AGREE = 24, 4
+_TREES_PER_START = 8  # Equally short trees can lie on islands that no single move connects.
 
 
 class _Plan(NamedTuple):
     exact_taxa: int  # The most taxa for which "auto" tries branch and bound,
     tbr_taxa: int  # and for which it ends with every TBR move, not just the promising ones.
-    patience: float  # Fruitless rounds of the ratchet, for each taxon.
     tie_work: int  # The work spent on equally short trees, for each place in the pool.
 
 
-_REPLICATE, _THOROUGH = _Plan(8, 30, 0.1, 1000), _Plan(14, 2000, 2, 200_000)
+_REPLICATE, _THOROUGH = _Plan(8, 30, 1000), _Plan(14, 2000, 200_000)
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,9 +98,9 @@ class ParsimonyProblem(Problem):
         searcher.add_taxa()
         searcher.climb(NEAR)
         if self.settings.search in ("auto", "exact"):
-            plan = _THOROUGH if searcher.effort.thorough else _REPLICATE
-            patience = max(3, plan.patience * self.alignment.n_taxa)
-            searcher.ratchet(math.ceil(self.settings.effort * patience))
+            n = self.alignment.n_taxa
+            patience = min(n * n / 8, 2 * n + 100) if searcher.effort.thorough else n / 5 - 5
+            searcher.ratchet(math.ceil(self.settings.effort * max(4, patience)))
 
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
         n, method = self.alignment.n_taxa, self.settings.search
@@ -163,17 +162,25 @@ class _Starts:
 
     def __call__(self, block: Block) -> Arrays:
         effort = Effort(block.draws[0], True, False, self.constraint, block.stop_if_cancelled)
-        searcher = Searcher(self.problem.patterns, self.weights, effort, 1)
+        searcher = Searcher(self.problem.patterns, self.weights, effort, _TREES_PER_START)
         self.problem.start_once(searcher)
-        return {"length": np.array([searcher.best]), "tree": searcher.half_edges()[None]}
-
-    def _agreed(self, found: Arrays) -> bool:
-        agreeing = np.count_nonzero(found["length"] == found["length"].min())
-        return bool(agreeing >= _STARTS_THAT_AGREE * self.problem.settings.effort)
+        trees = searcher.half_edges()
+        return {
+            "length": np.array([searcher.best]),
+            "count": np.array([len(trees)]),
+            "trees": trees,
+        }
 
     def best_trees(self, effort: Effort) -> np.ndarray:
-        n_starts = math.ceil(_STARTS * self.problem.settings.effort)
-        draws = Draws(Streams(), n_starts, int(effort.rng.integers(2**63)))
-        job = Job("search", self, draws, 1, until=self._agreed, check_every=1)
+        cheap = min(max(1000 // self.problem.alignment.n_taxa, 4), 12)
+        needed = math.ceil(cheap * self.problem.settings.effort)
+
+        def shortest(found: Arrays) -> np.ndarray:
+            return np.asarray(found["length"] == found["length"].min())
+
+        draws = Draws(Streams(), 6 * needed, int(effort.rng.integers(2**63)))
+        job = Job(
+            "search", self, draws, 1, until=lambda f: shortest(f).sum() >= needed, check_every=1
+        )
         found = run(job, effort.options or RunOptions.of(workers=1, progress=False))
-        return found["tree"][found["length"] == found["length"].min()]
+        return found["trees"][np.repeat(shortest(found), found["count"])]

@@ -111,8 +111,8 @@ class Searcher:
         ties.keep_tree(self._memory)
 
     def half_edges(self) -> np.ndarray:
-        """Of the first kept tree."""
-        return self._pool[0, : self._back.size].copy()
+        """A row for each kept tree."""
+        return self._pool[: self._at[at.N_KEPT], : self._back.size].copy()
 
     def table(self, which: int) -> np.ndarray:
         """One of the pool's tables, as (kept trees, nodes)."""

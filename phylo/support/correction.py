@@ -23,7 +23,8 @@ from fwerbayes.resampling import (
 )
 from phylo.inference import analysable, as_criterion, block_size, for_replicates, thorough_effort
 from phylo.support.resampled import Replicates, Units
-from phylo.tree import Tree, is_trivial, smaller_side, split_of
+from phylo.taxa import taxon_numbers
+from phylo.tree import Tree, is_trivial, split_of
 
 _BISECTIONS = 10
 _NORMAL = NormalDist()
@@ -142,7 +143,8 @@ def corrected_support(
     settings, data = RunOptions.of(**options), analysable(alignment, partitions)
     n_boundary = check_count("n_boundary", n_boundary, 1, MAX_RESAMPLES)
     n_second_level = check_count("n_second_level", n_second_level, 2, MAX_RESAMPLES)
-    split, units = split_of(clade, data.taxa), Units.of(data)
+    names = tuple(data.taxa[number] for number in taxon_numbers(clade, data.taxa))
+    split, units = split_of(names, data.taxa), Units.of(data)
     if is_trivial(split, data.n_taxa):
         raise InputError("Every tree has that clade. Name two or more taxa, and leave two out.")
     draws = Draws(Bootstrap(units.count, units.strata), n_resamples, settings.seed)
@@ -154,7 +156,7 @@ def corrected_support(
     best = problem.search(data.weights, thorough_effort(settings))
     has_clade = first.share_of(best.trees if ties == "fractional" else [best.consensus()]) > 0.5
     across = np.flatnonzero((shares > 0.5) != has_clade)[:n_boundary]
-    names, proportion = smaller_side(split, data.taxa), float(shares.mean())
+    proportion = float(shares.mean())
     if not across.size or proportion in (0, 1):
         return CorrectedSupport(names, proportion, proportion)
 
