@@ -7,6 +7,7 @@ import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray, Resident
 from fwerbayes.glm import kernels, two_valued
+from fwerbayes.glm.distributions import upper_tail
 from fwerbayes.glm.nuisance_free import NuisanceFree
 from fwerbayes.glm.partition import Partition, group_means, orthonormal
 from fwerbayes.glm.shuffled import ShuffledFit
@@ -111,11 +112,19 @@ class LinearShuffles(ShuffledFit):
             elements = self.data.tile(start, start + width, device)
             two_valued.extremes(elements, start, rows, *choices, *exact, *outputs)
 
-    @property
-    def batch_size(self) -> int:
+    def _room(self, threshold: float | None) -> int:
+        """The length of a draw's list: several times what independent normal errors would fill."""
+        if threshold is None:
+            return 0
+        df = (self.n_tested, self.df) if self.kind == "F" else (self.df,)
+        share = 8 * float(upper_tail(threshold, self.kind, df)) + 0.002
+        return min(int(share * self.scale.size) + 500, self.scale.size)
+
+    def batch_size(self, threshold: float | None) -> int:
         """How many draws `extremes` should get at once."""
-        fitting = self.device.batch_bytes // (4 * self.directions.size)
-        return max(min(self.device.block_size, fitting), 16)
+        bytes_each = 4 * self.directions.size + 8 * self._room(threshold)
+        budget = self.device.batch_bytes // (2 if self.device.is_gpu else 1)
+        return max(min(self.device.block_size, budget // bytes_each), 16)
 
     def extremes(
         self,
@@ -132,7 +141,7 @@ class LinearShuffles(ShuffledFit):
         device, xp, count = self.device, self.device.xp, len(draws)
         factor, power = self.df / self.n_tested, 2 if self.kind == "F" else 1
         level = np.inf if threshold is None else threshold ** (1 / power) / factor**0.5
-        room = 0 if threshold is None else min(self.scale.size, device.batch_bytes // (16 * count))
+        room = self._room(threshold)
         largest = device.put(np.full(count, -np.inf))
         pairs, counts = device.zeros((count, room, 2), xp.int32), device.zeros(count, xp.int64)
         heights = device.as_float32(pairs)

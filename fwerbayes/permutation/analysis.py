@@ -120,5 +120,6 @@ class Analysis:
                 sentences.append(notes.hopeless_note(least, draws.exhaustive, self._names(members)))
         estimates = [observed.estimate for observed in self.observed]
         sentences.append(self.device_note)
+        del self.observed, family  # So that each map is freed as the result takes it over.
         study = self.model.study
         return build_result("permutation", study, estimates, rows, self._recorded(), sentences)

@@ -27,26 +27,40 @@ def tie_tolerance(stat: np.ndarray, estimate: Estimate) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """For each statistic, `scores` has a value for each element, larger where more extreme.
-
-    A shuffle's value ties with a score if it reaches the score's entry in `floors`.
-    """
+    """`maps` holds the cluster and TFCE maps of the result; `forming` is the threshold as asked."""
 
     estimate: Estimate
     measures: Measures
-    scores: dict[str, np.ndarray]
-    floors: dict[str, np.ndarray]
-    labels: np.ndarray | None
+    maps: dict[str, np.ndarray]
     forming: float | None
+
+    @property
+    def names(self) -> list[str]:
+        return ["voxel", *(name for name in ("extent", "mass", "tfce") if name in self.maps)]
+
+    def scores(self, name: str) -> np.ndarray:
+        """A value for each element, which is larger where more extreme."""
+        if name == "voxel":
+            return oriented(self.estimate.stat, self.measures.alternative)
+        return np.abs(self.maps[name])
+
+    def floors(self, name: str) -> np.ndarray:
+        """A shuffle's value ties with an element's score if it reaches this."""
+        estimate, stat = self.estimate, self.scores("voxel")
+        if name == "voxel":
+            rounding = tie_tolerance(stat, estimate) * np.abs(stat)
+            return stat - rounding - _ROUNDING * estimate.df[-1] ** 0.5
+        worst = float(tie_tolerance(stat.max(), estimate))
+        power = self.measures.tfce.h + 1 if self.measures.tfce else 1
+        return self.scores(name) * (
+            1 - {"extent": 1e-10, "mass": worst, "tfce": worst * power}[name]
+        )
 
     def comparable(self, name: str, values: np.ndarray) -> np.ndarray:
         """Scores on the scale that the family shares."""
+        kind, df = self.estimate.kind, self.estimate.df
         if name == "voxel" and self.measures.as_z:
-            return to_z(
-                np.maximum(values, 0) if self.estimate.kind == "F" else values,
-                self.estimate.kind,
-                self.estimate.df,
-            )
+            return to_z(np.maximum(values, 0) if kind == "F" else values, kind, df)
         return values
 
 
@@ -83,32 +97,22 @@ def family_measures(estimates: list[Estimate], settings: Settings) -> list[Measu
 def observe(
     estimate: Estimate, measures: Measures, neighbours: Neighbours | None, uncorrected: bool
 ) -> Observed:
-    stat, labels, forming = estimate.stat, None, measures.threshold
-    turned = oriented(stat, measures.alternative)
-    tolerance = tie_tolerance(turned, estimate)
-    scores = {"voxel": turned}
-    floors = {"voxel": turned - tolerance * np.abs(turned) - _ROUNDING * estimate.df[-1] ** 0.5}
-    worst = float(tolerance[np.argmax(turned)])
-    if neighbours and measures.threshold:
+    stat, forming, maps = estimate.stat, measures.threshold, {}
+    heights = measures.heights(stat.astype(np.float32)[None], CPU)
+    if neighbours and forming:
         # A value that equals the threshold must be on the same side of it in both precisions.
-        nudge = 0.5 * float(tie_tolerance(np.array(measures.threshold), estimate))
-        threshold = measures.threshold * (1 - nudge)
+        threshold = forming * (1 - 0.5 * float(tie_tolerance(np.array(forming), estimate)))
         measures = replace(measures, threshold=threshold)
-        labels = label_clusters(np.sign(stat) * (turned >= threshold), neighbours)
-        sizes, heights = neighbours.element_sizes * (labels > 0), np.abs(stat)
-        if measures.as_z:
-            heights = np.abs(measures.heights(stat.astype(np.float32), CPU))
-        scores["extent"] = np.bincount(labels, sizes)[labels]
-        scores["mass"] = np.bincount(labels, sizes * heights)[labels]
-        floors["extent"] = scores["extent"] * (1 - 1e-10)
-        floors["mass"] = scores["mass"] * (1 - worst)
+        beyond = oriented(stat, measures.alternative) >= threshold
+        labels = maps["cluster"] = label_clusters(np.sign(stat) * beyond, neighbours)
+        sizes = neighbours.element_sizes * beyond
+        maps["extent"] = np.bincount(labels, sizes)[labels]
+        masses = sizes * np.abs(heights[0] if measures.as_z else stat)
+        maps["mass"] = np.bincount(labels, masses)[labels]
     if neighbours and measures.tfce:
-        heights = measures.heights(stat.astype(np.float32)[None], CPU)
-        scores["tfce"] = Sweeper(neighbours).tfce(heights, measures.tfce, measures.alternative)[0]
-        floors["tfce"] = scores["tfce"] * (1 - worst * (measures.tfce.h + 1))
-    if uncorrected:
-        counted: dict[str, np.ndarray] = {
-            name: floors[name] for name in ("voxel", "tfce") if name in floors
-        }
-        measures = replace(measures, floors=counted)
-    return Observed(estimate, measures, scores, floors, labels, forming)
+        scores = Sweeper(neighbours).tfce(heights, measures.tfce, measures.alternative)[0]
+        maps["tfce"] = scores * np.sign(stat) + 0.0
+    observed = Observed(replace(estimate, standard_error=None), measures, maps, forming)
+    counted = [name for name in observed.names if uncorrected and name in ("voxel", "tfce")]
+    floors = {name: observed.floors(name) for name in counted}
+    return replace(observed, measures=replace(measures, floors=floors))

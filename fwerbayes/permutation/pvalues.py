@@ -25,12 +25,12 @@ def _family_wise(
     nulls = {}
     for contrast, observed in family.items():
         maxima = arrays[null_name(name, contrast)].copy()
-        maxima[0] = observed.scores[name].max()
+        maxima[0] = observed.scores(name).max()
         nulls[contrast] = observed.comparable(name, maxima)
     null = NullDistribution(np.column_stack(list(nulls.values())), tolerance=0)
     return {
         contrast: {
-            f"p_fwe_{name}": null.pvalues(observed.comparable(name, observed.floors[name])),
+            f"p_fwe_{name}": null.pvalues(observed.comparable(name, observed.floors(name))),
             f"null_{name}": nulls[contrast],
             f"threshold_{name}": np.array(_own_threshold(observed, name, null.threshold(alpha))),
         }
@@ -47,13 +47,9 @@ def least_p(family: Mapping[int, Observed], arrays: Arrays, variables: list[Arra
 
 
 def _score_maps(observed: Observed) -> Arrays:
-    maps: Arrays = {
-        name: observed.scores[name] for name in ("extent", "mass") if name in observed.scores
-    }
-    if observed.labels is not None:
-        maps |= {"cluster": observed.labels, "cluster_threshold": np.array(observed.forming)}
-    if "tfce" in observed.scores:
-        maps["tfce"] = observed.scores["tfce"] * np.sign(observed.estimate.stat) + 0.0
+    maps = dict(observed.maps)
+    if observed.forming:
+        maps["cluster_threshold"] = np.array(observed.forming)
     if observed.measures.tfce and observed.measures.tfce.step:
         maps["tfce_step_size"] = np.array(observed.measures.tfce.step)
     return maps
@@ -63,7 +59,7 @@ def family_variables(
     family: Mapping[int, Observed], arrays: Arrays, n_draws: int, settings: Settings
 ) -> dict[int, Arrays]:
     variables = {contrast: _score_maps(observed) for contrast, observed in family.items()}
-    for name in next(iter(family.values())).scores:
+    for name in next(iter(family.values())).names:
         if name != "voxel" or "voxel" in settings.statistics:
             for contrast, found in _family_wise(name, family, arrays, settings.alpha).items():
                 variables[contrast] |= found

@@ -48,16 +48,19 @@ class Maxima:
 
     def _screened(self, contrast: int) -> LinearShuffles | None:
         """The fit, if it can find what is needed without forming maps."""
-        fit = self.fits[contrast]
-        is_enough = isinstance(fit, LinearShuffles) and not self.measures[contrast].needs_maps
-        return fit if is_enough and isinstance(fit, LinearShuffles) else None
+        fit, needs_maps = self.fits[contrast], self.measures[contrast].needs_maps
+        return fit if isinstance(fit, LinearShuffles) and not needs_maps else None
+
+    def _batch_size(self, contrast: int) -> int:
+        fit, threshold = self._screened(contrast), self.measures[contrast].threshold
+        return fit.batch_size(threshold) if fit else max(self._at_once(_MAP_BYTES), 16)
 
     @property
     def block_size(self) -> int:
-        if self.device.is_gpu:  # Fixed, so that a checkpoint does not depend on free memory.
-            return self.device.block_size
-        fits = [self._screened(contrast) for contrast in self.fits]
-        return min(fit.batch_size if fit else max(self._at_once(_MAP_BYTES), 16) for fit in fits)
+        # On a GPU it is fixed, so that a checkpoint does not depend on free memory.
+        return (
+            self.device.block_size if self.device.is_gpu else min(map(self._batch_size, self.fits))
+        )
 
     def _sweeper(self) -> Sweeper | None:
         neighbours = self.neighbours
@@ -111,10 +114,9 @@ class Maxima:
         fit = self._screened(contrast)
         if fit is None:
             return self._from_maps(contrast, block.draws, block)
-        parts = [
-            self._from_screen(contrast, fit, block.draws[start : start + fit.batch_size], block)
-            for start in range(0, len(block.draws), fit.batch_size)
-        ]
+        size = self._batch_size(contrast)
+        batches = (block.draws[start : start + size] for start in range(0, len(block.draws), size))
+        parts = [self._from_screen(contrast, fit, draws, block) for draws in batches]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, {}
 
     def __call__(self, block: Block) -> Arrays:

@@ -61,27 +61,25 @@ def build_result(
     method: str,
     study: Study,
     estimates: Sequence[Estimate],
-    variables: Sequence[Mapping[str, ArrayLike]],
+    variables: Sequence[dict[str, Any]],
     options: Mapping[str, Any],
     notes: Sequence[str] = (),
     *,
     list_all_clusters: bool = False,
 ) -> Result:
-    """`variables` has a mapping for each estimate; `stat` and `effect` are added to it.
+    """`variables` has a dict for each estimate, which is emptied to spare memory.
 
     `options` must hold `alpha` and `alternative`, and whatever else can change the numbers.
     `notes` are sentences for the summary. With `list_all_clusters`, the default cluster table
     lists every cluster of the map `cluster`, whether or not anything in it survives.
     """
-    rows = [
-        {"stat": estimate.stat, "effect": estimate.effect, **found}
-        for estimate, found in zip(estimates, variables, strict=True)
-    ]
-    names = dict.fromkeys(name for row in rows for name in row if row[name] is not None)
+    for estimate, row in zip(estimates, variables, strict=True):
+        row.update({"stat": estimate.stat, "effect": estimate.effect, **row})
+    names = dict.fromkeys(name for row in variables for name in row if row[name] is not None)
     arrays = {
         name: (
             VARIABLES[name].dims,
-            _stacked([row.get(name) for row in rows]),
+            _stacked([row.pop(name, None) for row in variables]),
             {"long_name": VARIABLES[name].meaning},
         )
         for name in names
