@@ -107,7 +107,7 @@ class ParsimonyProblem(Problem):
         plan = _THOROUGH if effort.thorough else _REPLICATE
         n_kept = self.settings.max_trees if effort.ties else 1
         searcher = Searcher(self.patterns, weights, effort, n_kept)
-        if effort.thorough:
+        if effort.thorough and (n > _REPLICATE.exact_taxa or method in ("tbr", "spr")):
             for half_edges in _Starts(self, weights, effort.constraint).best_trees(effort):
                 searcher.keep(half_edges)
         else:

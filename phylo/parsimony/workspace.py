@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from phylo.parsimony.lanes import LANES, inlined, pointer, scrambled
+from fwerbayes.devices.vectors import pointer
+from phylo.parsimony.lanes import LANES, inlined, scrambled
 
 NEVER = 1 << 60
 MAX_TIED_MOVES = 16
