@@ -158,7 +158,7 @@ def _size_rows() -> Iterator[list[object]]:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         name = f"{n_taxa:,} x {n_sites:,} {data.datatype}"
-        yield [name, count, *(f"{time:.2f}" for time in times), f"{peak / 1e6:.0f}"]
+        yield [name, count, *(f"{time:.2f}" for time in times), f"{peak / 1e6:.1f}"]
 
 
 def sizes() -> None:
