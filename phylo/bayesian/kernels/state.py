@@ -8,7 +8,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from phylo.likelihood.kernels.linking import inlined, inner, intrinsic
+from fwerbayes.devices.vectors import intrinsic
+from phylo.likelihood.kernels.linking import inlined, inner
 from phylo.likelihood.kernels.structs import Struct
 
 # Places in `Chain.numbers`. Branch lengths with the sum T have a prior density in proportion to

@@ -11,14 +11,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import lower_builtin, models, register_model, type_callable
 
-from phylo.likelihood.kernels.linking import inlined, intrinsic
+from fwerbayes.devices.vectors import Vector, accessors, define, operation, pointer
+from phylo.likelihood.kernels.linking import inlined
 
 WIDTH = 8
 LOG_TWO = math.log(2)
 _ROOT_TWO = math.sqrt(2)
-_FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
+_LANES = Vector(ir.DoubleType(), WIDTH)
+_FLOATS = _LANES.llvm
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
 _INDICES = ir.VectorType(ir.IntType(32), WIDTH)
 _MANTISSA_BITS, _EXPONENT_BIAS = 52, 1023
@@ -29,20 +30,6 @@ Lanes = Any
 Pointer = Any
 
 
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
-
-
-_LANES = _LanesType()
-
-
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: _LanesType) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
-
-
 def _as_lanes(builder: Any, value: Any) -> Any:
     if value.type == _FLOATS:
         return value
@@ -50,24 +37,12 @@ def _as_lanes(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, _INDICES(None))
 
 
-def _operation(result: Any, emit: Callable[..., Any]) -> Any:
-    """A function of one argument for kernels; `emit` writes its instructions."""
-
-    def typed(typing: Any, value: Any) -> Any:
-        return result(value), lambda context, builder, signature, args: emit(builder, args[0])
-
-    return intrinsic(typed)
-
-
 def _binary(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    pairs = [(_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES)]
-    type_callable(function)(lambda typing: lambda a, b: _LANES if (a, b) in pairs else None)
-    for pair in pairs:
-        lower_builtin(function, *pair)(
-            lambda context, builder, signature, args: emit(
-                builder, *(_as_lanes(builder, value) for value in args)
-            )
-        )
+    def on_lanes(builder: Any, *values: Any) -> Any:
+        return emit(builder, *(_as_lanes(builder, value) for value in values))
+
+    for pair in (_LANES, _LANES), (_LANES, types.float64), (types.float64, _LANES):
+        define(function, _LANES, pair, on_lanes)
 
 
 def _arithmetic(instruction: str) -> Callable[..., Any]:
@@ -120,46 +95,13 @@ def _power_of_two(builder: Any, value: Any) -> Any:
     return builder.bitcast(bits, _FLOATS)
 
 
-spread = _operation(_LANES, _as_lanes)
-total = _operation(types.float64, _reduction(_arithmetic("fadd")))
-least = _operation(types.float64, _reduction(_choice("<")))
-exponent = _operation(_LANES, _exponent)  # floor(log2(x)), for x above 0.
-power_of_two = _operation(_LANES, _power_of_two)  # For whole numbers from -1022 to 1023.
-
-
-@intrinsic
-def at(typing: Any, array: Any, offset: Any) -> Any:
-    """A pointer to the item at `offset` in a contiguous float64 array, or from a pointer."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = args[0]
-        if isinstance(array, types.Array):
-            start = context.make_array(array)(context, builder, start).data
-        return builder.gep(start, [args[1]])
-
-    return types.CPointer(types.float64)(array, types.intp), emit
-
-
-def _address(builder: Any, pointer: Any, row: Any) -> Any:
-    return builder.gep(builder.bitcast(pointer, _FLOATS.as_pointer()), [row])
-
-
-@intrinsic
-def load(typing: Any, pointer: Any, row: Any) -> Any:
-    """The values from `pointer[row * WIDTH]` on."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(builder, *args), align=8)
-
-    return _LANES(pointer, types.intp), emit
-
-
-@intrinsic
-def store(typing: Any, pointer: Any, row: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(builder, args[0], args[1]), align=8)
-
-    return types.none(pointer, types.intp, _LANES), emit
+spread = operation(_LANES, _as_lanes)
+total = operation(types.float64, _reduction(_arithmetic("fadd")))
+least = operation(types.float64, _reduction(_choice("<")))
+exponent = operation(_LANES, _exponent)  # floor(log2(x)), for x above 0.
+power_of_two = operation(_LANES, _power_of_two)  # For whole numbers from -1022 to 1023.
+load, store = accessors(_LANES, WIDTH)  # They count in rows of lanes.
+at = pointer  # Short, for the sake of the index arithmetic.
 
 
 @inlined

@@ -8,14 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite.binding import add_symbol
-from numba import extending
 from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
 
 from fwerbayes.devices import compiled
-
-# Callers omit the first argument, which its type hints do not say.
-intrinsic: Any = extending.intrinsic
+from fwerbayes.devices.vectors import intrinsic
 
 _TYPES = {int: types.int64, float: types.float64, bool: types.boolean}
 # Kernels allocate nothing, so they need not count references.
