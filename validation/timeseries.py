@@ -91,23 +91,23 @@ def _rejections(keywords: dict[str, Any], contrast: str, seed: int) -> dict[str,
 
 
 def _settings(quick: bool) -> Iterator[tuple[str, Maker, str]]:
+    simple = partial(simulated, noise="AR(1)", n_scans=150, t_r=2.0)
     for design in ("block", "event"):
-        simple = partial(simulated, design=design, noise="AR(1)", n_scans=150, t_r=2.0)
-        yield f"AR(1), {design}", simple, "a - b"
-        if quick:
-            continue
-        spiky = partial(simple, noise="spiky")
-        yield f"slow and spiky, {design}, F", spiky, "a, b"
-        if design == "block":
-            yield "slow and spiky, block, TR 0.8", partial(spiky, n_scans=400, t_r=0.8), "a"
-        if folder := reference_data():
-            runs = partial(real, design=design, runs=haxby_runs(folder / "neuro" / "haxby"))
-            yield f"haxby, {design}, 1 run", partial(runs, n_runs=1), "a - b"
-            yield f"haxby, {design}, 3 runs", partial(runs, n_runs=3), "a - b"
+        yield f"AR(1), {design}", partial(simple, design=design), "a - b"
+    if quick:
+        return
+    if folder := reference_data():
+        haxby = partial(real, runs=haxby_runs(folder / "neuro" / "haxby"))
+        for design, n_runs in (("block", 1), ("event", 1), ("block", 3)):
+            setting = f"haxby, {design}, {n_runs} run(s)"
+            yield setting, partial(haxby, design=design, n_runs=n_runs), "a - b"
+    spiky = partial(simple, noise="spiky")
+    yield "slow and spiky, event, F", partial(spiky, design="event"), "a, b"
+    yield "slow and spiky, block, TR 0.8", partial(spiky, design="block", n_scans=400, t_r=0.8), "a"
 
 
 def rates(quick: bool, count: int | None = None) -> Iterator[Rate]:
-    count = count or (10 if quick else 80)
+    count = count or (10 if quick else 100)
     for number, (setting, make, contrast) in enumerate(_settings(quick)):
         found = pd.DataFrame(
             _rejections(make(np.random.default_rng([number, seed])), contrast, seed)

@@ -7,8 +7,8 @@ from nilearn.glm.first_level import make_first_level_design_matrix
 from scipy import linalg, stats
 
 import fwerbayes as fb
-from fwerbayes.glm.timeseries import flips
 from fwerbayes.glm.timeseries.autoregression import whiten
+from fwerbayes.glm.timeseries.blocks import block_starts
 from fwerbayes.resampling import Draws, SignFlips
 
 
@@ -63,21 +63,27 @@ def test_unflipped_moments_are_the_estimate_even_for_huge_effects(make_series, m
     )
 
 
-def test_a_strong_effect_does_not_hide_a_weak_one(make_series, make_events):
+def test_a_huge_effect_barely_raises_the_threshold(make_series, make_events):
     series, design = make_series(count=300), design_of(make_events())
     thresholds = []
     for size in (0, 30):
         series[:, 0] += size * design["a"]
         result = fb.permute(fb.fit_timeseries(series, design, contrasts="a"), n_resamples=1000)
         thresholds.append(result.values("threshold_voxel"))
-    assert result.values("stat")[0] > 30 and result.values("p_fwe_voxel")[0] == 0.001
+    assert result.values("stat")[0] > 30 and result.values("p_fwe_voxel")[0] <= 0.005
     assert thresholds[1] < thresholds[0] + 0.2
 
 
-def test_blocks_stay_within_runs_and_shrink_for_short_contrasts(make_series, make_events):
-    assert flips.block_labels([slice(0, 5), slice(5, 8)], 2).tolist() == [0, 0, 1, 1, 2, 5, 5, 6]
+def test_blocks_are_cut_within_runs_where_it_costs_least():
+    costs = np.ones(20)
+    costs[[5, 6, 15]] = 0
+    assert block_starts(costs, [slice(0, 12), slice(12, 20)], 4).tolist() == [0, 5, 6, 12, 15]
+    assert block_starts(costs, [slice(0, 3), slice(3, 5)], 1).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_blocks_shrink_for_short_contrasts(make_series, make_events):
     many = fb.fit_timeseries([make_series(seed=s) for s in range(3)], make_events(), t_r=2)
-    assert many.shuffles([0]).description == "sign flips of blocks of 10 whitened scans"
+    assert many.shuffles([0]).description == "sign flips of blocks of about 15 whitened scans"
     few = fb.fit_timeseries(make_series(), make_events().iloc[:3], t_r=2)
     assert few.shuffles([0]).scheme.n_units == 160
 

@@ -8,7 +8,7 @@ flipping blocks is one matrix product, although each element has its own whiteni
 A block keeps whatever correlation the whitening left inside it, and a scan keeps its variance.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import linalg
@@ -19,41 +19,11 @@ from fwerbayes.glm.shuffled import ShuffledFit
 from fwerbayes.glm.timeseries.effects import Average
 from fwerbayes.glm.timeseries.runs import RunEffects, WhitenedDesign, in_chunks
 
-BLOCK_SECONDS = 20.0
-# Blocks shrink until a contrast rests on this many, or few shuffles would differ from the data.
-LEAST_BLOCKS = 20
 # The family-wise p beyond which an effect is taken for real; see `BlockFlips`.
 CERTAIN_P = 0.001
 _LEAST_NOISE = 1e-3
 # On the first-order term of `_feedback`, which alone leaves an error rate near 6% in simulations.
 _MARGIN = 1.25
-
-
-def block_labels(runs: Sequence[slice], length: int) -> np.ndarray:
-    """A label for each scan. No block spans two runs."""
-    return np.concatenate([run.start + np.arange(run.stop - run.start) // length for run in runs])
-
-
-def _typical(part: RunEffects) -> tuple[WhitenedDesign, np.ndarray]:
-    design = WhitenedDesign(part.run.basis, part.run.probes[0])
-    return design, design.weights(part.weights)
-
-
-def _effective_blocks(leverages: Sequence[np.ndarray], length: int) -> float:
-    sums = [np.add.reduceat(run, np.arange(0, run.size, length)) for run in leverages]
-    shares = np.concatenate(sums)
-    return float(shares.sum() ** 2 / (shares @ shares))
-
-
-def block_length(family: Sequence[Average], t_r: float) -> int:
-    """The most scans, up to `BLOCK_SECONDS`, that leave every contrast `LEAST_BLOCKS` blocks."""
-    length = max(round(BLOCK_SECONDS / t_r), 1)
-    for average in family:
-        typical = map(_typical, average.parts)
-        leverages = [np.sum((design.basis @ weights) ** 2, axis=1) for design, weights in typical]
-        while length > 1 and _effective_blocks(leverages, length) < LEAST_BLOCKS:
-            length -= 1
-    return length
 
 
 class _Rotation:
@@ -79,7 +49,7 @@ def _run_scores(
 
     `residuals` x sigma are the run's whitened residuals, and `kept` the effects to put back.
     """
-    design, weights = _typical(part)
+    design, weights = part.typical()
     nuisance, starts = design.nuisance(weights), np.flatnonzero(np.diff(units, prepend=-1))
     # The same base scans for all elements, so that neighbours stay alike under a flip.
     base = linalg.qr(nuisance.T, mode="r", pivoting=True)[1][: nuisance.shape[1]]
@@ -106,7 +76,7 @@ def _feedback(average: Average, units: np.ndarray) -> float:
     """
     of_variances, of_whitening = average.inverse_dfs
     together = float(np.mean(np.diff(units) == 0))
-    return of_variances + of_whitening * min(_MARGIN * (1 + together**2) / 2, 1)
+    return of_variances + of_whitening * _MARGIN * (1 + together**2) / 2
 
 
 class BlockFlips(ShuffledFit):

@@ -11,6 +11,7 @@ from fwerbayes.glm.model import Estimate, Model, Shuffling, Study
 from fwerbayes.glm.partition import Contrast
 from fwerbayes.glm.shuffled import ShuffledFit
 from fwerbayes.glm.timeseries import flips
+from fwerbayes.glm.timeseries.blocks import choose_blocks
 from fwerbayes.glm.timeseries.effects import Average
 from fwerbayes.glm.timeseries.runs import Run
 from fwerbayes.resampling import GivenShuffles, Shuffles, SignFlips, single_threaded_blas
@@ -54,11 +55,8 @@ class TimeSeriesModel(Model):
         n = self.residuals.shape[1]
         if isinstance(shuffle, str) and shuffle in ("auto", "flip"):
             averages = [self._averages[contrast] for contrast in family]
-            length = flips.block_length(averages, self.t_r)
-            blocks = (
-                "single whitened scans" if length == 1 else f"blocks of {length} whitened scans"
-            )
-            units = flips.block_labels([run.scans for run in self.runs], length)
+            units, length = choose_blocks(averages, self.runs, self.t_r)
+            blocks = f"blocks of about {length} whitened scans" if length > 1 else "whitened scans"
             return Shuffling(SignFlips(n, units), f"sign flips of {blocks}")
         given = None if isinstance(shuffle, str) else GivenShuffles(n, shuffle)
         if given is None or not given.flips:

@@ -109,6 +109,11 @@ class RunEffects:
     effects: np.ndarray
     covariances: np.ndarray
 
+    def typical(self) -> tuple[WhitenedDesign, np.ndarray]:
+        """The design and the weights under the run's mean noise model."""
+        design = WhitenedDesign(self.run.basis, self.run.probes[0])
+        return design, design.weights(self.weights)
+
 
 def in_chunks(members: np.ndarray, n_scans: int) -> list[np.ndarray]:
     step = max(CHUNK_VALUES // n_scans, 128)
