@@ -79,7 +79,7 @@ class Calibration:
 
     def __call__(self, block: Block) -> Arrays:
         # Many observations make larger batches worth their memory: each batch reads all the data.
-        fitting = self.fit.device.batch_bytes // (5 * self.region.size)
+        fitting = self.fit.device.batch_bytes // (11 * self.region.size)
         step = max(fitting, block.draws.shape[1] // 24, 4)
         parts = []
         for start in range(0, len(block.draws), step):

@@ -53,10 +53,11 @@ def _products(
 ) -> None:
     """Add up squares and cross products over runs that are short enough for float32."""
     for lane in range(first_lane(), squares.shape[0], lane_step()):
-        for i in range(lane * _RUN, min((lane + 1) * _RUN, np.int64(newer.shape[0]))):
-            for j in range(newer.shape[1]):
-                squares[lane, j] += newer[i, j] * newer[i, j]
-                crossed[lane, j] += newer[i, j] * older[i, j]
+        for i in range(lane * _RUN, (lane + 1) * _RUN):
+            if i < newer.shape[0]:
+                for j in range(newer.shape[1]):
+                    squares[lane, j] += newer[i, j] * newer[i, j]
+                    crossed[lane, j] += newer[i, j] * older[i, j]
 
 
 def angles(count: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """False alarms, false discoveries and power."""
 
+from unittest.mock import patch
+
 import numpy as np
 
 import fwerbayes as fb
@@ -9,6 +11,7 @@ from fwerbayes.bayes.claims import bayesian_fdr, default_h
 from fwerbayes.bayes.contrasts import read_contrasts
 from fwerbayes.bayes.jobs import Calibrator
 from fwerbayes.bayes.protocol import Question, Request
+from fwerbayes.bayes.spatial import Spatial
 from fwerbayes.devices import CPU
 from fwerbayes.resampling import Draws, Job, RunOptions, SignFlips, run
 from validation.common import ALPHA
@@ -59,15 +62,14 @@ def rejections(group, prior, n_runs):
 
 
 def false_alarms(quick):
-    """The spatial prior is slow to fit, so its uncalibrated rate is from a fifth of the runs."""
+    """The uncalibrated rate takes a whole fit for each run, so it is from the first fifth."""
     n_runs = 20 if quick else 1000
     for group in groups(quick):
         fooled, request = {prior: [] for prior in PRIORS}, _request(group)
-        for number, signs in enumerate(_flips(group, n_runs).between(1, 1 + n_runs)):
+        for signs in _flips(group, n_runs).between(1, 1 + n_runs // 5):
             model = fit_volume(group.space, signs[:, None] * group.residuals)
             for prior in PRIORS:
-                if prior != "spatial" or number % 5 == 0:
-                    fooled[prior].append(_prob_any_model(prior, model, request) > 1 - ALPHA)
+                fooled[prior].append(_prob_any_model(prior, model, request) > 1 - ALPHA)
         for prior in PRIORS:
             shares = rejections(group, prior, n_runs) / n_runs, np.mean(fooled[prior])
             yield [group.name, prior, n_runs, *(f"{share:.1%}" for share in shares)]
@@ -75,6 +77,11 @@ def false_alarms(quick):
 
 def _false_share(found, truth):
     return np.count_nonzero(found & (truth == 0)) / max(np.count_nonzero(found), 1)
+
+
+def _with_few_draws(model, **options):
+    with patch.dict(PRIORS, spatial=Spatial(n_draws=128)):
+        return fb.posterior(model, **options)
 
 
 def discoveries(quick):
@@ -85,7 +92,7 @@ def discoveries(quick):
             for seed in range(1 if quick else 40 if prior == "spatial" else 100):
                 truth = group.planted(group.blob(group.space.n_elements // 100, rng), 6)
                 model = fit_volume(group.space, group.noise(rng) + truth)
-                result = fb.posterior(model, prior=prior, n_resamples=100, rng=seed, workers=1)
+                result = _with_few_draws(model, prior=prior, n_resamples=100, rng=seed, workers=1)
                 maps = [result.survivors(name) for name in MAPS]
                 found = np.any(maps, axis=0)[truth != 0].mean()
                 maps.append(bayesian_fdr(result.values("lfsr"), ALPHA))
