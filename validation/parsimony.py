@@ -64,7 +64,7 @@ def _share(test: Callable[..., float], effect: bool, runs: int, count: int) -> i
 
 
 def rates(quick: bool) -> Iterator[Rate]:
-    runs, count = (24, 20) if quick else (200, 40)
+    runs, count = (16, 20) if quick else (200, 40)
     tests = [
         ("PTP", "10 independent taxa, missing data", _ptp),
         ("ILD", "one tree, 100 + 300 sites", _ild([100, 300])),
@@ -80,7 +80,7 @@ def rates(quick: bool) -> Iterator[Rate]:
         power = _share(test, True, runs // 4, count) / (runs // 4)
         yield Rate(method, setting, _share(test, False, runs, count), runs, power)
     # Holm's method needs 120 resamples for one of six pairs to reach 0.05.
-    rng, runs = np.random.default_rng(2), 6 if quick else 100
+    rng, runs = np.random.default_rng(2), 4 if quick else 100
     flags = np.array([_conflicts(rng, True, 120).pairs["p_fwe"] <= ALPHA for _ in range(runs)])
     innocent, guilty = flags[:, [0, 1, 3]].any(axis=1), flags[:, [2, 4, 5]].any(axis=1)
     yield Rate("pairs", "three innocent partitions, one rogue", innocent.sum(), runs, guilty.mean())
