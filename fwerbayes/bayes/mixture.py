@@ -32,6 +32,7 @@ _BINS_PER_UNIT, _STRATA_PER_UNIT = 48, 4
 EXPONENTS = np.array([1, 0.75, 0.5, 0.25, 0])
 _CLEAR_GAIN = 3
 _WIDEST = 8
+_NOISE_UPDATES = 2
 
 
 def component_variances(reach: float) -> np.ndarray:
@@ -56,11 +57,20 @@ def fit_weights(logs: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _components(
-    weights: np.ndarray, variances: np.ndarray, df: np.ndarray | float, t: np.ndarray, width: Width
+    weights: np.ndarray,
+    variances: np.ndarray,
+    exponent: float,
+    df: np.ndarray | float,
+    t: np.ndarray,
+    width: Width,
 ) -> Components:
     """Components lie along the first axis."""
-    variances = variances if width is None else variances * np.exp(width)
+    variances = given = variances if width is None else variances * np.exp(width)
     chances = special.softmax(np.log(weights) + _log_likelihoods(t, variances, df), axis=0)
+    # A large t is in part a variance that was underestimated, and that calls for more shrinkage.
+    for _ in range(_NOISE_UPDATES if exponent < 1 else 0):
+        lost = 1 / (1 + variances)
+        variances = given * (1 + ((lost * t) ** 2 - lost) / (df + 1)) ** (exponent - 1)
     kept = variances / (1 + variances)
     return chances, kept * t, np.sqrt(kept * (1 + (t * t / (1 + variances) - 1) / (df + 1)))
 
@@ -111,7 +121,7 @@ class _Refitter:
 
         def certainty(t: np.ndarray) -> np.ndarray:
             chances, locations, scales = _components(
-                weights.T[:, :, None], variances[:, None, None], df, t, None
+                weights.T[:, :, None], variances[:, None, None], 1, df, t, None
             )
             below = chances[1:] * special.stdtr(df + 1, (h - locations[1:]) / scales[1:])
             return -np.log(chances[0] + below.sum(axis=0) + 1e-300)
@@ -127,7 +137,7 @@ class Mixture:
         typical = float(np.median(error))
         noise = np.clip(2 * np.log(error / typical), -_WIDEST, _WIDEST)
         weights, variances, exponent = fit_prior(t, noise, df)
-        components = partial(_components, weights[:, None], variances[:, None], df)
+        components = partial(_components, weights[:, None], variances[:, None], exponent, df)
         width = None if exponent == 1 else (exponent - 1) * noise
         marginals = Marginals(t, error, centre, components, Student(df + 1), width)
         sd = typical * math.sqrt(weights @ variances)
