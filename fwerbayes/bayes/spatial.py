@@ -1,8 +1,8 @@
 """A Matern field seen through noise that has its own spatial correlation.
 
 Both covariances are functions of the Laplacian of the mask or mesh, so the posterior mean is a
-filter. Where the noise is stronger or weaker than on average, each effect's posterior is then
-conditioned on its filtered value, with the noise that this value really has.
+filter. Where the noise is stronger or weaker than on average, the filter stays the same, and the
+uncertainty is that of the noise which it really lets through.
 """
 
 from collections.abc import Callable
@@ -78,15 +78,11 @@ def local_noise(field: Fields, variances: np.ndarray) -> np.ndarray:
     return np.maximum(smoothed / variances.mean(), 1e-4)
 
 
-def _adjustments(field: Fields, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The factors on the filtered map and on its error, which are 1 where `noise` is 1."""
+def _spread(field: Fields, noise: np.ndarray) -> np.ndarray:
+    """The factor on the posterior's standard deviation, which is 1 where `noise` is 1."""
     spectra = field.spectra
     gain, error = field.gain(spectra.centres)[0], field.uncertainty(spectra.centres)[0]
-    signal = spectra.average(gain**2 * field.prior(spectra.centres)[0])
-    passed = spectra.average(gain * error)
-    factor = (signal + passed) / (signal + noise * passed)
-    growth = 1 + factor * (noise - 1) * passed / spectra.average(error)
-    return factor, np.sqrt(np.maximum(growth, 1e-6))
+    return np.sqrt(1 + (noise - 1) * spectra.average(gain * error) / spectra.average(error))
 
 
 @dataclass(frozen=True)
@@ -186,9 +182,9 @@ class Spatial:
         unit = float(np.median(error))
         field = self.field(evidence, centre, unit)
         spectra, graph = field.spectra, field.spectra.graph
-        factor, spread = _adjustments(field, local_noise(field, (error / unit) ** 2))
+        spread = _spread(field, local_noise(field, (error / unit) ** 2))
         filtered = _filtered(graph, lambda a: field.gain(a)[0], (evidence.effect - centre) / unit)
-        location = centre + unit * factor * filtered
+        location = centre + unit * filtered
         root = truncated(lambda a: np.sqrt(field.uncertainty(a)[0]), 5e-3, 64)
         errors = _Errors(graph, root, unit * spread)
         return Posterior(

@@ -1,5 +1,6 @@
 """The spectra of the noise and of a Matern field, fitted by Whittle's likelihood."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +11,16 @@ from fwerbayes.bayes.graph import Graph, angles, band_angles, bands, series
 # order is a Matern smoothness of order - 1.5; the last is close to a Gaussian correlation.
 ORDERS = (2, 4, 32)
 RANGES = (0, *2 ** np.arange(-1, 4.5, 0.5))
-_SHAPES = np.array([(order, reach) for order in ORDERS for reach in RANGES])
+# The third number is 1 where the field has passed through the same smoothing as the noise.
+_SHAPES = np.array(list(itertools.product(ORDERS, RANGES, (0, 1))))
 _PROBES = 32
 _FLOOR = 1e-6
 
 
-def matern(eigenvalue: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """A row for each (order, range)."""
-    order, reach = shapes[:, :1], shapes[:, 1:]
-    return (1 + reach**2 * eigenvalue / (2 * order)) ** -order
+def matern(eigenvalue: np.ndarray, noise: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """A row for each shape."""
+    order, reach, smoothed = shapes.T[:, :, None]
+    return (1 + reach**2 * eigenvalue / (2 * order)) ** -order * noise**smoothed
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Spectra:
     def fit(self, maps: np.ndarray) -> "Fields":
         """The most likely field behind each column of `maps`, which is on the graph's device."""
         energy = np.maximum(bands(self.graph.moments(maps, 2 * self.modes.size)), 0)
-        forms = matern(self.graph.eigenvalue(self.centres), _SHAPES)
+        forms = matern(self.graph.eigenvalue(self.centres), self.noise, _SHAPES)
         unit = self.average(self.noise) / self.average(forms)
         ceiling = np.log1p(energy.sum(axis=1) / (self.modes @ self.noise)) + 2
         low, high = np.full((len(energy), len(forms), 1), np.log(_FLOOR)), ceiling[:, None, None]
@@ -78,7 +80,8 @@ class Fields:
     shapes: np.ndarray
 
     def prior(self, angle: np.ndarray) -> np.ndarray:
-        return self.heights[:, None] * matern(self.spectra.graph.eigenvalue(angle), self.shapes)
+        eigenvalue, noise = self.spectra.graph.eigenvalue(angle), self.spectra.noise_at(angle)
+        return self.heights[:, None] * matern(eigenvalue, noise, self.shapes)
 
     def gain(self, angle: np.ndarray) -> np.ndarray:
         """What turns the estimates into the posterior mean."""

@@ -8,7 +8,7 @@ from scipy import spatial, stats
 import fwerbayes as fb
 from fwerbayes.bayes.contrasts import read_contrasts
 from fwerbayes.bayes.graph import Graph, bands
-from fwerbayes.bayes.spatial import Spatial, local_noise
+from fwerbayes.bayes.spatial import Spatial
 from fwerbayes.topology import Neighbours
 from tests.bayes.studies import volume_model
 
@@ -21,16 +21,17 @@ def laplacian(adjacent):
 
 
 def dense_model(model):
-    """The covariances of the effects and of the noise, and the noise's local strength."""
+    """The covariances of the effects and of the noise."""
     evidence = read_contrasts(model)[1][0].evidence(model.study.space)
     field = Spatial().field(evidence, 0.0, 1.0)
     places = np.argwhere(MASK)
     values, vectors = np.linalg.eigh(laplacian(spatial.distance_matrix(places, places) == 1))
-    order, reach = field.shapes[0]
+    order, reach, smoothed = field.shapes[0]
     root = np.eye(len(places)) + reach**2 * (vectors * values) @ vectors.T / (2 * order)
     prior = field.heights[0] * np.linalg.matrix_power(root, -int(order))
     spectrum = field.spectra.noise_at(np.arccos(np.clip(1 - values / 6, -1, 1)))
-    return prior, (vectors * spectrum) @ vectors.T, local_noise(field, evidence.moderated[0] ** 2)
+    noise = (vectors * spectrum) @ vectors.T
+    return prior @ noise if smoothed else prior, noise
 
 
 def rescaled(model, errors):
@@ -43,7 +44,7 @@ def rescaled(model, errors):
 def test_equal_variances_give_the_gaussian_process_posterior():
     model = rescaled(volume_model(mask=MASK)[0], 0.25)
     result = fb.posterior(model, prior="spatial", h=1.3, n_resamples=40)
-    prior, noise, _ = dense_model(model)
+    prior, noise = dense_model(model)
     gain = prior @ np.linalg.inv(prior + noise)
     mean, covariance = gain @ result.values("effect"), prior - gain @ prior
     close(result.values("posterior_mean"), mean, atol=1e-4)
@@ -57,18 +58,16 @@ def test_equal_variances_give_the_gaussian_process_posterior():
     assert members.sum() > 10 and 0.92 < (abs(draws[:, members]) > 0.5).all(axis=1).mean() < 0.98
 
 
-def test_unequal_variances_come_close_to_the_exact_posterior():
+def test_unequal_variances_give_the_filters_own_error():
     errors = 0.25 * np.where(np.argwhere(MASK)[:, 0] < 4, 1.6, 0.6)
     model = rescaled(volume_model(mask=MASK)[0], errors)
     result = fb.posterior(model, prior="spatial", calibrate=False)
-    prior, noise, _ = dense_model(model)
-    shares = errors / np.sqrt(np.mean(errors**2))
-    gain = prior @ np.linalg.inv(prior + shares[:, None] * noise * shares)
-    sd = np.sqrt(np.diag(prior - gain @ prior))
-    assert (
-        np.median(abs(result.values("posterior_mean") - gain @ result.values("effect")) / sd) < 0.4
-    )
-    assert 0.95 < np.median(result.values("posterior_sd") / sd) < 1.25
+    prior, noise = dense_model(model)
+    gain = prior @ np.linalg.inv(prior + noise)
+    passed, missed = gain * errors / np.sqrt(np.mean(errors**2)), np.eye(len(gain)) - gain
+    sd = np.sqrt(np.diag(missed @ prior @ missed.T + passed @ noise @ passed.T))
+    close(result.values("posterior_mean"), gain @ result.values("effect"), atol=1e-4)
+    close(np.quantile(result.values("posterior_sd") / sd, [0.1, 0.5, 0.9]), 1, atol=0.15)
 
 
 def test_series_and_moments_on_an_irregular_graph():
