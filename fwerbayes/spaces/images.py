@@ -91,7 +91,7 @@ class ImageFile:
 
     def _check_length(self) -> None:
         """nibabel would set aside all the memory that the header asks for."""
-        path = getattr(self.image.dataobj, "file_like", None)
+        path: Any = getattr(self.image.dataobj, "file_like", None)
         if not is_path(path) or not Path(path).is_file():
             return
         size, suffix = Path(path).stat().st_size, Path(path).suffix.lower()

@@ -65,7 +65,7 @@ def _merge(
 
 
 @kernel(inline="always")
-def _first_negative(heights: np.ndarray, lane: int, count: int) -> int:
+def _first_negative(heights: np.ndarray, lane: int, count: int) -> np.int64:
     """In a sorted list, the negative values follow the positive ones."""
     low, high = np.int64(0), np.int64(count)
     while low < high:
