@@ -6,10 +6,9 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from fwerbayes.results.declaration import MAP
 from fwerbayes.results.result import Result
 from fwerbayes.results.summary import TITLES, describe_data, statistic_name
-from fwerbayes.results.variables import VARIABLES, is_p_value
+from fwerbayes.results.variables import MAP, VARIABLES, is_p_value
 
 _MAX_CLUSTERS, _MAX_CONTRASTS = 20, 20
 _MEASURES = {"threshold_extent": "extent", "threshold_mass": "mass", "threshold_tfce": "TFCE"}

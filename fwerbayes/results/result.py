@@ -12,8 +12,7 @@ import xarray as xr
 
 from fwerbayes.errors import InputError, check_choice
 from fwerbayes.glm.model import contrast_position
-from fwerbayes.results.declaration import MAP
-from fwerbayes.results.variables import VARIABLES, background_of, is_p_value
+from fwerbayes.results.variables import MAP, VARIABLES, background_of, is_p_value
 from fwerbayes.spaces import Space
 
 

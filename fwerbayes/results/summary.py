@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from fwerbayes.results.declaration import MAP
 from fwerbayes.results.result import Result
-from fwerbayes.results.variables import VARIABLES, is_p_value
+from fwerbayes.results.variables import MAP, VARIABLES, is_p_value
 
 TITLES = {
     "permutation": "Permutation inference",

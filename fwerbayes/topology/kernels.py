@@ -188,7 +188,7 @@ def sweep(
 
     For scores, the listed elements must be sorted. `labels` (zero before and after), `roots`,
     `sums`, `parents` and `joined` are scratch space, with a row for each map that is in flight. A
-    map with more components than `roots` has room for gets an infinite extent.
+    map with more components than `roots` has room for gets a negative extent.
     """
     n_slots = np.int64(labels.shape[0])
     for own_slot in range(first_lane(), n_slots, lane_step()):
@@ -207,7 +207,7 @@ def sweep(
                     labels, roots, sums, parents, joined, scores,
                 )  # fmt: skip
                 if n_components == roots.shape[1]:
-                    largest[lane, EXTENT] = np.inf
+                    largest[lane, EXTENT] = -1.0
                     break
                 _close(lane, slot, first, n_components + 1, roots, sums, parents, largest)
             if RECORDING:

@@ -116,7 +116,7 @@ class Sweeper:
 
     def _largest(self, found: Excursions, exponent: float | None) -> DeviceArray:
         largest = self._sweep(found, exponent, False, narrow=True)[0]
-        has_room = bool(self.device.xp.max(largest[:, kernels.EXTENT]) < np.inf)
+        has_room = bool(self.device.xp.min(largest[:, kernels.EXTENT]) >= 0)
         return largest if has_room else self._sweep(found, exponent, False)[0]
 
     def largest_clusters(self, found: Excursions) -> tuple[DeviceArray, DeviceArray]:

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import fwerbayes
+import fwerbayes as fb
+from fwerbayes.bayes import PRIORS
 from fwerbayes.devices import Kernel, first_lane, kernel, lane_step, selection
+from tests.bayes.studies import volume_model
 from tests.gpu.cases import CASES, run
 
 cupy = pytest.importorskip("cupy")
@@ -51,6 +53,8 @@ def test_every_kernel_compiles(pretend):
     pretend.launch(_number_lanes, 3, pretend.zeros(3, pretend.xp.int64))
     for case in CASES:
         run(case, "cuda")
+    for prior in PRIORS:
+        fb.posterior(volume_model()[0], prior=prior, n_resamples=20, device="cuda")
     # One signature for each kernel; the others differ only in the arrays' layout.
     launched = dict(list(pretend_module.LAUNCHED))
     for source, described in launched.items():
@@ -88,7 +92,7 @@ def test_a_planted_kernel_that_only_the_cpu_can_run_is_caught():
 
 
 def test_cupy_has_every_function_that_the_dense_code_calls():
-    sources = [path.read_text() for path in Path(fwerbayes.__file__).parent.rglob("*.py")]
+    sources = [path.read_text() for path in Path(fb.__file__).parent.rglob("*.py")]
     called = {name for text in sources for name in re.findall(r"\bxp\.(\w+)", text)}
     assert {"take", "astype"} <= called
     assert not [name for name in called if not hasattr(cupy, name)]
