@@ -75,17 +75,21 @@ def row(job, mine, peer, theirs, target):
     ]
 
 
-def voxel_rows(study, model):
-    mine = ours(model, "voxel", 10_000)
-    yield row("voxel maximum", mine, "MNE", mne_voxels(study), 100)
-    rate, peak = 2 * study.data.size / mine, sgemm_rate()
-    yield [
-        "its arithmetic",
+def rate_row(job, rate):
+    peak = sgemm_rate()
+    return [
+        job,
         f"{rate / 1e9:.0f} GFLOP/s",
         f"sgemm {peak / 1e9:.0f}",
         f"{rate / peak:.0%}",
         "60%",
     ]
+
+
+def voxel_rows(study, model):
+    mine = ours(model, "voxel", 10_000)
+    yield row("voxel maximum", mine, "MNE", mne_voxels(study), 100)
+    yield rate_row("the same, counted as one matrix product", 2 * study.data.size / mine)
 
 
 def cluster_rows(study, model):
@@ -101,16 +105,17 @@ def cluster_rows(study, model):
 
 
 def tfce_rows(study, model):
-    yield row("TFCE, with our GLM", ours(model, "tfce", 1000), "tfce", tfce_transform(study), 10)
+    yield row("TFCE, with our GLM", ours(model, "tfce", 2000), "tfce", tfce_transform(study), 10)
 
 
 def covariate_rows(study, model):
     group = np.repeat([1.0, -1.0], N // 2)[:, None]
     covariates = np.random.default_rng(0).normal(size=(N, 3))
     design = np.column_stack([group, covariates, np.ones(N)])
-    mine = ours(fb.fit(study.images, design, [1, 0, 0, 0, 0], mask=study.mask), "voxel", 5000)
+    mine = ours(fb.fit(study.images, design, [1, 0, 0, 0, 0], mask=study.mask), "voxel", 10_000)
     theirs = nilearn_run(study, group, 20, 160, confounding_vars=covariates)
     yield row("voxel maximum, two groups and three covariates", mine, "nilearn", theirs, 40)
+    yield rate_row("the same, as its four matrix products", 8 * study.data.size / mine)
 
 
 PARTS = {

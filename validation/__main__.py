@@ -33,7 +33,7 @@ def draw(rates, path):
         errors.plot(places, [100 * rate.errors / rate.runs for rate in own], ".", label=noise)
         power.plot(places, [100 * rate.power for rate in own], ".")
     errors.axhline(100 * ALPHA, color="black", linewidth=0.8)
-    errors.legend(frameon=False, loc="upper right")
+    figure.legend(frameon=False, loc="outside upper center", ncols=len(noises))
     for axes, label in ((errors, "False positives (% of null studies)"), (power, "Power (%)")):
         axes.set_xticks(range(len(methods)), methods)
         axes.set_ylabel(label)

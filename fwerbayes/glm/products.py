@@ -123,8 +123,12 @@ class LinearShuffles(ShuffledFit):
     def batch_size(self, threshold: float | None) -> int:
         """How many draws `extremes` should get at once."""
         bytes_each = 4 * self.directions.size + 8 * self._room(threshold)
-        budget = self.device.batch_bytes // (2 if self.device.is_gpu else 1)
-        return max(min(self.device.block_size, budget // bytes_each), 16)
+        most, budget = self.device.block_size, self.device.batch_bytes
+        if self.device.is_gpu:
+            budget //= 2  # The sweep needs the rest.
+        else:
+            most = min(most, 2 * most // self.directions.shape[1])  # Keeps the workers level.
+        return max(min(most, budget // bytes_each), 16)
 
     def extremes(
         self,
