@@ -15,6 +15,8 @@ from fwerbayes.spaces.volume import Volume, in_mask
 
 # Above this, float64 images are kept as float32 differences from the first image.
 _FLOAT64_BUDGET = 256 * 2**20
+# Rows are cut from slabs, because the allocator returns only large blocks to the system.
+_SLAB_BYTES = 64 * 2**20
 
 
 def zero_background(volume: np.ndarray) -> np.ndarray:
@@ -44,6 +46,7 @@ class _Stack:
     def __init__(self, candidates: np.ndarray, count: int, zeros: str) -> None:
         self.candidates, self.count, self.zeros = candidates, count, zeros
         self.rows: list[np.ndarray] = []
+        self._slab = np.empty(0, np.uint8)
         self.places = np.empty(0, np.intp)
         self.offset = np.empty(0)
         self.has_column = np.zeros(candidates.size, bool)
@@ -83,7 +86,11 @@ class _Stack:
         if self.offset.size:
             row = (row - np.pad(self.offset, (0, row.size - self.offset.size))).astype(np.float32)
         self.precision = max(self.precision, precision_of(row.dtype))
-        self.rows.append(row)
+        if self._slab.size < row.nbytes:
+            self._slab = np.empty(max(_SLAB_BYTES, 8 * row.nbytes), np.uint8)
+        kept = self._slab[: row.nbytes].view(row.dtype)
+        kept[:], self._slab = row, self._slab[-(-row.nbytes // 64) * 64 :]
+        self.rows.append(kept)
 
     def missing(self) -> np.ndarray:
         """How many volumes lack data at each candidate."""
@@ -96,7 +103,9 @@ class _Stack:
         column_of[self.places] = np.arange(self.places.size)
         columns = column_of[wanted]
         for index, row in enumerate(self.rows):
-            self.rows[index] = np.pad(row, (0, self.places.size - row.size))[columns]
+            reduced = np.pad(row, (0, self.places.size - row.size))[columns]
+            self.rows[index] = row[: columns.size] if columns.size <= row.size else reduced
+            self.rows[index][:] = reduced
         self.offset = np.pad(self.offset, (0, self.places.size - self.offset.size))[columns]
 
     def columns(self, start: int, stop: int) -> np.ndarray:
