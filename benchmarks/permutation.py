@@ -70,7 +70,7 @@ def row(job, mine, peer, theirs, target):
         job,
         f"{mine * 1e3:.3g} ms",
         f"{peer} {theirs * 1e3:.3g} ms",
-        f"{theirs / mine:.0f}",
+        f"{theirs / mine:.3g}",
         target,
     ]
 
