@@ -25,7 +25,7 @@ def dense_model(model):
     evidence = read_contrasts(model)[1][0].evidence(model.study.space)
     field = Spatial().field(evidence, 0.0, 1.0)
     places = np.argwhere(MASK)
-    values, vectors = np.linalg.eigh(laplacian(spatial.distance_matrix(places, places) == 1))
+    values, vectors = np.linalg.eigh(laplacian(spatial.distance.cdist(places, places) == 1))
     order, reach, smoothed = field.shapes[0]
     root = np.eye(len(places)) + reach**2 * (vectors * values) @ vectors.T / (2 * order)
     prior = field.heights[0] * np.linalg.matrix_power(root, -int(order))
