@@ -43,7 +43,7 @@ def job_row(name, model, n_compared):
     call, count, target, null = JOBS[name]
     run = partial(call, model, progress=False)
     found, expected = (run(n_resamples=n_compared, device=d).values(null) for d in ("cuda", "cpu"))
-    errors = np.abs(found / expected - 1)
+    errors = np.abs(found - expected) / np.maximum(np.abs(expected), 1e-9)
     # A voxel within rounding of the forming threshold may change a few clusters.
     error = np.quantile(errors, 0.98 if name == "cluster" else 1)
     time = seconds(partial(run, n_resamples=count, device="cuda"), 2)
