@@ -47,6 +47,11 @@ def check_positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def check_range(name: str, value: Any, least: float, most: float) -> None:
+    if not isinstance(value, Real) or not least <= float(value) <= most:
+        raise InputError(f"{name}={value!r} is not allowed. Give a number from {least} to {most}.")
+
+
 def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or value < least or (most and value > most):

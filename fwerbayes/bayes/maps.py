@@ -11,12 +11,11 @@ from fwerbayes.errors import InputError, check_positive
 from fwerbayes.glm.model import Estimate, Study
 from fwerbayes.spaces import Space, read_observations
 from fwerbayes.spaces.images import is_path
-from fwerbayes.spaces.tables import TABLE_SUFFIXES
+from fwerbayes.spaces.tables import is_table_file
 
 
 def _is_table(source: Any) -> bool:
-    named = is_path(source) and str(source).lower().endswith(TABLE_SUFFIXES)
-    return named or isinstance(source, pd.Series | pd.DataFrame)
+    return is_table_file(source) or isinstance(source, pd.Series | pd.DataFrame)
 
 
 def _read(source: Any, role: str, mask: Any = None, mesh: Any = None) -> tuple[Study, np.ndarray]:

@@ -12,11 +12,11 @@ from fwerbayes.errors import InputError
 from fwerbayes.glm.distributions import SIGNED_KINDS, to_z
 from fwerbayes.glm.model import Estimate, Study
 from fwerbayes.spaces import Space, Volume, read_observations
-from fwerbayes.spaces.images import ImageFile, is_path
+from fwerbayes.spaces.images import ImageFile
 from fwerbayes.spaces.meshes import read_meshes
 from fwerbayes.spaces.surface import open_map
 from fwerbayes.spaces.surface_data import surface_format
-from fwerbayes.spaces.tables import TABLE_SUFFIXES, read_table
+from fwerbayes.spaces.tables import is_table_file, read_table
 
 # A whole map has values that are nearer to 0 than this z; a thresholded one has none.
 _GAP = 1.0
@@ -26,15 +26,11 @@ _ENOUGH_TO_TELL = 10
 _Map = tuple[Study, np.ndarray, bool]
 
 
-def _is_table(source: Any) -> bool:
-    return is_path(source) and str(source).lower().endswith(TABLE_SUFFIXES)
-
-
 def is_single_map(path: str) -> bool:
     """Whether a file holds one map, as opposed to a series of observations."""
     if not Path(path).expanduser().is_file():
         return False
-    if _is_table(path):
+    if is_table_file(path):
         return len(read_table(path)) == 1
     image, name = open_map(path, "map")
     if surface := surface_format(image, False):
@@ -101,7 +97,7 @@ def _check_values(estimate: Estimate, name: str, has_gaps: bool, kind_given: boo
 
 def read_map(source: Any, kind: Any, df: Any, mask: Any, mesh: Any) -> tuple[Study, Estimate]:
     """`source` is an image or its path, a flat array, a Series or a table with one row."""
-    is_table, kind_given = _is_table(source), kind is not None
+    is_table, kind_given = is_table_file(source), kind is not None
     if is_table or isinstance(source, np.ndarray | list | tuple | pd.Series | pd.DataFrame):
         name = str(source) if is_table else "The map"
         (kind, df), origin = identify(None, name, kind, df)

@@ -59,10 +59,11 @@ class Measures:
             return largest
         heights = self.heights(maps, device) if self.tfce or self.as_z else maps
         if self.threshold:
-            found = sweeper.excursions(maps, self.threshold, self.alternative)
             if self.as_z:
                 beyond = xp.where(turned >= self.threshold, heights, xp.zeros_like(maps))
                 found = sweeper.excursions(beyond, 1e-30, self.alternative)
+            else:
+                found = sweeper.excursions(maps, self.threshold, self.alternative)
             largest["extent"], largest["mass"] = sweeper.largest_clusters(found)
         if self.tfce and self.floors:
             scores = sweeper.tfce(heights, self.tfce, self.alternative)

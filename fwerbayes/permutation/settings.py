@@ -13,6 +13,7 @@ from fwerbayes.errors import (
     check_count,
     check_positive,
     check_probability,
+    check_range,
 )
 from fwerbayes.resampling import ALTERNATIVES
 
@@ -44,12 +45,8 @@ class Settings:
         check_choice("connectivity", self.connectivity, (6, 18, 26))
         check_choice("family", self.family, ("all", "contrast"))
         self._check_clusters()
-        for name, most in (("tfce_e", 4), ("tfce_h", 8)):
-            value = getattr(self, name)
-            if not isinstance(value, Real) or not 0 <= float(value) <= most:
-                raise InputError(
-                    f"{name}={value!r} is not allowed. Give a number from 0 to {most}."
-                )
+        check_range("tfce_e", self.tfce_e, 0, 4)
+        check_range("tfce_h", self.tfce_h, 0, 8)
         if self.tfce_steps is not None:
             check_count("tfce_steps", self.tfce_steps, 2, MAX_STEPS)
         if self.tfce_step_size is not None:

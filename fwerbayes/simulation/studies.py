@@ -1,15 +1,13 @@
 """A one-sample study on the MNI brain mask that comes with nilearn."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from numbers import Real
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 
-from fwerbayes.errors import InputError, check_count
+from fwerbayes.errors import check_count, check_range
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run
 from fwerbayes.simulation.fields import SmoothNoise, planted_effects
 from fwerbayes.spaces import Volume
@@ -74,11 +72,6 @@ def _mni_space(resolution: int) -> Volume:
     return Volume(np.asarray(image.dataobj) > 0, image.affine.astype(np.float64), (_MNI, _MNI))
 
 
-def _check_range(name: str, value: Any, least: float, most: float) -> None:
-    if not isinstance(value, Real) or not least <= float(value) <= most or math.isinf(value):
-        raise InputError(f"{name}={value!r} is not allowed. Give a number from {least} to {most}.")
-
-
 def simulate_study(
     n_subjects: int,
     *,
@@ -96,8 +89,8 @@ def simulate_study(
 
     A subject's noise depends only on the seed and the subject's number.
     """
-    _check_range("fwhm", fwhm, 0, MAX_FWHM)
-    _check_range("effect", effect, -1000, 1000)
+    check_range("fwhm", fwhm, 0, MAX_FWHM)
+    check_range("effect", effect, -1000, 1000)
     options = RunOptions.of(rng=rng, workers=workers, progress=False)
     space = _mni_space(check_count("resolution", resolution, 1, 20))
     n_subjects = check_count("n_subjects", n_subjects, 1, MAX_VALUES // space.n_elements)

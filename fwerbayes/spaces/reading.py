@@ -17,7 +17,7 @@ from fwerbayes.spaces.images import ImageFile, is_path
 from fwerbayes.spaces.surface import is_nilearn_surface, open_map
 from fwerbayes.spaces.surface_data import read_surfaces, read_vertex_array, surface_format
 from fwerbayes.spaces.surface_formats import Hemispheres
-from fwerbayes.spaces.tables import TABLE_SUFFIXES, read_table
+from fwerbayes.spaces.tables import is_table_file, read_table
 from fwerbayes.spaces.volume import Volume, in_mask
 from fwerbayes.spaces.volume_data import read_volumes
 
@@ -97,7 +97,7 @@ def read_observations(
         return _read_numbers(sources, mask, zeros, mesh, "an array")
     sources = [match for source in sources for match in expand_pattern(source)]
     only = os.fspath(sources[0]) if len(sources) == 1 and is_path(sources[0]) else ""
-    if only.lower().endswith(TABLE_SUFFIXES):
+    if is_table_file(only):
         return _read_numbers(read_table(only), mask, zeros, mesh, only)
     first = open_map(sources[0], "image at position 1")
     if surface_format(first[0], mesh is not None):

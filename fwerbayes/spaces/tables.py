@@ -20,6 +20,11 @@ _NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", 
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
+def is_table_file(source: Any) -> bool:
+    is_path = isinstance(source, str | os.PathLike)
+    return is_path and os.fspath(source).lower().endswith(TABLE_SUFFIXES)
+
+
 def id_column(table: pd.DataFrame) -> Any:
     """The column that identifies subjects, or None. BIDS's is first choice, a plain "id" last."""
     plain = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in table.columns}
