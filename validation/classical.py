@@ -12,8 +12,8 @@ from scipy import ndimage
 
 import fwerbayes as fb
 from benchmarks.common import print_table, reference_data
-from fwerbayes.glm.exchangeability import Exchangeability
-from fwerbayes.glm.linear import LinearModel
+from fwerbayes.design.exchangeability import Exchangeability
+from fwerbayes.models.linear.model import LinearModel
 from validation.common import Rate, print_rates
 
 METHODS = ("fwe_peak", "fwe_rft", "fwe_bonferroni", "fwe_sidak", "fwe_holm", "fdr_bh", "fdr_by")

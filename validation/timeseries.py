@@ -14,7 +14,7 @@ from scipy import ndimage, signal
 
 import fwerbayes as fb
 from benchmarks.common import print_table, reference_data
-from fwerbayes.glm.distributions import quantile, to_z
+from fwerbayes.distributions import quantile, to_z
 from validation.common import ALPHA, Rate, print_rates
 
 SHAPE = (12, 12, 4)

@@ -13,8 +13,8 @@ from fwerbayes.bayes.energy import Energy
 from fwerbayes.bayes.maximum import along
 from fwerbayes.bayes.protocol import Batch, Refitter
 from fwerbayes.bayes.variances import moderate
-from fwerbayes.devices import DeviceArray, Resident
-from fwerbayes.glm.shuffled import ShuffledFit
+from fwerbayes.devices import DeviceArray, DeviceCache
+from fwerbayes.models.shuffled import ShuffledFit
 from fwerbayes.resampling import Arrays, Block, NullDistribution, single_threaded_blas
 
 # The largest t guards sparse effects, the energy finds diffuse ones, and the refitted prior's
@@ -34,7 +34,7 @@ class Calibration:
     region: np.ndarray
     refit: Refitter
     energy: Energy | None
-    _resident: Resident = field(default_factory=Resident)
+    _cache: DeviceCache = field(default_factory=DeviceCache)
 
     def _on_device(self) -> tuple[DeviceArray | None, DeviceArray]:
         scale, put = self.fit.scale[self.region], self.fit.device.put
@@ -43,7 +43,7 @@ class Calibration:
 
     def _maps(self, draws: np.ndarray) -> tuple[dict[str, DeviceArray], Callable[..., np.ndarray]]:
         device, xp = self.fit.device, self.fit.device.xp
-        inside, scale = self._resident.get("region", self._on_device)
+        inside, scale = self._cache.get("region", self._on_device)
         signal, variance = self.fit.moments(draws)
         if inside is not None:
             signal, variance = (xp.take(part, inside, axis=1) for part in (signal, variance))

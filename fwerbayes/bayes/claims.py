@@ -7,8 +7,8 @@ import numpy as np
 from fwerbayes.bayes.jobs import FamilyTest
 from fwerbayes.bayes.maximum import along
 from fwerbayes.bayes.protocol import Posterior, Question, Request
-from fwerbayes.glm.distributions import quantile, upper_tail
-from fwerbayes.glm.model import Estimate
+from fwerbayes.distributions import quantile, upper_tail
+from fwerbayes.models.base import Estimate
 from fwerbayes.multiplicity import adjust
 from fwerbayes.resampling import RunOptions
 

@@ -12,7 +12,7 @@ from fwerbayes.errors import (
     InputError,
     listing,
 )
-from fwerbayes.glm.model import Estimate, Model, Study
+from fwerbayes.models.base import Estimate, Model, Study
 from fwerbayes.spaces import Space
 
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwerbayes.devices import CPU
-from fwerbayes.glm.products import LinearShuffles
-from fwerbayes.glm.shuffled import ShuffledFit
+from fwerbayes.models.linear.products import LinearShuffles
+from fwerbayes.models.shuffled import ShuffledFit
 from fwerbayes.resampling import Shuffles
 
 # As a share of G's mean eigenvalue. Power on real noise changes little from 0.5 to 1.

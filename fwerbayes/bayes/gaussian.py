@@ -11,7 +11,7 @@ from fwerbayes.bayes.maximum import Independent
 from fwerbayes.bayes.protocol import Batch, Evidence, Posterior, Refit, Refitter, Setting
 from fwerbayes.bayes.student import Student
 from fwerbayes.devices import Device, DeviceArray
-from fwerbayes.glm.distributions import quantile
+from fwerbayes.distributions import quantile
 from fwerbayes.resampling import RunOptions
 
 

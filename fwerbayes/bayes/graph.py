@@ -14,10 +14,10 @@ from fwerbayes.devices import (
     CPU,
     Device,
     DeviceArray,
-    Resident,
-    first_lane,
+    DeviceCache,
+    first_thread,
     kernel,
-    lane_step,
+    thread_step,
 )
 from fwerbayes.topology import Neighbours
 
@@ -35,7 +35,7 @@ def _step(
     weight: np.float32,
 ) -> None:
     """older = shares x maps - older + weight x (the sum of `current` around each element)."""
-    for i in range(first_lane(), around.shape[0], lane_step()):
+    for i in range(first_thread(), around.shape[0], thread_step()):
         keep, add = np.float32(-1), np.float32(1)
         for k in range(0, around.shape[1], _GROUP):
             a, b, c = around[i, k], around[i, k + 1], around[i, k + 2]
@@ -52,12 +52,12 @@ def _products(
     newer: np.ndarray, older: np.ndarray, squares: np.ndarray, crossed: np.ndarray
 ) -> None:
     """Add up squares and cross products over runs that are short enough for float32."""
-    for lane in range(first_lane(), squares.shape[0], lane_step()):
-        for i in range(lane * _RUN, (lane + 1) * _RUN):
+    for thread in range(first_thread(), squares.shape[0], thread_step()):
+        for i in range(thread * _RUN, (thread + 1) * _RUN):
             if i < newer.shape[0]:
                 for j in range(newer.shape[1]):
-                    squares[lane, j] += newer[i, j] * newer[i, j]
-                    crossed[lane, j] += newer[i, j] * older[i, j]
+                    squares[thread, j] += newer[i, j] * newer[i, j]
+                    crossed[thread, j] += newer[i, j] * older[i, j]
 
 
 def angles(count: int) -> np.ndarray:
@@ -85,7 +85,7 @@ class Graph:
 
     around: np.ndarray
     device: Device = CPU
-    _resident: Resident = field(default_factory=Resident)
+    _cache: DeviceCache = field(default_factory=DeviceCache)
 
     @classmethod
     def of(cls, neighbours: Neighbours, device: Device = CPU) -> "Graph":
@@ -104,7 +104,7 @@ class Graph:
         return self.around.shape[1] * (1 - np.cos(angle))
 
     def _step(self, *arrays: DeviceArray, times: int) -> None:
-        around = self._resident.get("around", lambda: self.device.put(self.around))
+        around = self._cache.get("around", lambda: self.device.put(self.around))
         weight = np.float32(times / self.around.shape[1])
         self.device.launch(_step, self.size, around, *arrays, weight)
 
@@ -119,9 +119,9 @@ class Graph:
         return current
 
     def _products(self, newer: DeviceArray, older: DeviceArray) -> list[np.ndarray]:
-        device, xp, lanes = self.device, self.device.xp, -(-self.size // _RUN)
-        sums = [device.zeros((lanes, newer.shape[1]), xp.float32) for _ in range(2)]
-        device.launch(_products, lanes, newer, older, *sums)
+        device, xp, threads = self.device, self.device.xp, -(-self.size // _RUN)
+        sums = [device.zeros((threads, newer.shape[1]), xp.float32) for _ in range(2)]
+        device.launch(_products, threads, newer, older, *sums)
         return [device.fetch(xp.sum(part, axis=0, dtype=xp.float64)) for part in sums]
 
     def moments(self, maps: DeviceArray, count: int) -> np.ndarray:

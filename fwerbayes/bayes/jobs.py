@@ -12,7 +12,7 @@ from fwerbayes.bayes.protocol import Prior, Request, Setting
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import ShardFinished
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, run, single_threaded_blas
-from fwerbayes.resampling.guarded import guarded
+from fwerbayes.resampling.gpu_checks import checked_on_gpu
 
 _CPU_BLOCK_SIZE = 32
 _REFIT_MARGIN = 0.05
@@ -84,7 +84,9 @@ class Calibrator:
             device.block_size if device.is_gpu else _CPU_BLOCK_SIZE,
             identity=model.identity and (model.identity, name, self.prior, request),
         )
-        job = guarded(job, device, lambda: [partial(_nudged, on_cpu, side) for side in (-1, 1)])
+        job = checked_on_gpu(
+            job, device, lambda: [partial(_nudged, on_cpu, side) for side in (-1, 1)]
+        )
         statistics, p = run(job, self.options), np.ones(request.region.size)
         p[request.region] = p_values(statistics, on_cpu.scores(draws.between(0, 1), statistics))
         notes = _notes(draws, shuffling.description, shuffling.scheme.flips, request)

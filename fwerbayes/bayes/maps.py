@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_positive
-from fwerbayes.glm.model import Estimate, Study
+from fwerbayes.models.base import Estimate, Study
 from fwerbayes.spaces import Space, read_observations
 from fwerbayes.spaces.images import is_path
 from fwerbayes.spaces.tables import is_table_file

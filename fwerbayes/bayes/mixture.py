@@ -17,7 +17,7 @@ from fwerbayes.bayes.maximum import Independent
 from fwerbayes.bayes.protocol import Batch, Evidence, Posterior, Refit, Refitter, Setting
 from fwerbayes.bayes.student import Student
 from fwerbayes.bayes.weights import mixture_weights
-from fwerbayes.devices import Device, first_lane, kernel, lane_step
+from fwerbayes.devices import Device, first_thread, kernel, thread_step
 from fwerbayes.resampling import RunOptions
 
 # The point mass is favoured as if this many more elements were known to lie on it.
@@ -93,9 +93,9 @@ def fit_prior(t: np.ndarray, noise: np.ndarray, df: float) -> tuple[np.ndarray, 
 
 @kernel
 def _count_bins(places: np.ndarray, counts: np.ndarray, n_maps: int, n_elements: int) -> None:
-    for lane in range(first_lane(), n_maps, lane_step()):
+    for thread in range(first_thread(), n_maps, thread_step()):
         for element in range(n_elements):
-            counts[lane, places[lane, element]] += 1
+            counts[thread, places[thread, element]] += 1
 
 
 @dataclass(frozen=True)

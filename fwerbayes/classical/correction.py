@@ -12,7 +12,7 @@ from fwerbayes.classical.fields import RandomField
 from fwerbayes.classical.maps import read_map
 from fwerbayes.classical.regions import Region, check_fwhm, measure_region
 from fwerbayes.errors import InputError, check_choice, check_probability
-from fwerbayes.glm.model import Estimate, Model, Study
+from fwerbayes.models.base import Estimate, Model, Study
 from fwerbayes.resampling import ALTERNATIVES
 from fwerbayes.results import Result, build_result
 from fwerbayes.topology import Neighbours

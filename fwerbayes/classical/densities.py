@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import betaln, gammaln, poch
 
-from fwerbayes.glm.distributions import upper_tail
+from fwerbayes.distributions import upper_tail
 
 # The variance of a field's derivative when its FWHM is 1.
 ROUGHNESS = 4 * np.log(2)

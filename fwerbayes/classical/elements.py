@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fwerbayes.classical.fields import RandomField
-from fwerbayes.glm.distributions import SIGNED_KINDS, quantile, upper_tail
-from fwerbayes.glm.model import Estimate
+from fwerbayes.distributions import SIGNED_KINDS, quantile, upper_tail
+from fwerbayes.models.base import Estimate
 from fwerbayes.multiplicity import adjust
 from fwerbayes.resampling import oriented
 

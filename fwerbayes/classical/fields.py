@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from fwerbayes.classical.densities import densities
-from fwerbayes.glm.distributions import quantile
+from fwerbayes.distributions import quantile
 
 _POINTS = 65
 _ZOOMS = 10

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fwerbayes.distributions import N_DF
 from fwerbayes.errors import InputError, check_choice, check_positive
-from fwerbayes.glm.distributions import N_DF
 
 _KINDS = {"z": "z", "t": "t", "f": "F", "chi2": "chi2", "x": "chi2"}
 _INTENTS = {3: "t", 4: "F", 5: "z", 6: "chi2"}

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.classical.headers import identify
+from fwerbayes.distributions import SIGNED_KINDS, to_z
 from fwerbayes.errors import InputError
-from fwerbayes.glm.distributions import SIGNED_KINDS, to_z
-from fwerbayes.glm.model import Estimate, Study
+from fwerbayes.models.base import Estimate, Study
 from fwerbayes.spaces import Space, Volume, read_observations
 from fwerbayes.spaces.images import ImageFile
 from fwerbayes.spaces.meshes import read_meshes

@@ -9,7 +9,7 @@ from fwerbayes.classical.densities import ROUGHNESS
 from fwerbayes.classical.meshes import mesh_resels
 from fwerbayes.classical.resels import estimate_fwhm, resel_counts, resel_size, squared_distances
 from fwerbayes.errors import InputError, check_positive
-from fwerbayes.glm.model import Model
+from fwerbayes.models.base import Model
 from fwerbayes.spaces import Space, Volume
 from fwerbayes.spaces.surface import Surface
 

@@ -14,7 +14,7 @@ from fwerbayes.cli.posterior import POSTERIOR
 from fwerbayes.errors import ShardFinished
 
 if TYPE_CHECKING:
-    from fwerbayes.glm import Model
+    from fwerbayes.models import Model
     from fwerbayes.results import Result
 
 PAGE = "report.html"

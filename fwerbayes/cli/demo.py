@@ -49,7 +49,7 @@ def command(**given: Any) -> None:
     click.echo(
         f"Simulating {_SUBJECTS} subjects at {_RESOLUTION} mm, and analysing them three ways."
     )
-    from fwerbayes.glm import fit
+    from fwerbayes.fitting import fit
     from fwerbayes.reporting import report
     from fwerbayes.results.folders import staged
     from fwerbayes.simulation import simulate_study

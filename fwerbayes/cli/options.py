@@ -13,7 +13,7 @@ import click
 from fwerbayes.errors import InputError
 
 if TYPE_CHECKING:
-    from fwerbayes.glm import Model
+    from fwerbayes.models import Model
     from fwerbayes.results import Result
 
 Given = dict[str, Any]
@@ -113,11 +113,11 @@ def fit_model(given: Given) -> "Model":
     keywords = MODEL.take(given)
     images, contrasts = list(keywords.pop("images")), _contrasts(keywords.pop("contrast", ()))
     if "events" in keywords:
-        from fwerbayes.glm.timeseries import fit_timeseries
+        from fwerbayes.fitting import fit_timeseries
 
         _refuse(set(keywords) - {*_TIME_SERIES, "mask", "mesh"}, "does not go with --events")
         return fit_timeseries(images, keywords.pop("events"), contrasts=contrasts, **keywords)
-    from fwerbayes.glm import fit
+    from fwerbayes.fitting import fit
 
     _refuse(set(keywords) & set(_TIME_SERIES), "is for BOLD runs, and needs --events")
     if "formula" in keywords and "design" in keywords:

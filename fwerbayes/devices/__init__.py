@@ -1,20 +1,20 @@
 """NumPy or CuPy, and compilation for either."""
 
 from fwerbayes.devices.base import CPU, Device, DeviceArray
+from fwerbayes.devices.cache import DeviceCache
 from fwerbayes.devices.compilation import compiled
-from fwerbayes.devices.kernels import Kernel, first_lane, kernel, lane_step
-from fwerbayes.devices.residence import Resident
+from fwerbayes.devices.kernels import Kernel, first_thread, kernel, thread_step
 from fwerbayes.devices.selection import select_device
 
 __all__ = [
     "CPU",
     "Device",
     "DeviceArray",
+    "DeviceCache",
     "Kernel",
-    "Resident",
     "compiled",
-    "first_lane",
+    "first_thread",
     "kernel",
-    "lane_step",
     "select_device",
+    "thread_step",
 ]

@@ -51,14 +51,14 @@ class Device:
         return self.xp.empty(shape, dtype=dtype)
 
     def products(self, rows: DeviceArray, elements: DeviceArray) -> DeviceArray:
-        """``rows @ elements.T``, laid out as suits a kernel that gives each row a lane."""
+        """``rows @ elements.T``, laid out as suits a kernel that gives each row a thread."""
         return rows @ elements.T
 
     def sort_pairs(self, pairs: DeviceArray, counts: DeviceArray) -> None:
-        """In each lane of int32 (lanes, n, 2), sort the first `counts` pairs by their 2nd item."""
+        """In each row of int32 (rows, n, 2), sort the first `counts` pairs by their 2nd item."""
         keys = pairs.view(np.uint64)
-        for lane, count in enumerate(self.fetch(counts).tolist()):
-            self._sort(keys[lane, :, 0][:count])
+        for thread, count in enumerate(self.fetch(counts).tolist()):
+            self._sort(keys[thread, :, 0][:count])
 
     def _sort(self, keys: DeviceArray) -> None:
         sort_by_upper_half(keys)
@@ -67,7 +67,7 @@ class Device:
         """The same memory, read as float32."""
         return array.view(np.float32)
 
-    def launch(self, kernel: Kernel, n_lanes: int, *arguments: Any) -> None:
+    def launch(self, kernel: Kernel, n_threads: int, *arguments: Any) -> None:
         """Run a kernel. Its arguments are device arrays and plain numbers."""
         kernel.on_cpu(*arguments)
 

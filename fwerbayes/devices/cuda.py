@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.devices.base import Device, DeviceArray
-from fwerbayes.devices.kernels import Kernel, first_lane, kernel, lane_step
+from fwerbayes.devices.kernels import Kernel, first_thread, kernel, thread_step
 
 _WARP = 32
 
 
 @cache
 def on_gpu(source: Kernel, is_callee: bool = False) -> Any:
-    """The kernel as `cupyx.jit` compiles it, where each lane is a thread."""
+    """The kernel as `cupyx.jit` compiles it."""
     import cupy
     from cupyx import jit
 
@@ -27,7 +27,7 @@ def on_gpu(source: Kernel, is_callee: bool = False) -> Any:
     def threads() -> Any:
         return jit.gridsize(1)
 
-    function = {first_lane: thread, lane_step: threads}.get(source)
+    function = {first_thread: thread, thread_step: threads}.get(source)
     bound = function or source.bound(lambda callee: on_gpu(callee, True), cupy)
     return jit.rawkernel(device=is_callee)(bound)
 
@@ -38,9 +38,9 @@ def widened(argument: Any) -> Any:
 
 
 @kernel
-def _number_lanes(numbers: np.ndarray) -> None:
-    for lane in range(first_lane(), numbers.shape[0], lane_step()):
-        numbers[lane] = lane
+def _number_threads(numbers: np.ndarray) -> None:
+    for thread in range(first_thread(), numbers.shape[0], thread_step()):
+        numbers[thread] = thread
 
 
 class Cuda(Device):
@@ -65,7 +65,7 @@ class Cuda(Device):
 
     def _probe(self) -> None:
         numbers = self.zeros(100, self.xp.int64)
-        self.launch(_number_lanes, 100, numbers)
+        self.launch(_number_threads, 100, numbers)
         if self.fetch(numbers).tolist() != list(range(100)):
             raise RuntimeError("a trial kernel gave a wrong result")
         # TF32 keeps ten bits, and would round this to 1.
@@ -98,7 +98,7 @@ class Cuda(Device):
     def _sort(self, keys: DeviceArray) -> None:
         keys.sort()
 
-    def launch(self, kernel: Kernel, n_lanes: int, *arguments: Any) -> None:
-        # Blocks of one warp spread a few thousand lanes over all the multiprocessors.
-        grid = (max(-(-n_lanes // _WARP), 1),)
+    def launch(self, kernel: Kernel, n_threads: int, *arguments: Any) -> None:
+        # Blocks of one warp spread a few thousand threads over all the multiprocessors.
+        grid = (max(-(-n_threads // _WARP), 1),)
         on_gpu(kernel)(grid, (_WARP,), tuple(map(widened, arguments)))

@@ -1,8 +1,8 @@
 """Kernels: loops that are written once and compiled for either device.
 
-A kernel is a flat function over preallocated arrays. It shares its work among lanes with
-``for lane in range(first_lane(), n_lanes, lane_step())``: the CPU runs the lanes one after
-another, and a GPU gives each its own thread. It may call NumPy's ufuncs and scalar types, ``min``,
+A kernel is a flat function over preallocated arrays. It shares out its work with
+``for thread in range(first_thread(), n_threads, thread_step())``: the CPU makes these passes one
+after another, and a GPU makes them at once. It may call NumPy's ufuncs and scalar types, ``min``,
 ``max`` and other kernels. On a GPU a variable keeps the type of its first value, and a bare
 literal has 32 bits, so write ``np.float64(0)``.
 """
@@ -69,10 +69,10 @@ def kernel(function: Callable[..., Any] | None = None, **cpu_options: Any) -> An
 
 
 @kernel(inline="always")
-def first_lane() -> int:
+def first_thread() -> int:
     return 0
 
 
 @kernel(inline="always")
-def lane_step() -> int:
+def thread_step() -> int:
     return 1

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fwerbayes.devices import CPU, Device, select_device
-from fwerbayes.glm import Model, ShuffledFit, Shuffling
+from fwerbayes.models import Model, ShuffledFit, Shuffling
 from fwerbayes.permutation import notes
 from fwerbayes.permutation.observed import Observed, family_measures, observe
 from fwerbayes.permutation.pvalues import family_variables, least_p
@@ -12,7 +12,7 @@ from fwerbayes.permutation.settings import Settings
 from fwerbayes.permutation.smoothing import SmoothedVariance, Smoother
 from fwerbayes.permutation.task import Maxima
 from fwerbayes.resampling import Arrays, Draws, Job, RunOptions, run_all
-from fwerbayes.resampling.guarded import guarded
+from fwerbayes.resampling.gpu_checks import checked_on_gpu
 from fwerbayes.results import Result, build_result
 from fwerbayes.topology import Neighbours
 
@@ -80,7 +80,9 @@ class Analysis:
         has_steps = measures.tfce and measures.tfce.step
         shares = (1e-4, -1e-4) if has_steps or measures.threshold or measures.floors else (0,)
         tolerance = 1e-3 if has_steps else 1e-4
-        return guarded(job, self.device, lambda: self._tasks(members, CPU, *shares), tolerance)
+        return checked_on_gpu(
+            job, self.device, lambda: self._tasks(members, CPU, *shares), tolerance
+        )
 
     def _names(self, contrasts: list[int]) -> list[str]:
         """None are needed where they would be all of them."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from fwerbayes.glm import Model, check_model
+from fwerbayes.models import Model, check_model
 from fwerbayes.permutation.analysis import Analysis
 from fwerbayes.permutation.settings import DEFAULT_CLUSTER_P, Settings, chosen_statistics
 from fwerbayes.resampling import RunKeywords, RunOptions

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwerbayes.devices import CPU
+from fwerbayes.distributions import quantile, to_z
 from fwerbayes.errors import InputError
-from fwerbayes.glm import Estimate
-from fwerbayes.glm.distributions import quantile, to_z
-from fwerbayes.glm.kernels import SMALL_RESIDUAL
+from fwerbayes.models import Estimate
+from fwerbayes.models.linear.kernels import SMALL_RESIDUAL
 from fwerbayes.permutation.measures import Measures
 from fwerbayes.permutation.settings import DEFAULT_CLUSTER_P, MAX_STEPS, Settings
 from fwerbayes.resampling import oriented

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fwerbayes.glm.distributions import quantile, upper_tail
+from fwerbayes.distributions import quantile, upper_tail
 from fwerbayes.multiplicity import adjust
 from fwerbayes.permutation.observed import Observed
 from fwerbayes.permutation.settings import Settings

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fwerbayes.devices import CPU, Device, DeviceArray, Resident
+from fwerbayes.devices import CPU, Device, DeviceArray, DeviceCache
 from fwerbayes.errors import InputError
-from fwerbayes.glm import Estimate, ShuffledFit
+from fwerbayes.models import Estimate, ShuffledFit
 from fwerbayes.spaces import Space, Volume
 
 
@@ -32,11 +32,11 @@ class Smoother:
         self._inside = np.zeros(self._voxel_at.size, bool)
         self._inside[self._places] = True
         self._kernels = [*map(_gaussian, self._shape, sigma / space.voxel_sizes)]
-        self._resident = Resident()
+        self._cache = DeviceCache()
 
     def _sums(self, values: DeviceArray, device: Device) -> DeviceArray:
         xp, arrays = device.xp, (self._places, self._voxel_at, self._inside, *self._kernels)
-        places, voxel_at, inside, *kernels = self._resident.get(
+        places, voxel_at, inside, *kernels = self._cache.get(
             device.name, lambda: [device.put(np.asarray(array)) for array in arrays]
         )
         grid = xp.take(values, voxel_at) * xp.astype(inside, values.dtype)
@@ -46,7 +46,7 @@ class Smoother:
         return xp.take(xp.reshape(grid, (-1,)), places)
 
     def __call__(self, values: DeviceArray, device: Device) -> DeviceArray:
-        weights = self._resident.get(
+        weights = self._cache.get(
             (device.name, str(values.dtype)),
             lambda: self._sums(device.xp.ones_like(values), device),
         )

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fwerbayes.devices import Device, DeviceArray, Resident
-from fwerbayes.glm import ShuffledFit
-from fwerbayes.glm.products import LinearShuffles
+from fwerbayes.devices import Device, DeviceArray, DeviceCache
+from fwerbayes.models import ShuffledFit
+from fwerbayes.models.linear.products import LinearShuffles
 from fwerbayes.permutation.measures import Measures
 from fwerbayes.resampling import Arrays, Block
 from fwerbayes.topology import Neighbours, Sweeper
@@ -34,7 +34,7 @@ class Maxima:
     measures: Mapping[int, Measures]
     neighbours: Neighbours | None
     device: Device
-    _resident: Resident = field(default_factory=Resident)
+    _cache: DeviceCache = field(default_factory=DeviceCache)
 
     @property
     def summed(self) -> list[str]:
@@ -64,9 +64,7 @@ class Maxima:
 
     def _sweeper(self) -> Sweeper | None:
         neighbours = self.neighbours
-        return self._resident.get(
-            "sweeper", lambda: neighbours and Sweeper(neighbours, self.device)
-        )
+        return self._cache.get("sweeper", lambda: neighbours and Sweeper(neighbours, self.device))
 
     def _from_maps(self, contrast: int, draws: np.ndarray, block: Block) -> tuple[Arrays, Arrays]:
         device, xp, measures = self.device, self.device.xp, self.measures[contrast]

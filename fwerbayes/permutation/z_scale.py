@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray
-from fwerbayes.glm.distributions import to_z
+from fwerbayes.distributions import to_z
 
 # The grid is even in log(1 + |statistic|), and fine enough for an error below 1e-6.
 _PER_UNIT = 1024

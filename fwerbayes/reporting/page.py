@@ -9,7 +9,7 @@ from typing import Any
 
 from fwerbayes import __version__
 from fwerbayes.errors import InputError
-from fwerbayes.glm.model import contrast_position
+from fwerbayes.models.base import contrast_position
 from fwerbayes.results.folders import check_output, safe_names, staged, writing
 from fwerbayes.results.summary import describe_data
 

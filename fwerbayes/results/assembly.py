@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from fwerbayes.glm.model import Estimate, Study
+from fwerbayes.models.base import Estimate, Study
 from fwerbayes.results.result import Result
 from fwerbayes.results.variables import VARIABLES
 

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from fwerbayes.errors import InputError, check_choice
-from fwerbayes.glm.model import contrast_position
+from fwerbayes.models.base import contrast_position
 from fwerbayes.results.variables import MAP, VARIABLES, background_of, is_p_value
 from fwerbayes.spaces import Space
 

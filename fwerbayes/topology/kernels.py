@@ -7,7 +7,7 @@ of its component, of (the rise in g) x H(height at that moment). So no steps are
 
 import numpy as np
 
-from fwerbayes.devices import first_lane, kernel, lane_step
+from fwerbayes.devices import first_thread, kernel, thread_step
 
 # These are fixed when `sweep` is compiled. The offsets' width; 1 if each site has its own row of
 # them; whether to find scores or masses; and whether to record each element's score and component.
@@ -65,12 +65,12 @@ def _merge(
 
 
 @kernel(inline="always")
-def _first_negative(heights: np.ndarray, lane: int, count: int) -> np.int64:
+def _first_negative(heights: np.ndarray, thread: int, count: int) -> np.int64:
     """In a sorted list, the negative values follow the positive ones."""
     low, high = np.int64(0), np.int64(count)
     while low < high:
         middle = (low + high) >> 1
-        if heights[lane, middle, 1] < 0:
+        if heights[thread, middle, 1] < 0:
             high = middle
         else:
             low = middle + 1
@@ -79,7 +79,7 @@ def _first_negative(heights: np.ndarray, lane: int, count: int) -> np.int64:
 
 @kernel
 def _sweep_side(
-    lane: int,
+    thread: int,
     slot: int,
     sign: float,
     start: int,
@@ -100,10 +100,10 @@ def _sweep_side(
     """Add the listed elements of one sign, and return the new number of components."""
     for step in range(stop - start):
         place = np.uint64(stop - 1 - step)
-        height = np.float64(heights[lane, place, 1] * sign)
+        height = np.float64(heights[thread, place, 1] * sign)
         if height <= 0:
             continue
-        site = pairs[lane, place, 0]
+        site = pairs[thread, place, 0]
         row = np.uint32(site * OWN_ROW)
         # Without a branch, learn whether the neighbours show at most one component.
         root, lowest = np.uint32(0), np.uint32(4294967295)
@@ -136,7 +136,7 @@ def _sweep_side(
             sums[slot, root, POWER] = power
             sums[slot, root, SCORE] = score
             if RECORDING:
-                scores[lane, place] = power * height - score
+                scores[thread, place] = power * height - score
         else:
             sums[slot, root, MASS] += sizes[row] * height
         if RECORDING:
@@ -146,7 +146,7 @@ def _sweep_side(
 
 @kernel
 def _close(
-    lane: int,
+    thread: int,
     slot: int,
     first: int,
     stop: int,
@@ -159,7 +159,9 @@ def _close(
     for component in range(first, stop):
         if roots[slot, component] == component:
             for column in range(4):
-                largest[lane, column] = max(largest[lane, column], sums[slot, component, column])
+                largest[thread, column] = max(
+                    largest[thread, column], sums[slot, component, column]
+                )
         elif RECORDING:
             # An absorbed component holds its score relative to its older parent's.
             parent = parents[slot, component]
@@ -191,34 +193,34 @@ def sweep(
     map with more components than `roots` has room for gets a negative extent.
     """
     n_slots = np.int64(labels.shape[0])
-    for own_slot in range(first_lane(), n_slots, lane_step()):
+    for own_slot in range(first_thread(), n_slots, thread_step()):
         slot = np.int64(own_slot)
         roots[slot, 0] = np.uint32(0)
-        for lane in range(slot, counts.shape[0], n_slots):
-            count, n_components = counts[lane], np.int64(0)
+        for thread in range(slot, counts.shape[0], n_slots):
+            count, n_components = counts[thread], np.int64(0)
             for side in range(2):
                 start, stop, first = np.int64(0), count, n_components + 1
                 if SCORING:
-                    split = _first_negative(heights, lane, count)
+                    split = _first_negative(heights, thread, count)
                     start, stop = split * side, split + (count - split) * side
                 n_components = _sweep_side(
-                    np.uint64(lane), np.uint64(slot), np.float32(1 - 2 * side), start, stop,
+                    np.uint64(thread), np.uint64(slot), np.float32(1 - 2 * side), start, stop,
                     n_components, pairs, heights, offsets, sizes, exponent,
                     labels, roots, sums, parents, joined, scores,
                 )  # fmt: skip
                 if n_components == roots.shape[1]:
-                    largest[lane, EXTENT] = -1.0
+                    largest[thread, EXTENT] = -1.0
                     break
-                _close(lane, slot, first, n_components + 1, roots, sums, parents, largest)
+                _close(thread, slot, first, n_components + 1, roots, sums, parents, largest)
             if RECORDING:
                 for index in range(count):
                     owner = joined[slot, index]
                     if SCORING:
-                        scores[lane, index] += sums[slot, owner, SCORE]
+                        scores[thread, index] += sums[slot, owner, SCORE]
                     joined[slot, index] = parents[slot, owner]
             if count * 8 > labels.shape[1]:
                 for site in range(labels.shape[1]):
                     labels[np.uint64(slot), site] = np.uint32(0)
             else:
                 for index in range(count):
-                    labels[slot, pairs[lane, index, 0]] = np.uint32(0)
+                    labels[slot, pairs[thread, index, 0]] = np.uint32(0)

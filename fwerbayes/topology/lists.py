@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fwerbayes.devices import first_lane, kernel, lane_step
+from fwerbayes.devices import first_thread, kernel, thread_step
 
 
 @kernel
@@ -16,14 +16,14 @@ def gather(
     counts: np.ndarray,
 ) -> None:
     """List (site, value) for the values of each map that are at most `low` or at least `high`."""
-    for lane in range(first_lane(), maps.shape[0], lane_step()):
+    for thread in range(first_thread(), maps.shape[0], thread_step()):
         count = np.int64(0)
         for element in range(maps.shape[1]):
-            value = maps[lane, element]
-            pairs[lane, np.uint64(count), 0] = sites[element]
-            heights[lane, np.uint64(count), 1] = value
+            value = maps[thread, element]
+            pairs[thread, np.uint64(count), 0] = sites[element]
+            heights[thread, np.uint64(count), 1] = value
             count += np.int64((value <= low) | (value >= high))
-        counts[lane] = count
+        counts[thread] = count
 
 
 @kernel
@@ -35,6 +35,6 @@ def scatter(
     maps: np.ndarray,
 ) -> None:
     """Put listed scores back into maps; `elements` gives the element at each site."""
-    for lane in range(first_lane(), counts.shape[0], lane_step()):
-        for place in range(counts[lane]):
-            maps[lane, elements[pairs[lane, place, 0]]] = max(scores[lane, place], 0.0)
+    for thread in range(first_thread(), counts.shape[0], thread_step()):
+        for place in range(counts[thread]):
+            maps[thread, elements[pairs[thread, place, 0]]] = max(scores[thread, place], 0.0)

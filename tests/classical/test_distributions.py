@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
-from fwerbayes.glm.distributions import quantile, to_z, upper_tail
+from fwerbayes.distributions import quantile, to_z, upper_tail
 
 PEERS = {"z": stats.norm, "t": stats.t, "F": stats.f, "chi2": stats.chi2}
 CASES = [("z", ()), ("t", (1,)), ("t", (12.5,)), ("t", (999,)), ("F", (1, 9)), ("F", (3, 40))]

@@ -9,7 +9,7 @@ from scipy import ndimage, stats
 import fwerbayes as fb
 from fwerbayes.classical import RandomField, resel_counts
 from fwerbayes.classical.densities import ROUGHNESS, densities
-from fwerbayes.glm.distributions import quantile
+from fwerbayes.distributions import quantile
 
 AUDITORY_FWHM = np.array([3.598449, 3.651933, 3.115566])
 AUDITORY_RESELS = np.array([8, 68.222072, 615.356905, 1545.286381])

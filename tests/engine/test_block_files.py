@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fwerbayes import InputError
-from fwerbayes.glm.block_files import tree_of_levels
+from fwerbayes.design.block_trees import tree_of_levels
 from fwerbayes.resampling import Permutations
 
 

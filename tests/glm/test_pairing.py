@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import fwerbayes as fb
-from fwerbayes.glm.pairing import pair_rows
+from fwerbayes.io.matching import pair_rows
 from fwerbayes.spaces import Observations
 from tests import naive
 

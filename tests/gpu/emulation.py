@@ -89,7 +89,7 @@ class EmulatedGpu(PretendGpu):
         super().__init__()
         self.folder, self.built = folder, {}
 
-    def launch(self, kernel, n_lanes, *arguments):
+    def launch(self, kernel, n_threads, *arguments):
         plain = [x if np.isscalar(x) else host(x) for x in arguments]
         if kernel not in self.built:
             described = tuple(map(describe, plain))
@@ -97,4 +97,4 @@ class EmulatedGpu(PretendGpu):
             self.built[kernel] = described, _build(cuda_source(kernel, described), path)
         packed = [*map(_packed, plain)]
         pointers = (ctypes.c_void_p * len(packed))(*(each.ctypes.data for each in packed))
-        self.built[kernel][1](-(-n_lanes // 32), pointers)
+        self.built[kernel][1](-(-n_threads // 32), pointers)

@@ -67,8 +67,8 @@ class PretendGpu(Device):
     def as_float32(self, array):
         return strict.asarray(host(array).view(np.float32), device=PLACE)
 
-    def launch(self, kernel, n_lanes, *arguments):
-        assert n_lanes > 0
+    def launch(self, kernel, n_threads, *arguments):
+        assert n_threads > 0
         plain = [x if np.isscalar(x) else host(x) for x in arguments]
         LAUNCHED[kernel, tuple(map(describe, plain))] = None
         kernel.on_cpu(*plain)

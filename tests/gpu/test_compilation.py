@@ -10,7 +10,7 @@ import pytest
 
 import fwerbayes as fb
 from fwerbayes.bayes import PRIORS
-from fwerbayes.devices import Kernel, first_lane, kernel, lane_step, selection
+from fwerbayes.devices import Kernel, first_thread, kernel, selection, thread_step
 from tests.bayes.studies import volume_model
 from tests.gpu.cases import CASES, run
 
@@ -48,9 +48,9 @@ def reachable(source):
 
 
 def test_every_kernel_compiles(pretend):
-    from fwerbayes.devices.cuda import _number_lanes
+    from fwerbayes.devices.cuda import _number_threads
 
-    pretend.launch(_number_lanes, 3, pretend.zeros(3, pretend.xp.int64))
+    pretend.launch(_number_threads, 3, pretend.zeros(3, pretend.xp.int64))
     for case in CASES:
         run(case, "cuda")
     for prior in PRIORS:
@@ -81,8 +81,8 @@ def test_the_generated_code_gives_the_cpus_answers(tmp_path, monkeypatch):
 
 @kernel
 def allocating(values):
-    for lane in range(first_lane(), values.shape[0], lane_step()):
-        values[lane] = np.zeros(3).sum()
+    for thread in range(first_thread(), values.shape[0], thread_step()):
+        values[thread] = np.zeros(3).sum()
 
 
 def test_a_planted_kernel_that_only_the_cpu_can_run_is_caught():

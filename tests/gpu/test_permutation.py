@@ -3,7 +3,7 @@ import pytest
 
 import fwerbayes as fb
 from fwerbayes.devices import selection
-from fwerbayes.glm.products import LinearShuffles
+from fwerbayes.models.linear.products import LinearShuffles
 from tests.gpu.cases import CASES, run
 
 

@@ -10,8 +10,8 @@ from scipy import ndimage, stats
 
 import fwerbayes as fb
 from fwerbayes.devices import Device
-from fwerbayes.glm import nuisance_free
-from fwerbayes.glm.products import LinearShuffles
+from fwerbayes.models.linear import nuisance_free
+from fwerbayes.models.linear.products import LinearShuffles
 from fwerbayes.resampling import Draws
 from tests import naive
 

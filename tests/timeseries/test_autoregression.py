@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.linalg import toeplitz
 from statsmodels.tsa.arima_process import arma_acf
 
-from fwerbayes.glm.timeseries import autoregression as ar
-from fwerbayes.glm.timeseries.noise import MAX_GROUPS, group_noise
+from fwerbayes.models.timeseries import autoregression as ar
+from fwerbayes.models.timeseries.noise import MAX_GROUPS, group_noise
 
 ANGLES = st.lists(st.floats(-1, 1), min_size=1, max_size=5).map(lambda row: np.array([row]))
 

@@ -5,8 +5,8 @@ from nilearn.glm.first_level import FirstLevelModel, make_first_level_design_mat
 from scipy import stats
 
 import fwerbayes as fb
-from fwerbayes.glm.distributions import to_z
-from fwerbayes.glm.timeseries.autoregression import whiten
+from fwerbayes.distributions import to_z
+from fwerbayes.models.timeseries.autoregression import whiten
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mask", "ignore:.*same contrast")
 

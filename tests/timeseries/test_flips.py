@@ -7,8 +7,8 @@ from nilearn.glm.first_level import make_first_level_design_matrix
 from scipy import linalg, stats
 
 import fwerbayes as fb
-from fwerbayes.glm.timeseries.autoregression import whiten
-from fwerbayes.glm.timeseries.blocks import block_starts
+from fwerbayes.models.timeseries.autoregression import whiten
+from fwerbayes.models.timeseries.blocks import block_starts
 from fwerbayes.resampling import Draws, SignFlips
 
 

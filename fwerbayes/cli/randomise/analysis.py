@@ -12,7 +12,8 @@ from fwerbayes.cli.options import Given, run_keywords
 from fwerbayes.cli.randomise.inputs import Plan, Test, read_data
 from fwerbayes.cli.randomise.outputs import Outputs
 from fwerbayes.errors import InputError, ShardFinished, check_choice, check_positive
-from fwerbayes.glm import Model, fit
+from fwerbayes.fitting import fit
+from fwerbayes.models import Model
 from fwerbayes.permutation import permute
 from fwerbayes.resampling import MAX_RESAMPLES, Draws
 from fwerbayes.spaces import Observations

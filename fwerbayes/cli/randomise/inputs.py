@@ -10,7 +10,7 @@ import numpy as np
 
 from fwerbayes.cli.options import Given
 from fwerbayes.errors import InputError
-from fwerbayes.glm.vest import read_matrix
+from fwerbayes.io.vest import read_matrix
 from fwerbayes.resampling import BlockTree, Permutations, Shuffles, SignFlips, label_codes
 from fwerbayes.spaces import Observations, read_observations
 from fwerbayes.spaces.images import ImageFile

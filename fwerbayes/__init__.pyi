@@ -1,0 +1,18 @@
+from . import resampling as resampling
+from . import spaces as spaces
+from .bayes import posterior as posterior
+from .classical import correct as correct
+from .errors import DeviceError as DeviceError
+from .errors import InputError as InputError
+from .errors import ShardFinished as ShardFinished
+from .fitting import fit as fit
+from .fitting import fit_timeseries as fit_timeseries
+from .models import Model as Model
+from .multiplicity import adjust as adjust
+from .permutation import permute as permute
+from .reporting import report as report
+from .results import Result as Result
+from .results import load as load
+from .simulation import simulate_study as simulate_study
+
+__version__: str

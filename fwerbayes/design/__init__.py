@@ -1,0 +1,1 @@
+"""Formulas, contrasts and exchangeability: tables in, matrices out."""

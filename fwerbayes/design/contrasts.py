@@ -1,0 +1,182 @@
+"""Contrasts in the forms that users give them."""
+
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.design import expressions
+from fwerbayes.design.matrix import Design
+from fwerbayes.design.partition import Contrast
+from fwerbayes.errors import InputError, check_count, listing
+from fwerbayes.io.vest import names_file, read_matrix
+from fwerbayes.spaces.tables import is_number, numeric_matrix
+
+MAX_CONTRASTS = 10_000
+
+
+def _in_words(row: np.ndarray, design: Design) -> str:
+    used = np.flatnonzero(row)
+    if used.size == 1 and abs(row[used[0]]) == 1 and design.columns[used[0]] in design.meanings:
+        meaning = design.meanings[design.columns[used[0]]]
+        return meaning if row[used[0]] > 0 else f"the opposite of: {meaning}"
+    parts = [
+        f"{'-' if row[i] < 0 else '+'} {'' if abs(row[i]) == 1 else f'{abs(row[i]):.4g} '}"
+        + design.columns[i]
+        for i in used[:12]
+    ]
+    return "the estimate of " + " ".join(parts).removeprefix("+ ") + " ..." * (used.size > 12)
+
+
+def _of_weights(weights: Any, design: Design, source: str = "A contrast") -> Contrast:
+    try:
+        array = np.atleast_1d(np.asarray(weights, np.float64))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{source} is {str(weights)[:80]}. Give a vector, a matrix with rows of one length, "
+            "an expression or a file."
+        ) from None
+    if array.ndim > 2 or array.shape[-1] != len(design.columns) or not np.isfinite(array).all():
+        raise InputError(
+            f"{source} has the shape {array.shape} or a missing value. Give one weight for each "
+            f"of the design's {len(design.columns)} columns: {listing(design.columns)}."
+        )
+    if array.ndim == 1:
+        return Contrast("", array[None], "t", _in_words(array, design))
+    rows = "; ".join(_in_words(row, design).removeprefix("the estimate of ") for row in array[:6])
+    return Contrast("", array, "F", f"any of: {rows}" + "; ..." * (len(array) > 6))
+
+
+def _of_file(path: Any, design: Design, earlier: list[Contrast]) -> Iterator[Contrast]:
+    frame, name = read_matrix(path), os.fspath(path)
+    if frame.shape[1] > 1 and frame.iloc[:, 0].map(lambda cell: isinstance(cell, str)).all():
+        frame = frame.set_index(frame.columns[0])
+    if set(frame.columns) == set(design.columns):
+        frame = frame[list(design.columns)]
+    matrix = numeric_matrix(frame, name)
+    if not name.lower().endswith(".fts"):
+        for label, row in zip(frame.index, matrix, strict=True):
+            named = label if isinstance(label, str) else ""
+            yield replace(_of_weights(row, design, f"A row of {name}"), name=named)
+        return
+    t_rows = np.array([contrast.weights[0] for contrast in earlier if contrast.kind == "t"])
+    if matrix.shape[1] != len(t_rows) or not np.isin(matrix, (0, 1)).all():
+        raise InputError(
+            f"{name} needs a 0 or 1 for each of the {len(t_rows)} t contrasts before it, and has "
+            f"{matrix.shape[1]} columns. Give it after its .con file."
+        )
+    for number, row in enumerate(matrix, 1):
+        yield replace(_of_weights(t_rows[row > 0], design), name=f"f{number}")
+
+
+def _known_names(design: Design) -> dict[str, Callable[[], np.ndarray]]:
+    """Columns, terms of one column, and levels, which stand for their means."""
+    names: dict[str, Callable[[], np.ndarray]] = {}
+    counts = Counter(str(level) for levels in design.levels.values() for level in levels)
+    for factor, levels in design.levels.items():
+        assert design.level_mean
+        for level in levels:
+            names[f"{factor}[{level}]"] = partial(design.level_mean, factor, level)
+            if counts[str(level)] == 1 and not is_number(str(level)):
+                names[str(level)] = names[f"{factor}[{level}]"]
+    single = {term: found[0] for term, found in design.terms.items() if len(found) == 1}
+    single.pop("1", None)
+    for name, position in {**single, **{c: i for i, c in enumerate(design.columns)}}.items():
+        names[name] = partial(lambda i: np.eye(1, len(design.columns), i)[0], position)
+    return names
+
+
+def _pairwise(factor: str, design: Design) -> Iterator[Contrast]:
+    if factor not in design.levels or not design.level_mean:
+        raise InputError(
+            f"pairwise({factor}) needs a factor of the formula, and its factors are: "
+            f"{listing(design.levels) or 'none'}. Write C({factor}) in the formula if its levels "
+            "are numbers."
+        )
+    levels = design.levels[factor]
+    check_count("The number of pairs", len(levels) * (len(levels) - 1) // 2, most=MAX_CONTRASTS)
+    means = {level: design.level_mean(factor, level) for level in levels}
+    for first, second in itertools.combinations(levels, 2):
+        weights, words = means[second] - means[first], f"{factor} {second} minus {first}"
+        yield Contrast(f"{second} - {first}", weights[None], "t", words)
+
+
+def _of_text(text: str, design: Design) -> Contrast:
+    numbers = [re.split(r"[\s,]+", row.strip(" []")) for row in text.split(";") if row.strip()]
+    if text not in design.columns and numbers and all(map(is_number, sum(numbers, []))):  # noqa: RUF017
+        return _of_weights(numbers if ";" in text else numbers[0], design, f"The contrast {text!r}")
+    if (
+        design.mean is not None
+        and text.lower() in ("intercept", "mean")
+        and text not in design.terms
+    ):
+        return Contrast(text, design.mean[None], "t", "the mean over all observations")
+    spelled = {frozenset(term.split(":")): term for term in design.terms}
+    term = spelled.get(frozenset(part.strip() for part in text.split(":")))
+    term = term or next((t for t in design.terms if t == f"C({text})"), None)
+    if term:
+        weights = np.eye(len(design.columns))[design.terms[term]]
+        if len(weights) == 1:
+            return replace(_of_weights(weights[0], design), name=text)
+        if term in design.levels and design.level_mean and len(weights) == len(design.levels[term]):
+            return Contrast(text, weights, "F", f"any mean of {term} that is not 0")
+        return Contrast(text, weights, "F", design.meanings[term])
+    rows = expressions.parse(text, _known_names(design), design.columns)
+    contrast = _of_weights(rows[0] if len(rows) == 1 else rows, design)
+    if contrast.kind == "t" and design.levels and not any(name in text for name in design.columns):
+        contrast = replace(contrast, description=f"{text}, in means averaged over all else")
+    return replace(contrast, name=text)
+
+
+def _each(given: Any, design: Design, earlier: list[Contrast]) -> list[Contrast]:
+    if isinstance(given, str) and (pairs := re.fullmatch(r"\s*pairwise\((.*)\)\s*", given)):
+        return list(_pairwise(pairs[1].strip(), design))
+    if names_file(given) and given not in (*design.columns, *design.terms):
+        return list(_of_file(given, design, earlier))
+    return [
+        _of_text(given.strip(), design) if isinstance(given, str) else _of_weights(given, design)
+    ]
+
+
+def _items(given: Any, design: Design) -> Iterator[tuple[str, Any]]:
+    if given is None and not design.tested and len(design.columns) > 1 and design.mean is None:
+        raise InputError(
+            f"Say what to test: give contrasts over the columns {listing(design.columns)}."
+        )
+    if given is None:
+        default = design.tested or ("mean" if len(design.columns) > 1 else [1.0],)
+        yield from (("", item) for item in default)
+    elif isinstance(given, Mapping):
+        yield from ((str(name), item) for name, item in given.items())
+    elif isinstance(given, list | tuple) and any(
+        isinstance(i, str | os.PathLike | Mapping) for i in given
+    ):
+        for item in given:
+            yield from _items(item, design)
+    else:
+        yield "", given
+
+
+def read_contrasts(given: Any, design: Design) -> list[Contrast]:
+    """With none given, every term of a formula is tested, or the design's only column."""
+    contrasts: list[Contrast] = []
+    for name, item in _items(given, design):
+        found = _each(item, design, contrasts)
+        for number, contrast in enumerate(found, 1):
+            own = name if len(found) == 1 else f"{name}: {contrast.name or number}"
+            unnamed = contrast.name or f"c{len(contrasts) + 1}"
+            contrasts.append(replace(contrast, name=own if name else unnamed))
+    check_count("The number of contrasts", len(contrasts), most=MAX_CONTRASTS)
+    counts = Counter(contrast.name for contrast in contrasts)
+    return [
+        replace(contrast, name=f"{contrast.name} (c{number})")
+        if counts[contrast.name] > 1
+        else contrast
+        for number, contrast in enumerate(contrasts, 1)
+    ]

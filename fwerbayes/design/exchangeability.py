@@ -1,0 +1,162 @@
+"""Which shuffles are valid for a contrast, and which observations are independent."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace, group_means, share_between
+from fwerbayes.errors import InputError, check_choice
+from fwerbayes.resampling import BlockTree, GivenShuffles, Permutations, Shuffles, SignFlips
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    """A scheme, and a phrase for the summary such as "sign flips of whole subjects"."""
+
+    scheme: Shuffles
+    description: str
+
+
+def _is_between(tested: np.ndarray, codes: np.ndarray) -> bool:
+    return share_between(tested, codes) > 1 - NEGLIGIBLE
+
+
+def _is_within(tested: np.ndarray, codes: np.ndarray) -> bool:
+    return share_between(tested, codes) < NEGLIGIBLE**2
+
+
+def _holds_mean(tested: np.ndarray) -> bool:
+    """Whether the estimate changes when a constant is added to the data."""
+    return not _is_within(tested, np.zeros(len(tested), np.intp))
+
+
+@dataclass(frozen=True, eq=False)
+class Exchangeability:
+    """`blocks` numbers each observation's block; a `tree` has several levels of blocks.
+
+    `whole` is None where each contrast decides whether blocks move whole. `subjects` says that
+    the blocks are the repeated ids of a table. Whole subjects then trade places only within their
+    `strata`. `variance_groups` numbers each observation's group.
+    """
+
+    design: np.ndarray
+    blocks: np.ndarray | None = None
+    tree: BlockTree | None = None
+    whole: bool | None = None
+    subjects: bool = False
+    strata: np.ndarray | None = None
+    variance_groups: np.ndarray | None = None
+
+    @property
+    def noun(self) -> str:
+        return "subjects" if self.subjects else "blocks"
+
+    def moves_whole(self, name: str, tested: np.ndarray) -> bool:
+        blocks = self.blocks
+        if blocks is None or self.whole is not None:
+            return blocks is not None and bool(self.whole)
+        if _is_within(tested, blocks):
+            return False
+        if not (self.subjects or _holds_mean(tested) or _is_between(tested, blocks)):
+            return False
+        if DesignSpace(group_means(self.design, blocks)).df >= 1:
+            return True
+        if self.subjects:
+            raise InputError(
+                f"The contrast {name!r} compares or averages subjects, but the design fits each "
+                "subject's own mean, so no variation between subjects is left to test it against. "
+                "Test it in a model without the subject term."
+            )
+        return False
+
+    def units(self, name: str, tested: np.ndarray) -> np.ndarray | None:
+        """The sets of observations to average before parametric inference; None for no need."""
+        if self.tree is not None:
+            units = self._flip_units(whole=True)
+            single = units.max() + 1 == len(units)
+            return None if single or _is_within(tested, units) else units
+        whole = self.moves_whole(name, tested)
+        return self.blocks if whole and not _is_within(tested, self._codes()) else None
+
+    def _codes(self) -> np.ndarray:
+        return np.zeros(len(self.design), np.intp) if self.blocks is None else self.blocks
+
+    def _flip_units(self, whole: bool) -> np.ndarray:
+        units = np.arange(len(self.design))
+        if self.tree is not None:
+            for number, rows in enumerate(self.tree.flip_units()):
+                units[rows] = number
+        return self.blocks if whole and self.blocks is not None else units
+
+    def _flips(self, whole: bool) -> Shuffling:
+        units = self._flip_units(whole or self.subjects)
+        which = "" if units.max() + 1 == len(units) else f" of whole {self.noun}"
+        return Shuffling(SignFlips(len(units), units), f"sign flips{which}")
+
+    def _aligned_subjects(self) -> BlockTree:
+        """Each subject's rows in the same order of conditions, however the table lists them."""
+        columns = sorted(self.design.T, key=lambda column: -np.unique(column).size)
+        order, counts = np.lexsort([*columns, self._codes()]), np.bincount(self._codes())
+        members = np.split(order, np.cumsum(counts)[:-1])
+        strata = defaultdict(list)
+        for rows in members:
+            stratum = 0 if self.strata is None else self.strata[rows[0]]
+            strata[stratum].append(BlockTree(tuple(rows.tolist()), False))
+        return BlockTree(tuple(BlockTree(tuple(parts)) for parts in strata.values()), False)
+
+    def _permutations(self, whole: bool) -> Shuffling:
+        tree, how = self.tree, " by the tree of blocks" if self.tree else ""
+        if self.blocks is not None:
+            aligned = whole and self.subjects
+            tree = (
+                self._aligned_subjects()
+                if aligned
+                else BlockTree.from_labels(self.blocks, whole=whole)
+            )
+            how = f" of whole {self.noun}" if whole else f" within {self.noun}"
+            how += " within blocks" * (whole and self.strata is not None)
+        groups = [] if self.variance_groups is None else [self.variance_groups]
+        rows = np.column_stack([self.design, *groups]) + 0.0  # So that -0.0 equals 0.0.
+        labels = np.unique(rows, axis=0, return_inverse=True)[1]
+        return Shuffling(Permutations(len(rows), tree, labels), f"permutations{how}")
+
+    def _needs_flips(self, tested: Sequence[np.ndarray], whole: bool, orbits: np.ndarray) -> bool:
+        groups = self.variance_groups
+        if groups is not None and (group_means(groups[:, None], orbits)[orbits, 0] != groups).any():
+            return True
+        if whole and np.ptp(np.bincount(self._codes())):
+            return True
+        if whole and self.whole is None and not all(_is_between(t, self._codes()) for t in tested):
+            return True
+        return any(map(_holds_mean, tested))
+
+    def shuffles(self, family: dict[str, np.ndarray], shuffle: Any) -> Shuffling:
+        """One scheme for a family, given as each contrast's name and tested directions."""
+        if not isinstance(shuffle, str):
+            return Shuffling(GivenShuffles(len(self.design), shuffle), "given shuffles")
+        check_choice("shuffle", shuffle, ("auto", "flip", "permute"))
+        whole = any([self.moves_whole(name, tested) for name, tested in family.items()])  # noqa: C419
+        if shuffle == "flip":
+            return self._flips(whole)
+        permutations = self._permutations(whole)
+        orbits = permutations.scheme.orbits()
+        fixed = [name for name, tested in family.items() if _is_between(tested, orbits)]
+        if shuffle == "auto":
+            if self._needs_flips(list(family.values()), whole, orbits):
+                return self._flips(whole)
+            if fixed and (whole or self.tree is not None):
+                return self._flips(whole)
+        if fixed:
+            remedy = (
+                "Use shuffle='flip'."
+                if _holds_mean(family[fixed[0]]) or whole
+                else "Move whole blocks with whole_blocks=True, or check the blocks."
+            )
+            raise InputError(
+                f"The {permutations.description} never change the contrast {fixed[0]!r}, so "
+                f"they cannot test it. {remedy}"
+            )
+        return permutations

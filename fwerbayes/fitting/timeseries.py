@@ -1,0 +1,178 @@
+"""`fit_timeseries`: from BOLD runs and their events to a fitted model."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.design.events import HRF_MODELS, Table, is_design_matrix, run_design
+from fwerbayes.design.partition import DesignSpace
+from fwerbayes.design.run_contrasts import RunContrasts, stacked_design
+from fwerbayes.errors import InputError, check_choice, check_positive
+from fwerbayes.fitting import run_sources as sources
+from fwerbayes.models.base import Study
+from fwerbayes.models.timeseries.effects import Average
+from fwerbayes.models.timeseries.model import TimeSeriesModel
+from fwerbayes.models.timeseries.noise import group_noise
+from fwerbayes.models.timeseries.runs import OrdinaryFit, RunEffects, refit
+from fwerbayes.resampling import single_threaded_blas
+from fwerbayes.spaces import Observations, read_observations
+
+MAX_ORDER = 12
+LEAST_DF = 10
+# By default the noise model looks back this far.
+_MEMORY_SECONDS = 5.0
+# With a ready design matrix, the repetition time only sets the noise order and the block length.
+_USUAL_T_R = 2.0
+
+
+def _order(noise_model: Any, t_r: float) -> int:
+    if noise_model == "auto":
+        return int(np.clip(np.ceil(_MEMORY_SECONDS / t_r), 2, 8))
+    match = re.fullmatch(r"ols|ar(\d\d?)", str(noise_model).lower())
+    if not match or int(match[1] or 0) > MAX_ORDER:
+        raise InputError(
+            f"noise_model={noise_model!r} is not allowed. Use 'auto', 'ols', or 'ar1' to "
+            f"'ar{MAX_ORDER}'."
+        )
+    return int(match[1] or 0)
+
+
+def _known_t_r(runs: Sequence[Any], t_r: Any, events: Sequence[Table]) -> tuple[float, str]:
+    """The repetition time, and words for the summary."""
+    seconds = sources.repetition_time(runs, t_r)
+    if seconds is not None:
+        return seconds, f", TR {seconds:g} s" + " (as the files state)" * (t_r is None)
+    if not all(map(is_design_matrix, events)):
+        raise InputError("The files do not state the repetition time. Give t_r, in seconds.")
+    index = events[0].frame.index
+    step = float(np.diff(index).mean()) if index.dtype.kind == "f" and len(index) > 1 else 0
+    return step if 0 < step <= sources.MAX_T_R else _USUAL_T_R, ""
+
+
+def _check_df(name: str, n_scans: int, n_columns: int, order: int) -> None:
+    if n_scans - n_columns < LEAST_DF + order:
+        raise InputError(
+            f"{name} has {n_scans} scan(s) for {n_columns} design column(s), which leaves too few "
+            f"to model the noise: {LEAST_DF + order} more are needed than columns. Give a whole "
+            "run, or use fewer confounds."
+        )
+
+
+def _common_elements(read: Sequence[Observations], fits: list[OrdinaryFit]) -> Study:
+    """Reduce the fits to the elements that have noise in every run."""
+    places = [sources.places_of(data.space) for data in read]
+    present, noisy = np.logical_and.reduce(places), np.ones(places[0].shape, bool)
+    for own, fit in zip(places, fits, strict=True):
+        noisy[own] &= fit.lengths > 0
+    kept, space = present & noisy, read[0].space
+    if not kept.any():
+        raise InputError(f"No {space.noun} varies in every run. Check the runs and the mask.")
+    for number, own in enumerate(places):
+        fits[number] = fits[number].subset(kept[own])
+    left_out = dict(read[0].left_out)
+    left_out["without data in a later run"] = int((places[0] & ~present).sum())
+    left_out["constant"] = left_out.get("constant", 0) + int((present & ~noisy).sum())
+    names = tuple(name for data in read for name in data.sources)
+    return Study(space.subset(kept[places[0]]), names, left_out)
+
+
+def _to_percent(fits: list[OrdinaryFit]) -> str:
+    """Scale each run by its mean, unless the data have lost their baseline. Says which."""
+    spreads = [fit.lengths / np.sqrt(fit.residuals.shape[1]) for fit in fits]
+    pairs = list(zip(fits, spreads, strict=True))
+    if min(np.mean(fit.means > spread) for fit, spread in pairs) <= 0.5:
+        return "the data's units"
+    for fit, spread in pairs:
+        fit.lengths[:] *= 100 / np.maximum(fit.means, spread)
+    return "percent of each run's mean"
+
+
+def _whitened_model(
+    study: Study, fits: list[OrdinaryFit], spans: list[DesignSpace], asked: RunContrasts, t_r: float
+) -> TimeSeriesModel:
+    dfs = [span.df for span in spans]
+    groups = group_noise([fit.angles for fit in fits], dfs)
+    edges = np.cumsum([0, *(len(span.basis) for span in spans)]).tolist()
+    shape = study.space.n_elements, edges[-1]
+    residuals = np.empty(shape, np.float32) if fits[1:] else fits[0].residuals
+    runs, parts = [], [list[RunEffects]() for _ in asked.contrasts]
+    for number, span in enumerate(spans):
+        scans, weights = slice(*edges[number : number + 2]), asked.weights[number]
+        out = residuals[:, scans]
+        run, found = refit(fits.pop(0), span.basis, [*weights.values()], groups, number, scans, out)
+        if dfs[1:]:
+            out *= np.float32(np.sqrt(span.df / sum(dfs)))
+        runs.append(run)
+        for contrast, part in zip(weights, found, strict=True):
+            parts[contrast].append(part)
+    averages = [Average(own, groups) for own in parts]
+    return TimeSeriesModel(study, asked.contrasts, runs, averages, residuals, t_r)
+
+
+def fit_timeseries(
+    bold: Any,
+    events: Any,
+    *,
+    t_r: float | None = None,
+    contrasts: Any = None,
+    confounds: Any = None,
+    mask: Any = None,
+    mesh: Any = None,
+    hrf_model: str = "glover",
+    high_pass: float | None = 0.01,
+    slice_time_ref: float = 0.0,
+    noise_model: str = "auto",
+) -> TimeSeriesModel:
+    """Fit a first-level model to one run, or to several runs of one subject.
+
+    bold: a run, or a list or pattern of runs. A run is a 4D image, a list of 3D images, a surface
+        time series, or a (scans x elements) array or table.
+    events: a BIDS events file or DataFrame for each run, or one for all runs. A table without an
+        onset column is a ready design matrix, to which only confounds and a constant are added.
+    t_r: the repetition time in seconds; by default, what the sidecar or the header states.
+    contrasts: as for `fit`, over the conditions or all columns; by default, each condition.
+    confounds: a table, file or array for each run. All its columns are used.
+    hrf_model: "glover" or "spm", each also with " + derivative" and then " + dispersion".
+    high_pass: drifts below this frequency in Hz are modelled; 0 or None for none.
+    slice_time_ref: the time that a scan stands for, as a share of the repetition time.
+    noise_model: "auto" (autoregressive over about 5 s), "ar1", "ar2", ... or "ols".
+    """
+    check_choice("hrf_model", hrf_model, HRF_MODELS)
+    high_pass = check_positive("high_pass", high_pass) if high_pass else 0.0
+    if not isinstance(slice_time_ref, Real) or not 0 <= slice_time_ref <= 1:
+        raise InputError(f"slice_time_ref={slice_time_ref!r} is not allowed. Give 0 to 1.")
+    runs = sources.split_runs(bold)
+    tables = sources.tables_for(runs, events, "events")
+    extras = (
+        [None] * len(runs)
+        if confounds is None
+        else sources.tables_for(runs, confounds, "confounds")
+    )
+    seconds, timing = _known_t_r(runs, t_r, tables)
+    order = _order(noise_model, seconds)
+    read, designs, spans, fits = list[Observations](), [], [], []
+    with single_threaded_blas():
+        for number, (run, table, extra) in enumerate(zip(runs, tables, extras, strict=True), 1):
+            data, name = read_observations(run, mask=mask, mesh=mesh), f"Run {number}"
+            sources.check_same_places(data, (read or [data])[0].space, number)
+            _check_df(name, data.count, 2, order)
+            times = (np.arange(data.count) + slice_time_ref) * seconds
+            designs.append(run_design(table, extra, times, hrf_model, high_pass))
+            spans.append(DesignSpace(designs[-1].matrix.to_numpy()))
+            _check_df(name, *spans[-1].basis.shape, order)
+            fits.append(OrdinaryFit.of(data, spans[-1].basis, order))
+            # Lets go of the run's data.
+            read.append(data := replace(data, columns=np.empty))
+        asked, study = RunContrasts.read(contrasts, designs, spans), _common_elements(read, fits)
+        notes = [
+            f"{len(runs)} run{'s' * bool(runs[1:])}{timing}, "
+            f"{f'AR({order})' if order else 'white'} noise. Effects are in {_to_percent(fits)}.",
+            *(note for design in designs for note in design.notes),
+            *asked.notes,
+        ]
+        study = replace(study, design=stacked_design(designs), notes=tuple(dict.fromkeys(notes)))
+        return _whitened_model(study, fits, spans, asked, seconds)

@@ -1,0 +1,1 @@
+"""The only place that opens a user's file."""

@@ -1,0 +1,116 @@
+"""What the three kinds of inference need from a fitted model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fwerbayes.design.exchangeability import Shuffling
+from fwerbayes.devices import CPU, Device
+from fwerbayes.errors import InputError, listing
+from fwerbayes.models.linear.nuisance_free import COPIES_BYTES
+from fwerbayes.models.shuffled import ShuffledFit
+from fwerbayes.resampling import Shuffles
+from fwerbayes.spaces import Space
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What was analysed. The index of `design` names each observation."""
+
+    space: Space
+    sources: tuple[str, ...]
+    left_out: dict[str, int] = field(default_factory=dict)
+    design: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One contrast at every element, in float64.
+
+    `kind` is "t", "F", "z" or "chi2". An F contrast has no standard error, and its `effect` is
+    the root mean square of what it adds to the fit. With variance groups, t and F are Welch's v
+    and G, and `welch_df` gives each element's own value for the last of `df`.
+    """
+
+    name: str
+    description: str
+    kind: str
+    df: tuple[float, ...]
+    stat: np.ndarray
+    effect: np.ndarray | None = None
+    standard_error: np.ndarray | None = None
+    welch_df: np.ndarray | None = None
+
+
+class Model(ABC):
+    """A fit to every element. Contrasts are addressed by their position in `contrast_names`.
+
+    `residuals` is float32 (elements x observations), with each row scaled to length 1.
+    """
+
+    study: Study
+    contrast_names: tuple[str, ...]
+    df: float
+    residuals: np.ndarray
+
+    @property
+    def identity(self) -> object:
+        """What stands for the data and design in a checkpoint, free of any rounding by BLAS.
+
+        With None, a checkpoint knows the model by its shuffled fits.
+        """
+        return None
+
+    @property
+    def device_bytes(self) -> int:
+        """The most that the shuffled fits of all contrasts keep on a device."""
+        return (
+            2 * self.residuals.nbytes
+            + COPIES_BYTES
+            + 32 * len(self.residuals) * len(self.contrast_names)
+        )
+
+    @abstractmethod
+    def estimate(self, contrast: int) -> Estimate: ...
+
+    @abstractmethod
+    def shuffles(self, family: Sequence[int], shuffle: Any = "auto") -> Shuffling:
+        """One scheme that is valid for all these contrasts."""
+
+    @abstractmethod
+    def shuffled(self, contrast: int, scheme: Shuffles, device: Device = CPU) -> ShuffledFit: ...
+
+    def independent(self, contrast: int) -> tuple["Model", int]:
+        """A model whose observations are independent for this contrast, and its position there.
+
+        Parametric inference needs this. The elements stay the same.
+        """
+        return self, contrast
+
+    def __repr__(self) -> str:
+        space, count = self.study.space, self.residuals.shape[1]
+        lines = [f"Model of {count} observations at {space.n_elements:,} {space.nouns}"]
+        for position in range(len(self.contrast_names)):
+            estimate = self.estimate(position)
+            lines.append(f"  {estimate.name} ({estimate.kind}): {estimate.description}")
+        return "\n".join([*lines, *self.study.notes])
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"A {type(model).__name__} is not a model. Give the result of fb.fit.")
+
+
+def contrast_position(names: Sequence[str], contrast: int | str) -> int:
+    """Find a contrast by its name, by its position from 0, or as c1, c2, ..."""
+    if isinstance(contrast, int | np.integer) and -len(names) <= contrast < len(names):
+        return int(contrast) % len(names)
+    for known in (list(names), [f"c{i + 1}" for i in range(len(names))]):
+        if contrast in known:
+            return known.index(str(contrast))
+    raise InputError(f"There is no contrast {contrast!r}. Use a position or {listing(names)}.")

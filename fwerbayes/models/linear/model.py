@@ -1,0 +1,196 @@
+"""The general linear model, with one design for all elements."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.design.exchangeability import Exchangeability, Shuffling
+from fwerbayes.design.partition import Contrast, DesignSpace, group_means, share_between
+from fwerbayes.devices import CPU, Device, DeviceCache
+from fwerbayes.errors import InputError
+from fwerbayes.models.base import Estimate, Model, Study
+from fwerbayes.models.linear.nuisance_free import NuisanceFree
+from fwerbayes.models.linear.products import LinearShuffles
+from fwerbayes.models.linear.welch import WelchShuffles, group_df
+from fwerbayes.models.shuffled import ShuffledFit
+from fwerbayes.resampling import Shuffles, single_threaded_blas
+
+_CHUNK_VALUES = 2**16
+
+
+class LinearModel(Model):
+    """Keeps the residuals and each contrast's coordinates, which is all that inference needs.
+
+    `columns(start, stop)` gives some elements' data as float64 (observations x elements).
+    Elements whose residuals are below `precision` times their data are left out; with a
+    `precision` of None, all are kept.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        columns: Callable[[int, int], np.ndarray],
+        precision: float | None,
+        contrasts: Sequence[Contrast],
+        exchangeability: Exchangeability,
+    ) -> None:
+        self.study, self.exchangeability = study, exchangeability
+        self.contrasts = tuple(contrasts)
+        self.contrast_names = tuple(contrast.name for contrast in contrasts)
+        self._shared = DeviceCache()
+        # One thread, so that every machine of a cluster rounds in the same way.
+        with single_threaded_blas():
+            span = DesignSpace(exchangeability.design)
+            self.df = span.df
+            if span.df < 1:
+                raise InputError(
+                    f"The design has as many independent columns as there are observations "
+                    f"({len(span.basis)}), so no degrees of freedom are left to estimate the "
+                    "noise. Use more observations or fewer covariates."
+                )
+            if exchangeability.variance_groups is not None:
+                group_df(span.basis, exchangeability.variance_groups)
+            self._partitions = [span.partition(contrast) for contrast in contrasts]
+            self._fit(span.basis, columns, precision)
+
+    def _fit(
+        self, basis: np.ndarray, columns: Callable[[int, int], np.ndarray], precision: float | None
+    ) -> None:
+        n, count = len(basis), self.study.space.n_elements
+        rotation = basis.T @ np.hstack([partition.tested for partition in self._partitions])
+        residuals, lengths = np.empty((count, n), np.float32), np.empty(count)
+        coordinates = np.empty((count, rotation.shape[1]))
+        varies, kept = np.ones(count, bool), np.ones(count, bool)
+        step, filled, digest = max(_CHUNK_VALUES // n, 256), 0, hashlib.sha256()
+        for start in range(0, count, step):
+            here, data = slice(start, start + step), columns(start, min(start + step, count))
+            bits = data.view(np.uint64)
+            digest.update(bits.sum(axis=0).tobytes() + bits.sum(axis=1).tobytes())
+            if precision is not None:
+                varies[here] = (data != data[0]).any(axis=0)
+            fit = basis.T @ data
+            data -= basis @ fit
+            length = np.sqrt(np.einsum("ij,ij->j", data, data))
+            if precision is not None:
+                size = np.hypot(length, np.linalg.norm(fit, axis=0))
+                kept[here] = varies[here] & (length > precision * size)
+            if not kept[here].all():
+                data, fit, length = (array[..., kept[here]] for array in (data, fit, length))
+            length = np.maximum(length, 1e-150)
+            place, filled = slice(filled, filled + length.size), filled + length.size
+            data *= 1 / length
+            residuals[place], lengths[place], coordinates[place] = data.T, length, fit.T @ rotation
+        self._leave_out(varies, kept)
+        self._digest = digest.hexdigest()
+        self.residuals, self._lengths = residuals[:filled], lengths[:filled]
+        edges = np.cumsum([partition.tested.shape[1] for partition in self._partitions])
+        self._coordinates = np.split(coordinates[:filled], edges[:-1], axis=1)
+
+    def _leave_out(self, varies: np.ndarray, kept: np.ndarray) -> None:
+        study = self.study
+        if not kept.any():
+            raise InputError(
+                f"No {study.space.noun} of {study.sources[0]} has any noise: each is constant or "
+                "fitted exactly by the design. Check that the observations are not copies of one "
+                "another."
+            )
+        left_out = dict(study.left_out)
+        left_out["constant"] = left_out.get("constant", 0) + int((~varies).sum())
+        left_out["without residual variance"] = int((varies & ~kept).sum())
+        space = study.space if kept.all() else study.space.subset(kept)
+        self.study = replace(study, space=space, left_out=left_out)
+
+    @property
+    def identity(self) -> object:
+        rules = self.exchangeability
+        asked = [
+            (contrast.kind, contrast.weights.astype(np.float32)) for contrast in self.contrasts
+        ]
+        return (
+            self._digest,
+            rules.design.astype(np.float32),
+            rules.variance_groups,
+            asked,
+            self.study.space.geometry(),
+        )
+
+    def _nuisance_free(self, contrast: int) -> NuisanceFree:
+        tested, coordinates = self._partitions[contrast].tested, self._coordinates[contrast]
+        count = len(self.contrasts)
+        return NuisanceFree(self.residuals, self._lengths, tested, coordinates, count, self._shared)
+
+    def estimate(self, contrast: int) -> Estimate:
+        asked, partition = self.contrasts[contrast], self._partitions[contrast]
+        coordinates, groups = self._coordinates[contrast], self.exchangeability.variance_groups
+        rank, is_t = coordinates.shape[1], asked.kind == "t"
+        length = coordinates[:, 0] if is_t else np.linalg.norm(coordinates, axis=1)
+        spread, welch_df = self._lengths * np.sqrt(rank / self.df), None
+        ratio = length / spread
+        if groups is not None:
+            data = self._nuisance_free(contrast)
+            with single_threaded_blas():
+                signal, noise, welch_df = WelchShuffles.observed(
+                    data, partition, asked.kind, groups
+                )
+            ratio, spread = signal / np.sqrt(noise), data.lengths * np.sqrt(noise)
+        return Estimate(
+            asked.name,
+            asked.description,
+            asked.kind,
+            (self.df,) if is_t else (rank, self.df),
+            ratio if is_t else ratio**2,
+            length * partition.effect_scale,
+            spread * partition.effect_scale if is_t else None,
+            welch_df,
+        )
+
+    def shuffles(self, family: Sequence[int], shuffle: Any = "auto") -> Shuffling:
+        tested = {self.contrast_names[i]: self._partitions[i].tested for i in family}
+        return self.exchangeability.shuffles(tested, shuffle)
+
+    def shuffled(self, contrast: int, scheme: Shuffles, device: Device = CPU) -> ShuffledFit:
+        data, partition = self._nuisance_free(contrast), self._partitions[contrast]
+        kind, groups = self.contrasts[contrast].kind, self.exchangeability.variance_groups
+        if groups is not None:
+            return WelchShuffles(data, partition, kind, groups, scheme, device)
+        with single_threaded_blas():
+            return LinearShuffles(data, partition, kind, self.df, scheme, device)
+
+    def independent(self, contrast: int) -> tuple[Model, int]:
+        asked, tested = self.contrasts[contrast], self._partitions[contrast].tested
+        rules = self.exchangeability
+        units = rules.units(asked.name, tested)
+        if units is None:
+            return self, contrast
+        design = group_means(rules.design, units)
+        design[np.abs(design) < 1e-12 * np.abs(rules.design).max(axis=0)] = 0
+        span = DesignSpace(design)
+        if (
+            share_between(tested, units) < 0.5
+            or span.df < 1
+            or not span.is_estimable(asked.weights)
+        ):
+            raise InputError(
+                f"The contrast {asked.name!r} varies both within and between {rules.noun}, so its "
+                "observations are neither independent nor fit to be averaged. Use permute, or "
+                f"add a term for the {rules.noun} to test it within them."
+            )
+        groups = None
+        if rules.variance_groups is not None:
+            mixes = group_means(
+                np.eye(rules.variance_groups.max() + 1)[rules.variance_groups], units
+            )
+            groups = np.unique(mixes, axis=0, return_inverse=True)[1].ravel()
+        data = self._nuisance_free(contrast)
+
+        def averages(start: int, stop: int) -> np.ndarray:
+            values = data.rebuilt(start, stop, CPU, np.float64) * data.lengths[start:stop, None]
+            return group_means(values.T, units)
+
+        note = f"{asked.name}: the observations were averaged within {len(design)} {rules.noun}."
+        study = replace(self.study, notes=(*self.study.notes, note))
+        averaged = Exchangeability(design, variance_groups=groups if np.any(groups) else None)
+        return LinearModel(study, averages, None, [asked], averaged), 0

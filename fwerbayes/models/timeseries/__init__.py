@@ -1,0 +1,1 @@
+"""First-level models: BOLD time series with autoregressive noise."""
