@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
@@ -30,6 +30,7 @@ class Effort:
     """
 
     rng: np.random.Generator
+    _: KW_ONLY
     thorough: bool = False
     ties: bool = True
     constraint: Tree | None = None

@@ -13,6 +13,7 @@ from fwerbayes.resampling import RunKeywords, RunOptions
 from phylo.alignment import Alignment
 from phylo.criterion import Criterion, Effort, Problem, SearchResult
 from phylo.formats import as_tree, read_alignment
+from phylo.parsimony import Parsimony
 from phylo.tree import Tree, compatible, split_of
 
 
@@ -71,8 +72,6 @@ class _Built(Problem):
 def as_criterion(criterion: Any) -> Criterion:
     """Parsimony for None, and a `TreeBuilder` for a function."""
     if criterion is None:
-        from phylo.parsimony import Parsimony
-
         return Parsimony()
     if isinstance(criterion, type) and hasattr(criterion, "prepare"):
         criterion = criterion()
@@ -133,7 +132,9 @@ def site_weights(alignment: Alignment, weights: ArrayLike | None) -> np.ndarray:
 def thorough_effort(options: RunOptions, constraint: Tree | None = None) -> Effort:
     """The effort for a search that is made once, outside the runner."""
     unsaved = replace(options, checkpoint=None, shard=None, executor=None)
-    return Effort(np.random.default_rng(options.seed), True, constraint=constraint, options=unsaved)
+    return Effort(
+        np.random.default_rng(options.seed), thorough=True, constraint=constraint, options=unsaved
+    )
 
 
 def for_replicates(

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phylo.tree import Tree
-
 _INCHES_PER_TAXON = 0.22
 _MAX_INCHES = 200
+
+Tree = Any  # A `phylo.Tree`, whose method `plot` calls this module.
 
 
 def _axes(ax: Any, size: tuple[float, float]) -> Any:

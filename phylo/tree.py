@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fwerbayes.errors import InputError
+from phylo.plotting import plot_tree
 from phylo.taxa import matching_order, taxon_numbers
 
 _PLAIN_WORD = re.compile(r"[\w.|]+")
@@ -261,6 +262,4 @@ class Tree:
 
     def plot(self, ax: Any = None, *, outgroup: Iterable[str] | str | None = None) -> Any:
         """Draw the tree with any support, and return the Matplotlib axes."""
-        from phylo.plotting import plot_tree
-
         return plot_tree(self if outgroup is None else self.rooted(outgroup), ax)

@@ -6,8 +6,8 @@ import numpy as np
 
 from fwerbayes.errors import InputError
 from phylo.bayesian.kernels.paths import draw_changes, draw_nodes
+from phylo.compiled.float_lanes import WIDTH
 from phylo.likelihood.kernels.evaluation import score_at
-from phylo.likelihood.kernels.lanes import WIDTH
 from phylo.likelihood.workspace import Workspace
 from phylo.tree import Tree
 

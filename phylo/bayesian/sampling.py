@@ -73,7 +73,9 @@ class _Rounds:
         acceptance = {move: accepted / tried for move, (tried, accepted) in counts if tried}
         model = SiteModels(problem.parts, problem.alignment.n_sites)
         taxa = problem.alignment.taxa
-        return Posterior(taxa, parents, lengths, traces, model, min_ess, acceptance)
+        return Posterior(
+            taxa, parents, lengths, traces, model=model, min_ess=min_ess, acceptance=acceptance
+        )
 
 
 def _problem(alignment: Any, model: Any) -> LikelihoodProblem:

@@ -15,8 +15,9 @@ from phylo.formats import sequences
 from phylo.formats.encoding import DATATYPES, Notation, encode
 from phylo.formats.files import is_text_source, text_of, write_text
 from phylo.formats.newick import parse_newick
-from phylo.formats.nexus import NEXUS_HEADER, parse_blocks, parse_nexus_trees
+from phylo.formats.nexus import NEXUS_HEADER, parse_blocks
 from phylo.formats.nexus_assumptions import apply_sets, parse_nexus_alignment
+from phylo.formats.nexus_trees import parse_nexus_trees
 from phylo.formats.scanner import excerpt, located
 from phylo.formats.site_sets import parse_raxml_partitions
 from phylo.formats.writing import nexus_text

@@ -48,7 +48,12 @@ def _notation(form: dict[str, str], gap_is_state: bool) -> Notation:
         for spelling in {letter} if _is_on(form, "respectcase") else {letter, letter.swapcase()}:
             equates[spelling] = expand_ranges(meaning.strip("(){}"))
     return Notation(
-        symbols, marks["missing"], marks["gap"], marks["matchchar"], gap_is_state, equates
+        symbols,
+        missing=marks["missing"],
+        gap=marks["gap"],
+        match=marks["matchchar"],
+        gap_is_state=gap_is_state,
+        equates=equates,
     )
 
 

@@ -6,23 +6,15 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.errors import InputError
+from phylo.compiled import aligned
+from phylo.compiled.float_lanes import WIDTH
 from phylo.likelihood.kernels.directions import N_REMEMBERED, Fitter
-from phylo.likelihood.kernels.lanes import WIDTH
 from phylo.likelihood.kernels.memory import N_SPARE_MATRICES, N_SPARE_SLOTS, PART, Memory
 from phylo.likelihood.parameters import RANGES, Layout, gamma_table
 from phylo.likelihood.parts import Part
 
 MAX_BYTES = 16 * 2**30
-_CACHE_LINE = 64
 _N_CANDIDATES = 3
-
-
-def _aligned(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line, as then does every set of lanes."""
-    size = shape[0] * shape[-1] if len(shape) > 1 else shape[0]
-    buffer = np.zeros(size + WIDTH)
-    start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
-    return buffer[start : start + size].reshape(shape)
 
 
 def _stacked(rows: Sequence[Any], fill: float) -> np.ndarray:
@@ -120,8 +112,8 @@ def allocate(
         members=bit_rows(taxon_sets if splits else [0] * n_slots, n_words),
         constraints=bit_rows(splits, n_words),
         everyone=bit_rows([2**n_taxa - 1 if splits else 0], n_words)[0],
-        weights=_aligned(size["pattern"]),
-        tips=_aligned(n_taxa + 1, size["tip"]),
+        weights=aligned((size["pattern"],)),
+        tips=aligned((n_taxa + 1, size["tip"])),
         coordinates=_stacked([layout.start() for layout in layouts], 0.0),
         sources=_stacked([layout.sources for layout in layouts], -1),
         values=_stacked([layout.values for layout in layouts], 0.0),
@@ -131,19 +123,19 @@ def allocate(
         category_weights=np.zeros(n_parts),
         eigenvalues=np.zeros((n_parts, n_rows)),
         eigenvectors=np.zeros((n_parts, n_rows**2)),
-        projectors=_aligned(n_parts, n_rows**3),
+        projectors=aligned((n_parts, n_rows**3)),
         symmetric=np.zeros(n_rows**2),
-        invariable=_aligned(size["pattern"]),
-        matrices=_aligned(n_matrices, size["matrix"]),
+        invariable=aligned((size["pattern"],)),
+        matrices=aligned((n_matrices, size["matrix"])),
         matrix_lengths=np.zeros(n_matrices),
-        partials=_aligned(n_slots - n_taxa, size["partial"]),
+        partials=aligned((n_slots - n_taxa, size["partial"])),
         scaled=np.zeros(n_slots, bool),
-        exponents=_aligned(n_slots - n_taxa, size["exponent"]),
-        factors=_aligned(size["exponent"]),
-        shifts=_aligned(size["pattern"]),
+        exponents=aligned((n_slots - n_taxa, size["exponent"])),
+        factors=aligned((size["exponent"],)),
+        shifts=aligned((size["pattern"],)),
         decays=np.zeros(3 * n_rates * n_rows),
-        sums=_aligned(3, size["pattern"]),
-        pattern_scores=_aligned(size["pattern"]),
+        sums=aligned((3, size["pattern"])),
+        pattern_scores=aligned((size["pattern"],)),
         part_scores=np.zeros(n_parts),
     )
     for p in range(n_parts):
@@ -158,7 +150,7 @@ def allocate_fitter(m: Memory, layouts: Sequence[Layout], sizes: np.ndarray) -> 
         kinds=_stacked([layout.kinds for layout in layouts], -1),
         ranges=RANGES,
         shares=sizes / sizes.sum() if sizes.any() else np.full(n_parts, 1 / n_parts),
-        slopes=_aligned(width, m.weights.size),
+        slopes=aligned((width, m.weights.size)),
         information=np.zeros((n_parts, width * width)),
         gradient=np.zeros((n_parts, width)),
         positions=np.zeros((n_parts, N_REMEMBERED * width)),

@@ -11,11 +11,12 @@ from phylo.alignment import Alignment
 from phylo.criterion import Effort, Problem, SearchResult
 from phylo.formats import as_tree
 from phylo.inference import analysable
+from phylo.likelihood.ascent import ascend
 from phylo.likelihood.fitting import fit_fully
 from phylo.likelihood.parts import Part, Patterns, assign, checked_models
-from phylo.likelihood.search import ascend
 from phylo.likelihood.thorough import search_thoroughly
 from phylo.likelihood.workspace import Workspace
+from phylo.parsimony import Parsimony
 from phylo.tree import Tree
 
 # Fitting stops when a round gains less log-likelihood than this.
@@ -148,8 +149,6 @@ class LikelihoodProblem(Problem):
     def starting_tree(
         self, weights: np.ndarray, rng: np.random.Generator, constraint: Tree | None
     ) -> Tree:
-        from phylo.parsimony import Parsimony
-
         return Parsimony().prepare(self.alignment).starting_tree(weights, rng, constraint)
 
     def best(self, weights: np.ndarray, effort: Effort) -> Workspace:

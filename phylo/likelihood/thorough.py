@@ -1,21 +1,19 @@
 """A thorough search: rounds of climbs from new and from shaken trees, fused with the best one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run
 from phylo.criterion import Effort
+from phylo.likelihood.ascent import climb_anew, shake
 from phylo.likelihood.edges import edge_splits, inner_splits
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.fusing import fuse
-from phylo.likelihood.search import climb_anew, shake
 from phylo.likelihood.workspace import State, Workspace
 from phylo.tree import Tree
-
-if TYPE_CHECKING:
-    from phylo.likelihood.criterion import LikelihoodProblem
 
 _CLIMBS_PER_ROUND = 4
 _PATIENCE = 3
@@ -23,60 +21,68 @@ _TOLERANCE = 0.02
 _SAME_SCORE = 0.05
 
 
+class Searchable(Protocol):
+    def workspace(
+        self, weights: np.ndarray, check: Callable[[], None], constraint: Tree | None
+    ) -> Workspace: ...
+
+    def starting_tree(
+        self, weights: np.ndarray, rng: np.random.Generator, constraint: Tree | None
+    ) -> Tree: ...
+
+
 @dataclass(frozen=True)
 class _Climbs:
-    """Even draws start afresh and odd ones from the `best` tree, unless no summit is known yet."""
+    """Even draws start afresh and odd ones from the `best` tree, unless no optimum is known yet."""
 
-    problem: "LikelihoodProblem"
+    problem: Searchable
     weights: np.ndarray
     constraint: Tree | None
     best: State
-    summits: tuple[tuple[int, ...], ...] = ()
+    optima: tuple[tuple[int, ...], ...] = ()
 
     def __call__(self, block: Block) -> Arrays:
         space = self.problem.workspace(self.weights, block.stop_if_cancelled, self.constraint)
-        rng, summits = block.draws[0], set(map(frozenset, self.summits))
+        rng, optima = block.draws[0], set(map(frozenset, self.optima))
         space.restore(self.best)
-        if summits and block.start % 2:
+        if optima and block.start % 2:
             shake(space, rng)
-            climb_anew(space, summits, set(edge_splits(self.best.ends)[0]))
+            climb_anew(space, optima, set(edge_splits(self.best.ends)[0]))
         else:
             space.set_tree(self.problem.starting_tree(self.weights, rng, self.constraint))
-            climb_anew(space, summits)
+            climb_anew(space, optima)
         found = space.state()._asdict() | {"score": np.array(space.score())}
         return {name: array[None] for name, array in found.items()}
 
 
 def _resolved_splits(state: State) -> frozenset[int]:
-    """Trees that differ only in how they resolve a polytomy are one summit."""
+    """Trees that differ only in how they resolve a polytomy are one optimum."""
     splits = edge_splits(state.ends)[0]
     long = {split for split, length in zip(splits, state.lengths, strict=True) if length > 1e-6}
     return inner_splits(state.ends) & long
 
 
-def _combine(space: Workspace, donors: list[State], summits: set[frozenset[int]]) -> float:
+def _combine(space: Workspace, donors: list[State], optima: set[frozenset[int]]) -> float:
     """Fuse trees into the workspace's, and climb on from there."""
     known = set(edge_splits(space.memory.ends)[0])
     before = space.splits()
     for donor in donors:
         fuse(space, donor)
     if space.splits() != before:
-        climb_anew(space, summits, known)
+        climb_anew(space, optima, known)
     return fit(space, _TOLERANCE)
 
 
-def search_thoroughly(
-    problem: "LikelihoodProblem", weights: np.ndarray, effort: Effort
-) -> Workspace:
-    """Go on until some rounds have gained nothing: the more, the more summits have been met."""
+def search_thoroughly(problem: Searchable, weights: np.ndarray, effort: Effort) -> Workspace:
+    """Go on until some rounds have gained nothing: the more, the more optima have been met."""
     options = effort.options or RunOptions.of(workers=1, progress=False)
     space = problem.workspace(weights, effort.check, effort.constraint)
     space.set_tree(problem.starting_tree(weights, effort.rng, effort.constraint))
     best, idle = fit(space, 1.0), 0
-    summits: set[frozenset[int]] = set()
+    optima: set[frozenset[int]] = set()
     distinct: set[frozenset[int]] = set()
     task = _Climbs(problem, weights, effort.constraint, space.state())
-    for number in range(1, 1 + max(3, min(30, 4000 // problem.alignment.n_taxa))):
+    for number in range(1, 1 + max(3, min(30, 4000 // space.memory.n_taxa))):
         draws = Draws(Streams(), _CLIMBS_PER_ROUND, int(effort.rng.integers(2**63)))
         found = run(Job(f"search, round {number}", task, draws, 1), options)
         ranked = np.argsort(-found["score"], kind="stable")
@@ -86,13 +92,13 @@ def search_thoroughly(
         elif found["score"].max() > best:
             states.append(space.state())
             space.restore(states[0])
-        score = _combine(space, states, summits)
-        summits.update(inner_splits(state.ends) for state in states)
-        summits.add(space.splits())
+        score = _combine(space, states, optima)
+        optima.update(inner_splits(state.ends) for state in states)
+        optima.add(space.splits())
         distinct.update(map(_resolved_splits, states))
         idle, best = (0 if score > best + _SAME_SCORE else idle + 1), score
         if idle >= min(len(distinct), _PATIENCE):
             break
-        listed = tuple(sorted(tuple(sorted(splits)) for splits in summits))
-        task = replace(task, best=space.state(), summits=listed)
+        listed = tuple(sorted(tuple(sorted(splits)) for splits in optima))
+        task = replace(task, best=space.state(), optima=listed)
     return space

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phylo.compiled.float_lanes import WIDTH
 from phylo.likelihood.allocation import allocate, allocate_fitter
 from phylo.likelihood.edges import binary_edges, inner_splits, tree_from_edges
 from phylo.likelihood.kernels.directions import Fitter
 from phylo.likelihood.kernels.evaluation import score_at
-from phylo.likelihood.kernels.lanes import WIDTH
 from phylo.likelihood.kernels.memory import MAX_LENGTH, MIN_LENGTH
 from phylo.likelihood.kernels.substitution import set_models, tabulate
 from phylo.likelihood.parameters import Layout

@@ -161,7 +161,13 @@ class _Starts:
     constraint: Tree | None
 
     def __call__(self, block: Block) -> Arrays:
-        effort = Effort(block.draws[0], True, False, self.constraint, block.stop_if_cancelled)
+        effort = Effort(
+            block.draws[0],
+            thorough=True,
+            ties=False,
+            constraint=self.constraint,
+            check=block.stop_if_cancelled,
+        )
         searcher = Searcher(self.problem.patterns, self.weights, effort, _TREES_PER_START)
         self.problem.start_once(searcher)
         trees = searcher.half_edges()

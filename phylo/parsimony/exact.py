@@ -2,21 +2,14 @@
 
 import numpy as np
 
+from phylo.compiled import inlined, kernel
 from phylo.parsimony.fitch import attach, detach, link
-from phylo.parsimony.lanes import entry, inner
 from phylo.parsimony.moves import insertion_cost, plant
 from phylo.parsimony.sets import steps
 from phylo.parsimony.ties import keep
 from phylo.parsimony.workspace import (
-    BEST,
-    CURSOR,
-    LENGTH,
-    MAX_KEPT,
-    N_MET,
     NEVER,
-    WORK,
     Space,
-    opened,
 )
 
 # Past this many binary trees for each place in the pool, only shorter trees are sought.
@@ -46,15 +39,15 @@ def plan(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return levels
 
 
-@inner
+@inlined
 def _next_branch(s: Space, levels: np.ndarray, level: int) -> int:
     """The next branch on which this level's taxon stays within the bound, or -1."""
-    enough_ties = s.at[N_MET] >= _TIES_PER_PLACE * s.at[MAX_KEPT]
+    enough_ties = s.n_met >= _TIES_PER_PLACE * s.max_kept
     before = levels[level - 1, _LENGTH]
-    room = s.at[BEST] - enough_ties - before - levels[level, _TO_COME]
+    room = s.best - enough_ties - before - levels[level, _TO_COME]
     for branch in range(levels[level, _BRANCH], s.n_taxa + 3 * (level - 2)):
         if s.back[branch] < branch:
-            s.at[WORK] += 1
+            s.work += 1
             cost = insertion_cost(s, levels[level, _TAXON], branch, room)
             if cost <= room:
                 levels[level, _LENGTH], levels[level, _BRANCH] = before + cost, branch + 1
@@ -62,17 +55,16 @@ def _next_branch(s: Space, levels: np.ndarray, level: int) -> int:
     return -1
 
 
-@entry
-def branch_and_bound(memory: np.ndarray, levels: np.ndarray, resume: bool, work: int) -> bool:
+@kernel
+def branch_and_bound(s: Space, levels: np.ndarray, resume: bool, work: int) -> bool:
     """Keep each tree that is as short as the best so far. Returns whether all were tried."""
-    s = opened(memory)
-    n, stop, level = s.n_taxa, s.at[WORK] + work, s.at[CURSOR]
+    n, stop, level = s.n_taxa, s.work + work, s.cursor
     if not resume:
         a, b, c = levels[0, _TAXON], levels[1, _TAXON], levels[2, _TAXON]
         plant(s, a, b, c)
         levels[2, _LENGTH] = steps(s, a, b, NEVER) + steps(s, c, s.back[c], NEVER)
         level, levels[3, _BRANCH] = 3, n
-    while s.at[WORK] < stop:
+    while s.work < stop:
         branch = _next_branch(s, levels, level) if level < n else -1
         if branch >= 0:
             node = n + 3 * (level - 2)
@@ -82,12 +74,12 @@ def branch_and_bound(memory: np.ndarray, levels: np.ndarray, resume: bool, work:
             if level < n:
                 levels[level, _BRANCH] = n
             else:
-                s.at[LENGTH] = levels[n - 1, _LENGTH]
+                s.length = levels[n - 1, _LENGTH]
                 keep(s)
         elif level == 3:
             return True
         else:
             level -= 1
             detach(s, n + 3 * (level - 2))
-    s.at[CURSOR] = level
+    s.cursor = level
     return False

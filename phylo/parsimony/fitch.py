@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from phylo.parsimony.lanes import LANES, any_bit, inlined, inner, load, zeros
+from phylo.compiled import inlined, inner
+from phylo.compiled.bit_lanes import LANES, any_bit, load, zeros
 from phylo.parsimony.sets import join, steps
-from phylo.parsimony.workspace import NEVER, WORK, Space
+from phylo.parsimony.workspace import NEVER, Space
 
 
-@inner
+@inlined
 def update(s: Space, half: int) -> bool:
     second = s.turn[half]
     return join(s, half, s.back[second], s.back[s.turn[second]])
@@ -21,7 +22,7 @@ def spread(s: Space, start: int) -> None:
         size -= 1
         entered = s.stack[size]
         half = s.turn[entered]
-        s.at[WORK] += 1
+        s.work += 1
         while half != entered:
             if update(s, half):
                 s.stack[size] = s.back[half]
@@ -80,7 +81,7 @@ def refresh(s: Space) -> None:
         half = s.turn[s.order[i]]
         update(s, half)
         update(s, s.turn[half])
-    s.at[WORK] += 2 * size
+    s.work += 2 * size
 
 
 @inner

@@ -3,14 +3,14 @@
 import numpy as np
 
 from phylo.alignment import Alignment
-from phylo.parsimony.lanes import entry, inner
+from phylo.compiled import inlined, kernel
 from phylo.parsimony.patterns import unordered_characters
 from phylo.tree import Tree
 
 _CHUNK = 512
 
 
-@inner
+@inlined
 def _vote(
     best: np.ndarray, second: np.ndarray, node: int, children: np.ndarray, n_states: int
 ) -> None:
@@ -33,7 +33,7 @@ def _vote(
             most[site] = votes[site] if lead > 0 else most[site]
 
 
-@entry
+@kernel
 def _count_steps(
     sets: np.ndarray,
     n_states: int,

@@ -2,20 +2,13 @@
 
 import numpy as np
 
+from phylo.compiled import inlined, inner, kernel
 from phylo.parsimony.fitch import attach, detach, link, tree_length, update
-from phylo.parsimony.lanes import entry, inlined, inner
 from phylo.parsimony.sets import fork, join, steps
 from phylo.parsimony.workspace import (
-    LENGTH,
     MAX_TIED_MOVES,
-    MOVE_A,
-    MOVE_B,
-    N_TIED,
     NEVER,
-    UNIT,
-    WORK,
     Space,
-    opened,
     random_below,
 )
 
@@ -48,15 +41,14 @@ def plant(s: Space, a: int, b: int, c: int) -> None:
         update(s, half)
 
 
-@entry
-def add_taxa(memory: np.ndarray, taxa: np.ndarray, placed: int, work: int) -> int:
+@kernel
+def add_taxa(s: Space, taxa: np.ndarray, placed: int, work: int) -> int:
     """Put each further taxon where it costs least, until the work is spent. Returns how many."""
-    s = opened(memory)
-    n, stop = s.n_taxa, s.at[WORK] + work
+    n, stop = s.n_taxa, s.work + work
     if placed == 0:
         plant(s, taxa[0], taxa[1], taxa[2])
         placed = 3
-    while placed < n and s.at[WORK] < stop:
+    while placed < n and s.work < stop:
         node, best, choice, equals = n + 3 * (placed - 2), NEVER, 0, 0
         for branch in range(n, node):
             if s.back[branch] < branch:
@@ -64,14 +56,14 @@ def add_taxa(memory: np.ndarray, taxa: np.ndarray, placed: int, work: int) -> in
                 if cost <= best:
                     equals = equals + 1 if cost == best else 1
                     best = cost
-                    if random_below(s.at, equals) == 0:
+                    if random_below(s, equals) == 0:
                         choice = branch
         link(s.back, node, taxa[placed])
         attach(s, node, choice)
-        s.at[WORK] += 2 * placed
+        s.work += 2 * placed
         placed += 1
     if placed == n:
-        s.at[LENGTH] = tree_length(s)
+        s.length = tree_length(s)
     return placed
 
 
@@ -116,13 +108,13 @@ def _mark_way(s: Space, place: int) -> None:
 @inner
 def _consider(s: Space, a: int, b: int, cost: int, best: int) -> int:
     if cost < best:
-        s.at[MOVE_A], s.at[MOVE_B] = a, b
+        s.move_a, s.move_b = a, b
         return cost
     _mark_way(s, a)
     _mark_way(s, b)
-    count = s.at[N_TIED]
-    s.at[N_TIED] += 1
-    slot = count if count < MAX_TIED_MOVES else random_below(s.at, count + 1)
+    count = s.n_tied
+    s.n_tied += 1
+    slot = count if count < MAX_TIED_MOVES else random_below(s, count + 1)
     if slot < MAX_TIED_MOVES:
         s.tied[2 * slot], s.tied[2 * slot + 1] = a, b
     return best
@@ -147,19 +139,19 @@ def best_move(s: Space, half: int, reach: int) -> int:
     `tied` holds moves that change nothing in the length.
     """
     base = best = steps(s, half, s.back[half], NEVER)
-    s.at[N_TIED] = 0
+    s.n_tied = 0
     if reach == NEAR and base == 0:
         return 0
-    limit = base + (base >> 3) + 2 * s.at[UNIT] if reach == NEAR else NEVER
+    limit = base + (base >> 3) + 2 * s.unit if reach == NEAR else NEVER
     middle = _scan(s, half, 0, limit)
     size = _scan(s, s.back[half], middle, limit)
     for place in range(size):
         if s.cost[place] <= best:
             a, b = (place, -1) if place < middle else (-1, place)
             best = _consider(s, a, b, s.cost[place], best)
-    s.at[WORK] += 2 * size + 1
+    s.work += 2 * size + 1
     # Moving both ends is promising if the two moves alone add little to the length in all.
-    slack, most = (NEVER, NEVER) if reach == ALL_TBR else ((base >> 4) + s.at[UNIT], _NEAR_PAIRED)
+    slack, most = (NEVER, NEVER) if reach == ALL_TBR else ((base >> 4) + s.unit, _NEAR_PAIRED)
     far_end = _promising(s, middle, size, base + slack, most)
     for i in range(_promising(s, 0, middle, base + slack, most) if base else 0):
         a = s.stack[i]
@@ -169,7 +161,7 @@ def best_move(s: Space, half: int, reach: int) -> int:
                 cost = steps(s, _spare_set(s, a), _spare_set(s, b), best)
                 if cost <= best:
                     best = _consider(s, a, b, cost, best)
-        s.at[WORK] += (far_end - middle) >> 1
+        s.work += (far_end - middle) >> 1
     return base - best
 
 

@@ -1,16 +1,14 @@
 """Filling a workspace with weighted patterns, one bit for each binary digit of a weight."""
 
-from functools import lru_cache
-
 import numpy as np
 
-from phylo.parsimony.lanes import LANES, entry
+from phylo.compiled import kernel
+from phylo.compiled.bit_lanes import LANES
 from phylo.parsimony.patterns import NARROW
-from phylo.parsimony.workspace import Layout, opened
+from phylo.parsimony.workspace import Space
 
 MAX_TOTAL_WEIGHT = 2**30
 _WEIGHT, _PLANES, _SIZE, _PATTERNS = range(4)
-_layout = lru_cache(maxsize=256)(Layout)  # Small searches would spend a tenth of their time on it.
 
 
 def whole_weights(weights: np.ndarray) -> np.ndarray:
@@ -27,7 +25,7 @@ def whole_weights(weights: np.ndarray) -> np.ndarray:
     return np.rint(weights / total * MAX_TOTAL_WEIGHT).astype(np.int64)
 
 
-@entry
+@kernel
 def _assign_words(weights: np.ndarray, n_states: np.ndarray, words: np.ndarray) -> int:
     """Give each pattern a bit in a word of weight 2**k, for each k in its weight.
 
@@ -54,9 +52,8 @@ def _assign_words(weights: np.ndarray, n_states: np.ndarray, words: np.ndarray) 
     return n_words
 
 
-@entry
-def _fill(memory: np.ndarray, columns: np.ndarray, words: np.ndarray) -> None:
-    s = opened(memory)
+@kernel
+def _fill(s: Space, columns: np.ndarray, words: np.ndarray) -> None:
     n, start, bits = s.n_taxa, 0, s.stack
     for half in range(4 * n - 6):
         s.turn[half] = half if half < n else half - 2 if (half - n) % 3 == 2 else half + 1
@@ -79,16 +76,13 @@ def _fill(memory: np.ndarray, columns: np.ndarray, words: np.ndarray) -> None:
         start += LANES * s.planes[block]
 
 
-def packed(
-    columns: np.ndarray, n_states: np.ndarray, weights: np.ndarray, n_kept: int
-) -> tuple[np.ndarray, Layout]:
+def packed(columns: np.ndarray, n_states: np.ndarray, weights: np.ndarray, n_kept: int) -> Space:
     """A workspace for these patterns and whole weights, with room to keep `n_kept` trees."""
     room = int(np.bitwise_count(weights).sum()) // 64 + 64
     words = np.empty((room, _PATTERNS + 64), np.int64)
     words = words[: _assign_words(weights, n_states, words)]
     planes = words[::LANES, _PLANES].tolist()
     n_narrow = next((i for i, count in enumerate(planes) if count > NARROW), len(planes))
-    layout = _layout(columns.shape[1], n_narrow, len(planes), LANES * sum(planes), n_kept)
-    memory = layout.allocate()
-    _fill(memory, columns, words)
-    return memory, layout
+    space = Space.of(columns.shape[1], planes, n_narrow, n_kept)
+    _fill(space, columns, words)
+    return space

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phylo.alignment import Alignment, unique_columns
-from phylo.parsimony.lanes import entry
+from phylo.compiled import kernel
 
 NARROW = 4
 
@@ -31,7 +31,7 @@ def unordered_characters(alignment: Alignment) -> tuple[np.ndarray, np.ndarray, 
     return np.ascontiguousarray(states), missing, sites
 
 
-@entry
+@kernel
 def _simplify(
     columns: np.ndarray,
     missing: np.ndarray,

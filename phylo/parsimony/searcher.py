@@ -4,9 +4,9 @@ import numpy as np
 
 from phylo.criterion import Effort
 from phylo.parsimony import climbing, exact, moves, ties
-from phylo.parsimony import workspace as at
 from phylo.parsimony.packing import packed, whole_weights
 from phylo.parsimony.patterns import Patterns
+from phylo.parsimony.workspace import NEVER, n_halves
 from phylo.tree import Tree, members
 
 _WORDS_PER_SLICE = 2 * 10**8
@@ -42,23 +42,15 @@ class Searcher:
             self.columns, self._forced = np.vstack([extra, self.columns]), heavy * len(extra)
             n_states = np.append(np.full(len(extra), 2), n_states)
             self.weights = np.append(np.full(len(extra), heavy), self.weights)
-        self._memory, layout = packed(self.columns, n_states, self.weights, n_kept)
-        self._at, back, pool = (self._memory[layout.regions[k]] for k in ("at", "back", "pool"))
-        self._back, self._pool = back[: at.n_halves(self.n_taxa)], pool.reshape(n_kept, -1)
-        self._at[at.RANDOM] = effort.rng.integers(2**62)
-        self._at[at.BEST], self._at[at.MAX_KEPT], self._at[at.HEAVY] = at.NEVER, n_kept, heavy
-        self._at[at.UNIT] = max(1, round(total / max(n_sites, 1)))
-        self._slice = _WORDS_PER_SLICE // (layout.stride + 64) + 1
-
-    @property
-    def work(self) -> int:
-        """Roughly, the number of sets computed so far."""
-        return int(self._at[at.WORK])
+        self._space = s = packed(self.columns, n_states, self.weights, n_kept)
+        s.random, s.best, s.heavy = int(effort.rng.integers(2**62)), NEVER, heavy
+        s.unit = max(1, round(total / max(n_sites, 1)))
+        self._slice = _WORDS_PER_SLICE // (s.stride + 64) + 1
 
     @property
     def best(self) -> int:
         """The length of the kept trees in whole weights, for comparing searches of one problem."""
-        return int(self._at[at.BEST]) - self._forced
+        return self._space.best - self._forced
 
     @property
     def length(self) -> float:
@@ -69,11 +61,11 @@ class Searcher:
         order, placed = self.effort.rng.permutation(self.n_taxa), 0
         while placed < self.n_taxa:
             self.effort.check()
-            placed = moves.add_taxa(self._memory, order, placed, self._slice)
+            placed = moves.add_taxa(self._space, order, placed, self._slice)
 
     def climb(self, reach: int) -> None:
         resume = False
-        while not climbing.climb(self._memory, reach, resume, self._slice):
+        while not climbing.climb(self._space, reach, resume, self._slice):
             self.effort.check()
             resume = True
 
@@ -81,14 +73,14 @@ class Searcher:
         left = patience
         while left:
             self.effort.check()
-            left = climbing.ratchet(self._memory, left, patience, self._slice)
+            left = climbing.ratchet(self._space, left, patience, self._slice)
 
     def try_every_tree(self, slices: float) -> bool:
         """Returns whether that was done in so many slices, each about a tenth of a second."""
         levels, resume = exact.plan(self.columns, self.weights), False
-        stop = self.work + slices * self._slice
-        while not exact.branch_and_bound(self._memory, levels, resume, self._slice):
-            if self.work >= stop:
+        stop = self._space.work + slices * self._slice
+        while not exact.branch_and_bound(self._space, levels, resume, self._slice):
+            if self._space.work >= stop:
                 return False
             self.effort.check()
             resume = True
@@ -99,22 +91,22 @@ class Searcher:
         outcome = ties.SHORTER
         while outcome != ties.FINISHED:
             if outcome == ties.SHORTER:
-                self._at[at.N_SWAPPED] = self._at[at.CURSOR] = 0
-                stop = self.work + budget
+                self._space.n_swapped = self._space.cursor = 0
+                stop = self._space.work + budget
             self.effort.check()
-            outcome = ties.swap_kept(self._memory, reach, stop, self._slice)
+            outcome = ties.swap_kept(self._space, reach, stop, self._slice)
             if outcome == ties.SHORTER:
                 self.climb(reach)
 
     def keep(self, half_edges: np.ndarray) -> None:
-        self._back[:] = half_edges
-        ties.keep_tree(self._memory)
+        self._space.back[: half_edges.size] = half_edges
+        ties.keep_tree(self._space)
 
     def half_edges(self) -> np.ndarray:
         """A row for each kept tree."""
-        return self._pool[: self._at[at.N_KEPT], : self._back.size].copy()
+        return self._space.pool[: self._space.n_kept, : n_halves(self.n_taxa)].copy()
 
     def table(self, which: int) -> np.ndarray:
         """One of the pool's tables, as (kept trees, nodes)."""
         n = self.n_taxa
-        return self._pool[: self._at[at.N_KEPT], which * n : (which + 2) * n - 2]
+        return self._space.pool[: self._space.n_kept, which * n : (which + 2) * n - 2]

@@ -5,11 +5,10 @@ Narrow blocks, which hold all DNA, stay in registers. Wide ones take a loop over
 
 from typing import Any
 
-from phylo.parsimony.lanes import (
+from phylo.compiled import inlined, inner
+from phylo.compiled.bit_lanes import (
     LANES,
     any_bit,
-    inlined,
-    inner,
     load,
     store,
     total,

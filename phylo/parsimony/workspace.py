@@ -1,4 +1,4 @@
-"""The memory of one search, as one array that kernels see through named pointers.
+"""The memory of one search.
 
 A tree is a table of half-edges. Half-edge t is taxon t's, and inner node i has the three from
 ``n_taxa + 3 * i``. Each has a Fitch set: that of its own side of the branch.
@@ -7,103 +7,93 @@ A set is a row of blocks of 256 sites. A block has a plane of four words for eac
 of its words has one weight. Narrow blocks, with four planes, come first.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields
 
 import numpy as np
 
-from fwerbayes.devices.vectors import pointer
-from phylo.parsimony.lanes import LANES, inlined, scrambled
+from phylo.compiled import Pointer, Struct, Variable, aligned, inlined
+from phylo.compiled.bit_lanes import LANES, scrambled
 
 NEVER = 1 << 60
 MAX_TIED_MOVES = 16
-
-# Places in `Space.at`, the numbers that last from one call of a kernel to the next.
-RANDOM, WORK, LENGTH, CURSOR, QUIET, N_ACTIVE, N_TIED, MOVE_A, MOVE_B = range(9)
-BEST, N_KEPT, N_SWAPPED, N_MET, MAX_KEPT, UNIT, HEAVY = range(9, 16)
-_N_NUMBERS = 16
 
 # Where the tables in a row of the pool start, and where it ends, in multiples of the taxa.
 PARENTS, SPLITS, FIRM, ROW = 4, 6, 8, 10
 
 
-class Space(NamedTuple):
+@dataclass(eq=False)
+class Space(Struct):
+    random = Variable()  # The counter from which random bits are made.
+    work = Variable()  # Roughly, the number of sets computed so far.
+    length = Variable()  # Of the present tree,
+    best = Variable()  # and of those in the pool.
+    n_active = Variable()
+    cursor = Variable()  # Where a kernel that paused goes on.
+    quiet = Variable()  # Cuts since the last that gained.
+    move_a = Variable()  # The best move found: a place for each end of the cut branch.
+    move_b = Variable()
+    n_tied = Variable()
+    n_kept = Variable()  # Trees in the pool,
+    n_swapped = Variable()  # those whose neighbours have been tried,
+    n_met = Variable()  # and binary trees of that length so far.
+    unit = Variable()  # The weight of a usual site,
+    heavy = Variable()  # and of a constraint's.
+
     n_taxa: int
     n_narrow: int
     n_blocks: int
     stride: int  # Words in a set.
-    at: Any
-    sets: Any  # One for each half-edge, and then room for those of a scan.
-    planes: Any  # Of each block.
-    weights: Any  # Of each word.
-    counted: Any  # Which sites count now.
-    present: Any  # Which sites exist.
-    back: Any  # The other half of each half-edge.
-    turn: Any  # The next half-edge of the same node.
-    saved: Any  # A copy of `back`.
-    order: Any  # Half-edges that face taxon 0, nearest first.
-    stack: Any
-    edge: Any  # For each place that a scan reached: its branch,
-    cost: Any  # the cost of joining there,
-    source: Any  # and the place from which it was reached.
-    active: Any  # The half-edges that a climb cuts.
-    marks: Any  # Branches that an equally good move would remove.
-    tied: Any  # Pairs of places that are as good as the present one.
-    pool: Any  # A row for each of the best trees so far; see `ties`.
+    max_kept: int
+    sets: Pointer  # One for each half-edge, and then room for those of a scan.
+    pool: Pointer  # A row for each of the best trees so far; see `ties`.
+    tied: Pointer  # Pairs of places that are as good as the present one.
+    planes: Pointer  # Of each block.
+    weights: Pointer  # Of each word.
+    counted: Pointer  # Which sites count now.
+    present: Pointer  # Which sites exist.
+    back: Pointer  # The other half of each half-edge.
+    turn: Pointer  # The next half-edge of the same node.
+    saved: Pointer  # A copy of `back`.
+    order: Pointer  # Half-edges that face taxon 0, nearest first.
+    stack: Pointer
+    edge: Pointer  # For each place that a scan reached: its branch,
+    cost: Pointer  # the cost of joining there,
+    source: Pointer  # and the place from which it was reached.
+    active: Pointer  # The half-edges that a climb cuts.
+    marks: Pointer  # Branches that an equally good move would remove.
+
+    @classmethod
+    def of(cls, n_taxa: int, planes: list[int], n_narrow: int, max_kept: int) -> "Space":
+        """Room for blocks with these numbers of planes. The kernels write before they read."""
+        halves, stride = n_halves(n_taxa), LANES * sum(planes)
+        by_word = aligned((4, LANES * len(planes)), np.int64, np.empty)
+        arrays = [*by_word, *np.empty((10, halves + 4), np.int64)]
+        return cls(
+            n_taxa=n_taxa,
+            n_narrow=n_narrow,
+            n_blocks=len(planes),
+            stride=stride,
+            max_kept=max_kept,
+            sets=aligned(((2 * halves + 8) * stride,), np.int64, np.empty),
+            pool=np.empty((max_kept, ROW * n_taxa), np.int64),
+            tied=np.empty(2 * MAX_TIED_MOVES, np.int64),
+            **dict(zip(_ROWS, arrays, strict=True)),
+        )
 
 
-_FIRST = 4
-_REGIONS = Space._fields[_FIRST:]
+_ROWS = [field.name for field in fields(Space)][-14:]
 
 
 def n_halves(n_taxa: int) -> int:
     return 4 * n_taxa - 6
 
 
-class Layout:
-    """Where each pointer of a `Space` starts. The array begins with this table."""
-
-    def __init__(self, n_taxa: int, n_narrow: int, n_blocks: int, stride: int, n_kept: int) -> None:
-        halves, words = n_halves(n_taxa), LANES * n_blocks
-        sizes = {"at": _N_NUMBERS, "sets": (2 * halves + 8) * stride, "tied": 2 * MAX_TIED_MOVES}
-        sizes |= dict.fromkeys(("planes", "weights", "counted", "present"), words)
-        sizes["pool"] = n_kept * ROW * n_taxa
-        self.stride = stride
-        self.regions, self.size = {}, 32
-        for name in _REGIONS:
-            size = sizes.get(name, halves + 4)
-            self.regions[name] = slice(self.size, self.size + size)
-            self.size += -(-size // 8) * 8
-        starts = [region.start for region in self.regions.values()]
-        self.header = np.array([n_taxa, n_narrow, n_blocks, stride, *starts])
-
-    def allocate(self) -> np.ndarray:
-        spare = np.empty(self.size + 8, np.int64)
-        skip = -spare.__array_interface__["data"][0] % 64 // 8  # Start on a cache line.
-        memory = spare[skip : skip + self.size]
-        memory[: self.header.size] = self.header
-        memory[self.regions["at"]] = 0
-        return memory
+@inlined
+def random_bits(s: Space) -> int:
+    s.random += 1
+    return scrambled(s.random)
 
 
 @inlined
-def opened(m: np.ndarray) -> Space:
-    # fmt: off
-    return Space(
-        m[0], m[1], m[2], m[3], pointer(m, m[4]), pointer(m, m[5]), pointer(m, m[6]),
-        pointer(m, m[7]), pointer(m, m[8]), pointer(m, m[9]), pointer(m, m[10]), pointer(m, m[11]),
-        pointer(m, m[12]), pointer(m, m[13]), pointer(m, m[14]), pointer(m, m[15]),
-        pointer(m, m[16]), pointer(m, m[17]), pointer(m, m[18]), pointer(m, m[19]),
-        pointer(m, m[20]), pointer(m, m[21]),
-    )
-    # fmt: on
-
-
-@inlined
-def random_bits(at: Any) -> int:
-    at[RANDOM] += 1
-    return scrambled(at[RANDOM])
-
-
-@inlined
-def random_below(at: Any, count: int) -> int:
-    return (random_bits(at) & 0x7FFFFFFF) * count >> 31
+def random_below(s: Space, count: int) -> int:
+    return (random_bits(s) & 0x7FFFFFFF) * count >> 31

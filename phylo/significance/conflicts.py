@@ -10,7 +10,7 @@ from fwerbayes.errors import InputError
 from fwerbayes.multiplicity import adjust
 from fwerbayes.resampling import NullDistribution, RunKeywords, RunOptions, run_all
 from phylo.criterion import SearchResult
-from phylo.significance.ild import CAUTION, STATISTICS, Division, ild_null
+from phylo.significance.ild import CAUTION, STATISTICS, Partitioning, ild_null
 from phylo.significance.result import TestResult
 
 MAX_PARTITIONS = 100
@@ -55,8 +55,8 @@ def partition_conflicts(
     import pandas as pd
 
     settings = RunOptions.of(**options)
-    division = Division.of(alignment, partitions, criterion, statistic)
-    names, parts = division.names, tuple(range(len(division.names)))
+    partitioning = Partitioning.of(alignment, partitions, criterion, statistic)
+    names, parts = partitioning.names, tuple(range(len(partitioning.names)))
     if len(names) > MAX_PARTITIONS:
         raise InputError(
             f"There are {len(names):,} partitions, and the limit for testing every pair is "
@@ -64,28 +64,28 @@ def partition_conflicts(
         )
     singles = [((part,), parts[:part] + parts[part + 1 :]) for part in parts]
     pairs = [((a,), (b,)) for a, b in combinations(parts, 2)]
-    ready, seed = division.ready(settings), settings.seed
+    ready, seed = partitioning.ready(settings), settings.seed
     jobs = [ready.job("against the rest", singles, n_resamples, seed)]
     jobs += [ready.job(f"pair {i}", [p], n_resamples, seed + i) for i, p in enumerate(pairs, 1)]
     against_rest, *paired = run_all(jobs, settings)
 
-    thorough = division.thorough(settings)
+    thorough = partitioning.thorough(settings)
 
     @cache
     def best(group: tuple[int, ...]) -> SearchResult:
-        return division.best(group, thorough)
+        return partitioning.best(group, thorough)
 
-    z, whole = _standardised(against_rest["apart"]), division.together(parts, thorough)
+    z, whole = _standardised(against_rest["apart"]), partitioning.together(parts, thorough)
     null = NullDistribution(z, slack=1e-9, exhaustive=jobs[0].draws.exhaustive)
     first = {
-        "statistic": [whole + division.apart([best(a), best(b)]) for a, b in singles],
+        "statistic": [whole + partitioning.apart([best(a), best(b)]) for a, b in singles],
         "z": z[0],
         "p_fwe": null.pvalues(z[0]),
     }
     rows = []
     for (a, b), job, found in zip(pairs, jobs[1:], paired, strict=True):
-        together = division.together(a + b, thorough)
-        observed = together + division.apart([best(a), best(b)])
+        together = partitioning.together(a + b, thorough)
+        observed = together + partitioning.apart([best(a), best(b)])
         rows.append((names[a[0]], names[b[0]], observed, ild_null(job, found, together).pvalue))
     second = pd.DataFrame(rows, columns=["first", "second", "statistic", "p"])
     second["p_fwe"] = adjust(second["p"], "holm")
@@ -93,7 +93,7 @@ def partition_conflicts(
         "Conflict of any partition with the rest",
         f"largest standardised {STATISTICS[statistic]}",
         null,
-        details={"criterion": repr(division.criterion)},
+        details={"criterion": repr(partitioning.criterion)},
         tables={
             "against_rest": pd.DataFrame(first, names),
             "pairs": second.set_index(["first", "second"]),

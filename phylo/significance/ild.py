@@ -32,11 +32,11 @@ CAUTION = (
 
 
 # Groups of parts, by number. Each group gets a tree of its own.
-Contrast = Sequence[Sequence[int]]
+Grouping = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
-class Division:
+class Partitioning:
     """Sites divided into named parts. `labels` number each site's; `movable` ones are permuted."""
 
     problem: Problem
@@ -47,7 +47,7 @@ class Division:
     movable: np.ndarray
 
     @classmethod
-    def of(cls, alignment: Any, partitions: Any, criterion: Any, statistic: str) -> "Division":
+    def of(cls, alignment: Any, partitions: Any, criterion: Any, statistic: str) -> "Partitioning":
         check_choice("statistic", statistic, STATISTICS)
         data, criterion = analysable(alignment, partitions), as_criterion(criterion)
         if len(data.partition) < 2:
@@ -83,7 +83,7 @@ class Division:
         return self._cost(self.best(parts, effort)) if self.statistic == "length" else 0.0
 
     def apart(self, found: Sequence[SearchResult]) -> float:
-        """The rest of the statistic, from the best trees of each group of a contrast."""
+        """The rest of the statistic, from the best trees of each group of a grouping."""
         if self.statistic == "length":
             return -sum(map(self._cost, found))
         splits = [each.consensus().splits() for each in found]
@@ -92,34 +92,34 @@ class Division:
     def thorough(self, options: RunOptions) -> Effort:
         return replace(thorough_effort(options), ties=self.statistic == "rf")
 
-    def ready(self, options: RunOptions) -> "Division":
+    def ready(self, options: RunOptions) -> "Partitioning":
         return replace(self, problem=for_replicates(self.problem, options))
 
-    def job(self, name: str, contrasts: Sequence[Contrast], n_resamples: int, seed: int) -> Job:
-        """Permutes sites among the parts of the contrasts. Gives "apart" as (draws, contrasts)."""
-        parts = [part for group in contrasts[0] for part in group]
+    def job(self, name: str, groupings: Sequence[Grouping], n_resamples: int, seed: int) -> Job:
+        """Permutes sites among the parts of the groupings. Gives "apart" as (draws, groupings)."""
+        parts = [part for group in groupings[0] for part in group]
         sites = np.flatnonzero(self.movable & np.isin(self.labels, parts))
         scheme = Permutations(sites.size, labels=self.labels[sites])
         draws = Draws(scheme, check_count("n_resamples", n_resamples, 2), seed)
-        task = _Permuted(self, sites, contrasts)
+        task = _Permuted(self, sites, groupings)
         return Job(name, task, draws, block_size(self.problem.alignment))
 
 
 @dataclass(frozen=True)
 class _Permuted:
-    division: Division
+    partitioning: Partitioning
     sites: np.ndarray
-    contrasts: Sequence[Contrast]
+    groupings: Sequence[Grouping]
 
     def __call__(self, block: Block) -> Arrays:
         rows = []
         for number, draw in enumerate(block.draws, block.start):
-            rng, ties = block.stream(number), self.division.statistic == "rf"
+            rng, ties = block.stream(number), self.partitioning.statistic == "rf"
             effort = Effort(rng, ties=ties, check=block.stop_if_cancelled, each_tie=False)
-            labels = self.division.labels.copy()
+            labels = self.partitioning.labels.copy()
             labels[self.sites] = labels[self.sites[draw]]
-            new = replace(self.division, labels=labels)
-            rows.append([new.apart([new.best(g, effort) for g in each]) for each in self.contrasts])
+            new = replace(self.partitioning, labels=labels)
+            rows.append([new.apart([new.best(g, effort) for g in each]) for each in self.groupings])
         return {"apart": np.array(rows, np.float64)}
 
 
@@ -147,28 +147,30 @@ def ild_test(
     import pandas as pd
 
     settings = RunOptions.of(**options)
-    division = Division.of(alignment, partitions, criterion, statistic)
-    parts, thorough = range(len(division.names)), division.thorough(settings)
-    contrast = [[part] for part in parts]
-    job = division.ready(settings).job("ILD", [contrast], n_resamples, settings.seed)
+    partitioning = Partitioning.of(alignment, partitions, criterion, statistic)
+    parts, thorough = range(len(partitioning.names)), partitioning.thorough(settings)
+    grouping = [[part] for part in parts]
+    job = partitioning.ready(settings).job("ILD", [grouping], n_resamples, settings.seed)
     found = run(job, settings)
-    together = division.together(parts, thorough)
-    best = [division.best(group, thorough) for group in contrast]
-    included = division.problem.alignment.weights > 0
+    together = partitioning.together(parts, thorough)
+    best = [partitioning.best(group, thorough) for group in grouping]
+    included = partitioning.problem.alignment.weights > 0
     columns = {
-        "sites": np.bincount(division.labels[included], minlength=len(parts)),
-        "permuted": np.bincount(division.labels[division.movable], minlength=len(parts)),
+        "sites": np.bincount(partitioning.labels[included], minlength=len(parts)),
+        "permuted": np.bincount(partitioning.labels[partitioning.movable], minlength=len(parts)),
         "score": [each.score for each in best],
     }
-    details: dict[str, Any] = {"criterion": repr(division.criterion)}
+    details: dict[str, Any] = {"criterion": repr(partitioning.criterion)}
     if statistic == "length":
-        details["combined_score"] = -together if division.criterion.higher_is_better else together
+        details["combined_score"] = (
+            -together if partitioning.criterion.higher_is_better else together
+        )
     return TestResult.from_null(
         "Incongruence length difference test",
         STATISTICS[statistic],
         ild_null(job, found, together),
-        statistic=float(together + division.apart(best)),
+        statistic=float(together + partitioning.apart(best)),
         details=details,
-        tables={"partitions": pd.DataFrame(columns, division.names)},
+        tables={"partitions": pd.DataFrame(columns, partitioning.names)},
         notes=(CAUTION,),
     )

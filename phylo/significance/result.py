@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fwerbayes.resampling import NullDistribution
+from phylo.plotting import plot_null
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,8 +84,6 @@ class TestResult:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the null distribution with the observed value, and return the Matplotlib axes."""
-        from phylo.plotting import plot_null
-
         values = self.null_distribution.reshape(self.n_resamples, -1)
         title = self.method + (f": p = {self.pvalue:.3g}" if np.ndim(self.pvalue) == 0 else "")
         return plot_null(values[1:].max(axis=1), self.statistic, self.statistic_name, title, ax)

@@ -19,9 +19,9 @@ from fwerbayes.resampling import (
 )
 from phylo.formats import as_tree
 from phylo.inference import analysable, as_constraint, block_size, thorough_effort
+from phylo.likelihood.ascent import ascend
 from phylo.likelihood.criterion import LikelihoodProblem, as_likelihood
 from phylo.likelihood.fitting import fit
-from phylo.likelihood.search import ascend
 from phylo.likelihood.simulation import Process
 from phylo.likelihood.workspace import State, Workspace
 from phylo.significance.result import TestResult

@@ -168,4 +168,6 @@ def corrected_support(
     acceleration = float(found["acceleration"].mean())
     corrected = corrected_confidence(z, z0, acceleration)
     error = _NORMAL.pdf(z - 2 * z0) * math.hypot(z_error, 2 * z0_error)
-    return CorrectedSupport(names, proportion, corrected, z0, acceleration, error)
+    return CorrectedSupport(
+        names, proportion, corrected, z0=z0, acceleration=acceleration, error=error
+    )

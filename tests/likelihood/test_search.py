@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import phylo
+from phylo.likelihood.ascent import ascend
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.fusing import fuse
-from phylo.likelihood.search import ascend
 from tests.likelihood import naive
 
 JC = phylo.Likelihood("JC")

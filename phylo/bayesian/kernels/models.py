@@ -21,8 +21,8 @@ from phylo.bayesian.kernels.state import (
     normal,
     uniform,
 )
+from phylo.compiled import inlined, inner, kernel
 from phylo.likelihood.kernels.evaluation import score_across
-from phylo.likelihood.kernels.linking import inlined, inner, kernel
 from phylo.likelihood.kernels.memory import Memory
 from phylo.likelihood.kernels.substitution import update_models
 from phylo.likelihood.parameters import FOR_EXCHANGES, FOR_SHAPE, SHARES

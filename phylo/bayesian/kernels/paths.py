@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fwerbayes.devices import compiled
-from phylo.likelihood.kernels.lanes import WIDTH
+from phylo.compiled.float_lanes import WIDTH
 
 
 @compiled(inline="always")

@@ -8,9 +8,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from fwerbayes.devices.vectors import intrinsic
-from phylo.likelihood.kernels.linking import inlined, inner
-from phylo.likelihood.kernels.structs import Struct
+from phylo.compiled import Struct, inlined, inner
+from phylo.compiled.vectors import intrinsic
 
 # Places in `Chain.numbers`. Branch lengths with the sum T have a prior density in proportion to
 # T ** LENGTH_POWER * exp(-LENGTH_RATE * T), and the gamma shape's is exponential with SHAPE_RATE.

@@ -23,9 +23,9 @@ from phylo.bayesian.kernels.state import (
     normal,
     uniform,
 )
+from phylo.compiled import inlined, inner, kernel
 from phylo.likelihood.kernels.branches import curve, expand
 from phylo.likelihood.kernels.evaluation import score_across
-from phylo.likelihood.kernels.linking import inlined, inner, kernel
 from phylo.likelihood.kernels.memory import Memory
 from phylo.likelihood.kernels.moves import move, third_edge
 from phylo.likelihood.kernels.pruning import across, other_edges

@@ -2,9 +2,9 @@
 
 import math
 
+from phylo.compiled import inlined, inner, kernel
+from phylo.compiled.float_lanes import WIDTH, at, larger, load, spread, store, total
 from phylo.likelihood.kernels.evaluation import align, sum_logs
-from phylo.likelihood.kernels.lanes import WIDTH, at, larger, load, spread, store, total
-from phylo.likelihood.kernels.linking import inlined, inner, kernel
 from phylo.likelihood.kernels.memory import EIGENVECTORS, JOINED, MAX_LENGTH, MIN_LENGTH, Memory
 from phylo.likelihood.kernels.pruning import TINY, across, focus, join, locate, other_edges
 

@@ -2,8 +2,8 @@
 
 import math
 
+from phylo.compiled import inner, kernel
 from phylo.likelihood.kernels.branches import optimize_edge
-from phylo.likelihood.kernels.linking import inner, kernel
 from phylo.likelihood.kernels.memory import MAX_LENGTH, MIN_LENGTH, Memory
 from phylo.likelihood.kernels.moves import advance, move, score_regraft, surround, third_edge
 from phylo.likelihood.kernels.pruning import across, focus, other_edges

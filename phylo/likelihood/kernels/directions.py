@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phylo.likelihood.kernels.lanes import at, larger, load, spread, store, total
-from phylo.likelihood.kernels.linking import inner
+from phylo.compiled import Struct, inner
+from phylo.compiled.float_lanes import at, larger, load, spread, store, total
 from phylo.likelihood.kernels.memory import Memory
-from phylo.likelihood.kernels.structs import Struct
 
 NUDGE = 1e-6
 N_REMEMBERED = 4

@@ -1,6 +1,7 @@
 """From the partials on both sides of an edge to the log-likelihood."""
 
-from phylo.likelihood.kernels.lanes import (
+from phylo.compiled import inlined, inner, kernel
+from phylo.compiled.float_lanes import (
     LOG_TWO,
     WIDTH,
     at,
@@ -13,7 +14,6 @@ from phylo.likelihood.kernels.lanes import (
     store,
     total,
 )
-from phylo.likelihood.kernels.linking import inlined, inner, kernel
 from phylo.likelihood.kernels.memory import Memory
 from phylo.likelihood.kernels.pruning import TINY, exponents_of, focus, four_rows, locate, matrix_of
 

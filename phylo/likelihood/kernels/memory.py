@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phylo.likelihood.kernels.structs import Struct
+from phylo.compiled import Struct
 
 MIN_LENGTH = 1e-8
 MAX_LENGTH = 10.0

@@ -4,8 +4,8 @@ The inner node `hub` leaves with the subtree beyond its edge `stem`. Of its othe
 closes the gap and `moved` travels with it. An interchange of neighbours is a move by one edge.
 """
 
+from phylo.compiled import inlined, inner
 from phylo.likelihood.kernels.evaluation import score_between
-from phylo.likelihood.kernels.linking import inlined, inner
 from phylo.likelihood.kernels.memory import FAR, JOINED, MERGED, NEAR, PATH, Memory
 from phylo.likelihood.kernels.pruning import across, join, matrix_of, turn
 from phylo.likelihood.kernels.substitution import transition

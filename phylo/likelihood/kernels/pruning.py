@@ -1,9 +1,9 @@
 """Felsenstein's pruning, eight patterns at a time."""
 
-from phylo.likelihood.kernels.lanes import (
+from phylo.compiled import Pointer, inlined, inner
+from phylo.compiled.float_lanes import (
     WIDTH,
     Lanes,
-    Pointer,
     at,
     exponent,
     larger,
@@ -14,7 +14,6 @@ from phylo.likelihood.kernels.lanes import (
     spread,
     store,
 )
-from phylo.likelihood.kernels.linking import inlined, inner
 from phylo.likelihood.kernels.memory import Memory
 from phylo.likelihood.kernels.substitution import transition
 

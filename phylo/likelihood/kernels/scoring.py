@@ -2,6 +2,7 @@
 
 import math
 
+from phylo.compiled import inner, kernel
 from phylo.likelihood.kernels.directions import (
     HIGH,
     LOW,
@@ -12,7 +13,6 @@ from phylo.likelihood.kernels.directions import (
     estimate_information,
 )
 from phylo.likelihood.kernels.evaluation import score_across
-from phylo.likelihood.kernels.linking import inner, kernel
 from phylo.likelihood.kernels.memory import MAX_LENGTH, MIN_LENGTH, Memory
 from phylo.likelihood.kernels.substitution import update_models
 

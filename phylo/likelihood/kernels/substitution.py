@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from phylo.likelihood.kernels.lanes import WIDTH, Pointer, at, larger, load, spread, store
-from phylo.likelihood.kernels.linking import inlined, inner, kernel
+from phylo.compiled import Pointer, inlined, inner, kernel
+from phylo.compiled.float_lanes import WIDTH, at, larger, load, spread, store
 from phylo.likelihood.kernels.memory import (
     EIGENVECTORS,
     FREQUENCIES,

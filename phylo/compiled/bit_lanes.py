@@ -1,34 +1,18 @@
-"""Four 64-bit words as one value in a kernel, and the three kinds of kernel."""
+"""Four 64-bit words as one value in a kernel."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from fwerbayes.devices import compiled
-from fwerbayes.devices.vectors import Vector, accessors, define, intrinsic, operation
+from phylo.compiled.vectors import Vector, accessors, define, intrinsic, operation
 
 LANES = 4
 
 _WORD = ir.IntType(64)
 _WORDS = Vector(_WORD, LANES)
-
-entry = compiled(no_cfunc_wrapper=True)
-
-
-def inner(function: Callable[..., Any], **options: Any) -> Any:
-    """A kernel that only kernels call. It compiles once, not again for each constant argument."""
-    kernel = compiled(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
-    template = kernel.get_call_template
-    kernel.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)
-    return kernel
-
-
-def inlined(function: Callable[..., Any]) -> Any:
-    return inner(function, forceinline=True)
 
 
 def _llvm(builder: Any, name: str, result: Any, words: Any) -> Any:

@@ -17,7 +17,7 @@ _MARGIN_SHARE = 0.04
 _ROUGH = 0.1
 
 # The splits of trees that no move improves.
-Summits = Collection[frozenset[int]]
+Optima = Collection[frozenset[int]]
 
 
 def _round(space: Workspace, score: float, radius: int) -> float:
@@ -29,10 +29,10 @@ def _round(space: Workspace, score: float, radius: int) -> float:
     return score
 
 
-def rearrange(space: Workspace, score: float, summits: Summits = ()) -> float:
+def rearrange(space: Workspace, score: float, optima: Optima = ()) -> float:
     """Interchanges until none gains, then regrafts, and so on until no untried move gains."""
     radius = 1
-    while not (summits and space.splits() in summits):
+    while not (optima and space.splits() in optima):
         reached = _round(space, score, radius)
         if reached > score:
             score, radius = fit_lengths(space, _ROUGH, 1), 1
@@ -58,12 +58,12 @@ def ascend(space: Workspace, tolerance: float, fitted: bool = False) -> float:
         score = fit(space, _ROUGH)
 
 
-def climb_anew(space: Workspace, summits: Summits, known: Collection[int] = ()) -> float:
+def climb_anew(space: Workspace, optima: Optima, known: Collection[int] = ()) -> float:
     """Rearrange under the present model, with regrafts only near splits that are not `known`."""
     m = space.memory
     new = np.array([split not in known for split in edge_splits(m.ends)[0]])
     m.untried[:] = np.isin(m.ends, m.ends[new]).any(axis=1, keepdims=True)
-    return rearrange(space, fit_lengths(space, 1.0, 5), summits)
+    return rearrange(space, fit_lengths(space, 1.0, 5), optima)
 
 
 def shake(space: Workspace, rng: np.random.Generator) -> None:

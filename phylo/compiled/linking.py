@@ -12,7 +12,7 @@ from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
 
 from fwerbayes.devices import compiled
-from fwerbayes.devices.vectors import intrinsic
+from phylo.compiled.vectors import intrinsic
 
 _TYPES = {int: types.int64, float: types.float64, bool: types.boolean}
 # Kernels allocate nothing, so they need not count references.

@@ -12,8 +12,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from fwerbayes.devices.vectors import Vector, accessors, define, operation, pointer
-from phylo.likelihood.kernels.linking import inlined
+from phylo.compiled.linking import inlined
+from phylo.compiled.vectors import Vector, accessors, define, operation, pointer
 
 WIDTH = 8
 LOG_TWO = math.log(2)
@@ -27,7 +27,6 @@ _MANTISSA_BITS, _EXPONENT_BIAS = 52, 1023
 _SHIFTER = float(2**_MANTISSA_BITS)
 
 Lanes = Any
-Pointer = Any
 
 
 def _as_lanes(builder: Any, value: Any) -> Any:
