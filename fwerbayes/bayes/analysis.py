@@ -11,7 +11,6 @@ from fwerbayes.bayes.contrasts import Contrast, read_contrasts
 from fwerbayes.bayes.gaussian import Gaussian
 from fwerbayes.bayes.hierarchical import Hierarchical
 from fwerbayes.bayes.jobs import Calibrator, FamilyTest
-from fwerbayes.bayes.maps import values_at
 from fwerbayes.bayes.mixture import Mixture
 from fwerbayes.bayes.protocol import Prior, Request
 from fwerbayes.bayes.spatial import Spatial
@@ -22,6 +21,7 @@ from fwerbayes.errors import (
     check_count,
     check_probability,
 )
+from fwerbayes.io.maps import values_at
 from fwerbayes.resampling import (
     RunKeywords,
     RunOptions,

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fwerbayes.bayes.maps import read_maps
 from fwerbayes.bayes.protocol import Evidence
 from fwerbayes.errors import (
     InputError,
     listing,
 )
+from fwerbayes.fitting.maps import effect_map, is_model
 from fwerbayes.models.base import Estimate, Model, Study
 from fwerbayes.spaces import Space
 
@@ -43,11 +43,9 @@ class Contrast:
 
 
 def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[Contrast], list[str]]:
-    if not isinstance(source, Model):
-        study, estimate = read_maps(source, **for_maps)
+    if not is_model(source, **for_maps):
+        study, estimate = effect_map(source, **for_maps)
         return study, [Contrast(estimate)], []
-    if given := [name for name, value in for_maps.items() if value is not None]:
-        raise InputError(f"{given[0]} goes with an effect map. A model has its own: leave it out.")
     contrasts, skipped, notes = [], [], list[str]()
     for index, name in enumerate(source.contrast_names):
         estimate = source.estimate(index)

@@ -9,9 +9,9 @@ import numpy as np
 from fwerbayes.classical.clusters import Clusters
 from fwerbayes.classical.elements import Tests, Variables, element_variables
 from fwerbayes.classical.fields import RandomField
-from fwerbayes.classical.maps import read_map
 from fwerbayes.classical.regions import Region, check_fwhm, measure_region
 from fwerbayes.errors import InputError, check_choice, check_probability
+from fwerbayes.fitting.maps import is_model, statistic_map
 from fwerbayes.models.base import Estimate, Model, Study
 from fwerbayes.resampling import ALTERNATIVES
 from fwerbayes.results import Result, build_result
@@ -30,13 +30,9 @@ class _Contrast:
 
 
 def _contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[_Contrast]]:
-    if not isinstance(source, Model):
-        study, estimate = read_map(source, **for_maps)
+    if not is_model(source, **for_maps):
+        study, estimate = statistic_map(source, **for_maps)
         return study, [_Contrast(estimate)]
-    for name, value in for_maps.items():
-        if value is not None:
-            remedy = "Use roi to search part of it" if name == "mask" else "Leave it out"
-            raise InputError(f"{name} is for a bare map; a fitted model has its own. {remedy}.")
     pairs = [source.independent(i) for i in range(len(source.contrast_names))]
     notes = [note for model, _ in pairs for note in model.study.notes]
     study = replace(source.study, notes=(*source.study.notes, *notes))

@@ -7,7 +7,7 @@ import click
 
 from fwerbayes.cli import options
 from fwerbayes.cli.options import Given, Group
-from fwerbayes.errors import InputError
+from fwerbayes.cli.sources import model_or_map
 
 
 def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -52,23 +52,6 @@ def correct_keywords(given: Given) -> Given:
     return CORRECT.take(given) | options.TEST.take(given)
 
 
-def _source(given: Given) -> tuple[Any, Given]:
-    """A fitted model or a statistic map, and the keywords that go with it."""
-    from fwerbayes.classical.maps import is_single_map
-
-    keywords, for_model = _MAP.take(given), options.MODEL.take(given)
-    first, *others = for_model.pop("images")
-    shared = {name: for_model.pop(name) for name in ("mask", "mesh") if name in for_model}
-    if not keywords and (others or for_model or not is_single_map(first)):
-        return options.fit_model(given), {}
-    if others or for_model:
-        raise InputError(
-            f"--{next(iter(keywords))} describes a statistic map. Give one map and no design, or "
-            "leave it out to fit a model."
-        )
-    return first, keywords | shared
-
-
 @click.command("correct")
 @options.OUTPUT
 @options.MODEL
@@ -84,5 +67,5 @@ def command(**given: Any) -> None:
     options.check_output(given)
     from fwerbayes.classical import correct
 
-    source, keywords = _source(given)
+    source, keywords = model_or_map(given, _MAP.take(given))
     options.finish(correct(source, **keywords, **correct_keywords(given)), given)

@@ -6,7 +6,7 @@ import click
 
 from fwerbayes.cli import options
 from fwerbayes.cli.options import Given, Group
-from fwerbayes.errors import InputError
+from fwerbayes.cli.sources import model_or_map
 
 
 def _number_or_text(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -62,22 +62,6 @@ def posterior_keywords(given: Given) -> Given:
     return POSTERIOR.take(given) | _OWN.take(given) | options.TEST.take(given)
 
 
-def _source(given: Given) -> tuple[Any, Given]:
-    """A fitted model or an effect map, and the keywords that go with it."""
-    keywords = _MAP.take(given)
-    if "standard_error" not in keywords:
-        return options.fit_model(given), keywords
-    for_model = options.MODEL.take(given)
-    images = for_model.pop("images")
-    keywords |= {name: for_model.pop(name) for name in ("mask", "mesh") if name in for_model}
-    if for_model:
-        raise InputError(
-            f"--{next(iter(for_model)).replace('_', '-')} describes a model, but "
-            "--standard-error goes with one effect map. Leave out one of them."
-        )
-    return list(images), keywords
-
-
 @click.command("posterior")
 @options.OUTPUT
 @options.MODEL
@@ -94,7 +78,7 @@ def command(**given: Any) -> None:
     options.check_output(given)
     from fwerbayes.bayes import posterior
 
-    source, keywords = _source(given)
+    source, keywords = model_or_map(given, _MAP.take(given))
     with options.run_keywords(given) as run:
         result = posterior(source, **keywords, **posterior_keywords(given), **run)
     options.finish(result, given)
