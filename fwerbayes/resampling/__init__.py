@@ -1,6 +1,6 @@
 """The engine: schemes draw, the runner maps a task over blocks of draws, a null gives p-values."""
 
-from fwerbayes.resampling.null import ALTERNATIVES, NullDistribution, oriented
+from fwerbayes.resampling.null import ALTERNATIVES, SIDES, NullDistribution, oriented
 from fwerbayes.resampling.options import RunKeywords, RunOptions, available_cores
 from fwerbayes.resampling.permutations import BlockTree, Permutations
 from fwerbayes.resampling.runner import Arrays, Block, Job, run, run_all
@@ -24,6 +24,7 @@ from fwerbayes.resampling.user_tests import ResamplingResult, max_statistic_test
 __all__ = [
     "ALTERNATIVES",
     "MAX_RESAMPLES",
+    "SIDES",
     "Arrays",
     "Block",
     "BlockTree",

@@ -7,13 +7,16 @@ from numpy.typing import ArrayLike
 
 from fwerbayes.errors import InputError
 
-ALTERNATIVES = ("two-sided", "greater", "less")
+# The signs of the effects that each alternative looks for.
+SIDES = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}
+ALTERNATIVES = tuple(SIDES)
 FLOAT32_TIES = 1e-6
 
 
 def oriented(values: np.ndarray, alternative: str) -> np.ndarray:
     """`values` turned so that larger is more extreme under the alternative."""
-    return {"two-sided": abs, "greater": lambda x: x, "less": lambda x: -x}[alternative](values)
+    sides = SIDES[alternative]
+    return abs(values) if len(sides) == 2 else values if sides[0] > 0 else -values
 
 
 class NullDistribution:
