@@ -53,7 +53,7 @@ def job_row(name, model, n_compared):
 
 def main(n_compared=200):
     try:
-        print(select_device("cuda", 0)[1], end="\n\n")
+        print(f"Device: {select_device('cuda', 0)[0].name}.", end="\n\n")
     except fb.InputError as error:
         sys.exit(str(error))
     study = fb.simulate_study(50, effect=0)

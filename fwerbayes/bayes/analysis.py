@@ -22,6 +22,7 @@ from fwerbayes.errors import (
     check_probability,
 )
 from fwerbayes.io.maps import values_at
+from fwerbayes.provenance import Fact, Family, Guarantee, PriorUsed, RegionSearched, ShrunkBelowH
 from fwerbayes.resampling import (
     RunKeywords,
     RunOptions,
@@ -54,24 +55,11 @@ def _centre(prior_mean: Any) -> float | None:
     return None
 
 
-def _claim_note(calibrated: bool, n_contrasts: int) -> str:
-    if not calibrated:
-        return (
-            "The result is uncalibrated, because nothing was shuffled. Noise that is shared across "
-            "the image passes for signal in these probabilities, so no claim is made."
-        )
-    return (
-        "The guarantee is weak control: it holds if there is no effect anywhere. "
-        "For strong control, use permute." + " Each contrast is a family." * (n_contrasts > 1)
-    )
-
-
-def _sparse_notes(
+def _sparse_facts(
     prior: str, contrasts: list[Contrast], variables: list[dict[str, Any]], alpha: float
-) -> list[str]:
+) -> list[Fact]:
     return [
-        f"{contrast.estimate.name}: the shuffles find an effect, but this prior shrinks it below "
-        "h. Normal priors do that to sparse effects; prior='mixture' does not."
+        ShrunkBelowH(contrast.estimate.name)
         for contrast, found in zip(contrasts, variables, strict=True)
         if prior != "mixture" and found["p_family_null"] <= alpha < 1 - found["prob_any_model"]
     ]
@@ -111,27 +99,28 @@ def posterior(
     check_choice("calibrate", calibrate, (True, False))
     alpha, centre = check_probability("alpha", alpha), _centre(prior_mean)
     n_resamples, run = check_count("n_resamples", n_resamples), RunOptions.of(**run_options)
-    study, contrasts, notes = read_contrasts(
+    study, contrasts, facts = read_contrasts(
         model_or_effect_map, standard_error=standard_error, df=df, mask=mask, mesh=mesh
     )
     space, calibrated = study.space, bool(calibrate) and contrasts[0].model is not None
     region = np.ones(space.n_elements, bool) if roi is None else space.select(roi)
     request = Request(_threshold(h, space), SIDES[alternative], region, alpha)
-    notes.append(f"Prior: {prior}. h: {_describe_h(h)}.")
+    given_h: float | str = "threshold" if h is None else float(h) if isinstance(h, Real) else "map"
+    facts.append(PriorUsed(prior, given_h))
     if roi is not None:
-        notes.append(f"The maximum and all claims concern {region.sum():,} {space.nouns}.")
+        facts.append(RegionSearched(int(region.sum()), region.size, space.nouns))
     tests, device = [FamilyTest(np.full(region.size, np.nan))] * len(contrasts), CPU
     if calibrated:
         resident, remote = model_or_effect_map.device_bytes, run.executor is not None
-        device, device_note = select_device(run.device, resident, remote=remote)
+        device, device_used = select_device(run.device, resident, remote=remote)
         tests = Calibrator(PRIORS[prior], request, n_resamples, device, run).test_all(contrasts)
-        notes += [note for test in tests for note in test.notes] + [device_note]
+        facts += [fact for test in tests for fact in test.facts] + [device_used]
     variables = []
     with single_threaded_blas():
         for contrast, test in zip(contrasts, tests, strict=True):
             fitted = PRIORS[prior].posterior(contrast.evidence(space), centre, run)
             variables.append(claims(fitted, contrast.estimate, request, test, run))
-    notes += _sparse_notes(prior, contrasts, variables, alpha)
+    facts += _sparse_facts(prior, contrasts, variables, alpha)
     options = {
         "prior": prior,
         "h": h if h is None or isinstance(h, Real) else "a map",
@@ -145,11 +134,5 @@ def posterior(
         "rng": run.seed,
         "device": device.name,
     }
-    notes.append(_claim_note(calibrated, len(contrasts)))
-    return build_result("bayes", study, [c.estimate for c in contrasts], variables, options, notes)
-
-
-def _describe_h(h: Any) -> str:
-    if h is None:
-        return "the uncorrected test threshold"
-    return f"{h:g}" if isinstance(h, Real) else "the given map"
+    facts += [Family(len(contrasts), together=False), Guarantee("weak" if calibrated else "none")]
+    return build_result("bayes", study, [c.estimate for c in contrasts], variables, options, facts)

@@ -13,6 +13,7 @@ from fwerbayes.errors import (
 )
 from fwerbayes.fitting.maps import effect_map, is_model
 from fwerbayes.models.base import Estimate, Model, Study
+from fwerbayes.provenance import Fact, NoPosterior
 from fwerbayes.spaces import Space
 
 
@@ -42,11 +43,11 @@ class Contrast:
         return Evidence(effect, error, self.df, space, self.model.residuals if self.model else None)
 
 
-def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[Contrast], list[str]]:
+def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[Contrast], list[Fact]]:
     if not is_model(source, **for_maps):
         study, estimate = effect_map(source, **for_maps)
         return study, [Contrast(estimate)], []
-    contrasts, skipped, notes = [], [], list[str]()
+    contrasts, skipped, facts = [], [], list[Fact]()
     for index, name in enumerate(source.contrast_names):
         estimate = source.estimate(index)
         if estimate.standard_error is None:
@@ -55,12 +56,12 @@ def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[Contrast],
         model, position = source.independent(index)
         estimate = estimate if model is source else model.estimate(position)
         contrasts.append(Contrast(estimate, model, position))
-        notes += model.study.notes
+        facts += model.study.facts
     if not contrasts:
         raise InputError(
             f"An F contrast has no signed effect, so {listing(skipped)} can have no posterior. "
             "Fit t contrasts, such as the pairwise differences."
         )
     if skipped:
-        notes.append(f"F contrasts have no posterior and are left out: {listing(skipped)}.")
-    return source.study, contrasts, notes
+        facts.append(NoPosterior(tuple(skipped)))
+    return source.study, contrasts, facts

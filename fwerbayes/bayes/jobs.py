@@ -11,6 +11,7 @@ from fwerbayes.bayes.energy import Energy
 from fwerbayes.bayes.protocol import Prior, Request, Setting
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import ShardFinished
+from fwerbayes.provenance import Fact, Null, TooFewShuffles
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, run, single_threaded_blas
 from fwerbayes.resampling.gpu_checks import checked_on_gpu
 
@@ -25,7 +26,7 @@ class FamilyTest:
     p: np.ndarray
     statistics: Arrays = field(default_factory=dict)
     scheme: str = ""
-    notes: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
 
 
 def _nudged(task: Calibration, side: int, block: Block) -> Arrays:
@@ -36,12 +37,12 @@ def _nudged(task: Calibration, side: int, block: Block) -> Arrays:
     return found
 
 
-def _notes(draws: Draws, scheme: str, flips: bool, request: Request) -> tuple[str, ...]:
-    used = f"Calibrated by {'all ' * draws.exhaustive}{draws.count:,} {scheme}."
-    mirrored = draws.exhaustive and flips and len(request.sides) == 2
-    if (1 + mirrored) / draws.count <= request.alpha:
-        return (used,)
-    return used, "Nothing can be significant: there are too few shuffles for p to reach alpha."
+def _facts(null: Null, flips: bool, request: Request) -> tuple[Fact, ...]:
+    mirrored = null.exhaustive and flips and len(request.sides) == 2
+    least_p = (1 + mirrored) / null.count
+    if least_p <= request.alpha:
+        return (null,)
+    return null, TooFewShuffles(least_p, null.exhaustive, null.contrasts)
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,8 @@ class Calibrator:
         )
         statistics, p = run(job, self.options), np.ones(request.region.size)
         p[request.region] = p_values(statistics, on_cpu.scores(draws.between(0, 1), statistics))
-        notes = _notes(draws, shuffling.description, shuffling.scheme.flips, request)
-        return FamilyTest(p, statistics, shuffling.description, notes)
+        facts = _facts(shuffling.drawn(draws, (name,)), shuffling.scheme.flips, request)
+        return FamilyTest(p, statistics, shuffling.description, facts)
 
     def test_all(self, contrasts: list[Contrast]) -> list[FamilyTest]:
         """One at a time, because each holds its own copy of the data."""

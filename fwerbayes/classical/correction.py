@@ -13,6 +13,15 @@ from fwerbayes.classical.regions import Region, check_fwhm, measure_region
 from fwerbayes.errors import InputError, check_choice, check_probability
 from fwerbayes.fitting.maps import is_model, statistic_map
 from fwerbayes.models.base import Estimate, Model, Study
+from fwerbayes.provenance import (
+    ConservativeChiSquare,
+    Fact,
+    Family,
+    MedianDf,
+    NoRandomField,
+    ParametricClusters,
+    RegionSearched,
+)
 from fwerbayes.resampling import ALTERNATIVES
 from fwerbayes.results import Result, build_result
 from fwerbayes.topology import Neighbours
@@ -34,8 +43,8 @@ def _contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[_Contrast]]:
         study, estimate = statistic_map(source, **for_maps)
         return study, [_Contrast(estimate)]
     pairs = [source.independent(i) for i in range(len(source.contrast_names))]
-    notes = [note for model, _ in pairs for note in model.study.notes]
-    study = replace(source.study, notes=(*source.study.notes, *notes))
+    facts = [fact for model, _ in pairs for fact in model.study.facts]
+    study = replace(source.study, facts=(*source.study.facts, *facts))
     return study, [_Contrast(model.estimate(position), model) for model, position in pairs]
 
 
@@ -78,23 +87,18 @@ def _check_clusters(region: Region | None, neighbours: Neighbours | None) -> Non
         )
 
 
-def _notes(estimates: Sequence[Estimate], region: Region | None, spatial: bool) -> list[str]:
+def _facts(estimates: Sequence[Estimate], region: Region | None, spatial: bool) -> list[Fact]:
     dimension = 0 if region is None else np.flatnonzero(region.resels).max(initial=0)
-    notes = {
-        "Each contrast is corrected on its own.": len(estimates) > 1,
-        "Peak FWE is Bonferroni's: random field theory needs the smoothness, from fwhm or a "
-        "fitted model.": spatial and region is None,
-        "There are too few degrees of freedom for random field theory.": any(
+    facts = {
+        Family(len(estimates), together=False): True,
+        NoRandomField("smoothness"): spatial and region is None,
+        NoRandomField("df"): any(
             each.kind in ("t", "F") and each.df[-1] <= dimension for each in estimates
         ),
-        "Random field peak p-values of chi-square maps are SPM's, which are conservative.": (
-            dimension > 1 and estimates[0].kind == "chi2"
-        ),
-        "Welch's degrees of freedom differ by element; thresholds are for their median.": any(
-            each.welch_df is not None for each in estimates
-        ),
+        ConservativeChiSquare(): dimension > 1 and estimates[0].kind == "chi2",
+        MedianDf(): any(each.welch_df is not None for each in estimates),
     }
-    return [note for note, applies in notes.items() if applies]
+    return [fact for fact, applies in facts.items() if applies]
 
 
 def correct(
@@ -129,12 +133,16 @@ def correct(
     cluster_p = None if cluster_p is None else check_probability("cluster_p", cluster_p)
     widths = None if fwhm is None else check_fwhm(fwhm)
     study, contrasts = _contrasts(model_or_map, kind=kind, df=df, mask=mask, mesh=mesh)
-    whole, estimates, notes = study.space, [contrast.estimate for contrast in contrasts], []
+    whole, estimates, facts = (
+        study.space,
+        [contrast.estimate for contrast in contrasts],
+        list[Fact](),
+    )
     if roi is not None:
         inside = whole.select(roi)
         study = replace(study, space=whole.subset(inside))
         estimates = [_within(estimate, inside) for estimate in estimates]
-        notes.append(f"Only the region of interest is searched, of {inside.size:,} {whole.nouns}.")
+        facts.append(RegionSearched(study.space.n_elements, whole.n_elements, whole.nouns))
     sources = [contrast.model if widths is None else widths for contrast in contrasts]
     distinct = {id(source): source for source in sources}
     measured = {key: measure_region(whole, study.space, distinct[key]) for key in distinct}
@@ -142,14 +150,14 @@ def correct(
     neighbours = study.space.neighbours(connectivity)
     if cluster_p is not None:
         _check_clusters(regions[0], neighbours)
-        notes.append("Parametric cluster p-values can be too small; permute gives exact ones.")
+        facts.append(ParametricClusters())
     variables = [
         _variables(Tests(estimate, alternative), region, neighbours, alpha, cluster_p)
         for estimate, region in zip(estimates, regions, strict=True)
     ]
     options = {"alternative": alternative, "alpha": alpha, "connectivity": connectivity}
     options |= {"cluster_p": cluster_p, "fwhm": fwhm, "roi": roi is not None}
-    notes += _notes(estimates, regions[0], neighbours is not None)
+    facts += _facts(estimates, regions[0], neighbours is not None)
     return build_result(
-        "classical", study, estimates, variables, options, notes, list_all_clusters=bool(cluster_p)
+        "classical", study, estimates, variables, options, facts, list_all_clusters=bool(cluster_p)
     )

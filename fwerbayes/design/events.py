@@ -9,6 +9,7 @@ import pandas as pd
 
 from fwerbayes.errors import InputError, check_count, listing
 from fwerbayes.io.vest import read_matrix
+from fwerbayes.provenance import EventsOutsideRun, Fact, UnlabelledEvents
 from fwerbayes.spaces.images import is_path
 from fwerbayes.spaces.tables import numeric_matrix
 
@@ -73,7 +74,7 @@ class RunDesign:
 
     matrix: pd.DataFrame
     conditions: list[str]
-    notes: list[str]
+    facts: list[Fact]
 
 
 def _condition_names(events: Table) -> np.ndarray:
@@ -106,7 +107,7 @@ def _timings(events: Table) -> np.ndarray:
 def _from_events(events: Table, times: np.ndarray, hrf_model: str) -> RunDesign:
     from nilearn.glm.first_level import compute_regressor
 
-    timings, names, notes = _timings(events), _condition_names(events), []
+    timings, names, facts = _timings(events), _condition_names(events), list[Fact]()
     seen = (timings[:, 0] < times[-1]) & (timings[:, 0] + timings[:, 1] >= times[0] + _EARLIEST)
     if seen.mean() <= 0.5 or timings[:, 1].max() > 1.2 * times[-1]:
         raise InputError(
@@ -115,9 +116,9 @@ def _from_events(events: Table, times: np.ndarray, hrf_model: str) -> RunDesign:
             "first scan, and check t_r."
         )
     if not seen.all():
-        notes.append(f"Events of {events.name} outside its run were not used: {(~seen).sum()}.")
+        facts.append(EventsOutsideRun(events.name, int((~seen).sum())))
     if _UNLABELLED in names:
-        notes.append(f"Events without a trial_type form the condition {_UNLABELLED!r}.")
+        facts.append(UnlabelledEvents(_UNLABELLED))
     early = np.maximum(times[0] + _EARLIEST - timings[:, 0], 0)
     timings[:, :2] += early[:, None] * (1, -1)
     conditions, columns = np.unique(names[seen]).tolist(), []
@@ -126,7 +127,7 @@ def _from_events(events: Table, times: np.ndarray, hrf_model: str) -> RunDesign:
         own = timings[seen & (names == condition)].T
         values, labels = compute_regressor(own, hrf_model, times, condition, min_onset=_EARLIEST)
         columns.append(pd.DataFrame(values, columns=labels))
-    return RunDesign(pd.concat(columns, axis=1), conditions, notes)
+    return RunDesign(pd.concat(columns, axis=1), conditions, facts)
 
 
 def _drift(times: np.ndarray, high_pass: float) -> pd.DataFrame:
@@ -177,4 +178,4 @@ def run_design(
             "condition or confound."
         )
     check_count(f"The number of columns for {events.name}", matrix.shape[1], most=MAX_COLUMNS)
-    return RunDesign(matrix, task.conditions, task.notes)
+    return RunDesign(matrix, task.conditions, task.facts)

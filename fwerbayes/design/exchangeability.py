@@ -2,22 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace, group_means, share_between
 from fwerbayes.errors import InputError, check_choice
-from fwerbayes.resampling import BlockTree, GivenShuffles, Permutations, Shuffles, SignFlips
+from fwerbayes.provenance import Null
+from fwerbayes.resampling import BlockTree, Draws, GivenShuffles, Permutations, Shuffles, SignFlips
+from fwerbayes.sentences import shuffles_phrase
 
 
 @dataclass(frozen=True)
 class Shuffling:
-    """A scheme, and a phrase for the summary such as "sign flips of whole subjects"."""
+    """A scheme, and the record of what it moves."""
 
     scheme: Shuffles
-    description: str
+    null: Null
+
+    @property
+    def description(self) -> str:
+        return shuffles_phrase(self.null)
+
+    def drawn(self, draws: Draws, contrasts: tuple[str, ...] = ()) -> Null:
+        """The record of these draws, which served the named `contrasts`, or all."""
+        count, exhaustive, seed = draws.count, draws.exhaustive, draws.seed
+        return replace(
+            self.null, contrasts=contrasts, count=count, exhaustive=exhaustive, seed=seed
+        )
 
 
 def _is_between(tested: np.ndarray, codes: np.ndarray) -> bool:
@@ -93,8 +106,8 @@ class Exchangeability:
 
     def _flips(self, whole: bool) -> Shuffling:
         units = self._flip_units(whole or self.subjects)
-        which = "" if units.max() + 1 == len(units) else f" of whole {self.noun}"
-        return Shuffling(SignFlips(len(units), units), f"sign flips{which}")
+        which = "" if units.max() + 1 == len(units) else self.noun
+        return Shuffling(SignFlips(len(units), units), Null("flips", whole=which))
 
     def _aligned_subjects(self) -> BlockTree:
         """Each subject's rows in the same order of conditions, however the table lists them."""
@@ -108,7 +121,7 @@ class Exchangeability:
         return BlockTree(tuple(BlockTree(tuple(parts)) for parts in strata.values()), False)
 
     def _permutations(self, whole: bool) -> Shuffling:
-        tree, how = self.tree, " by the tree of blocks" if self.tree else ""
+        tree, moved, within = self.tree, "", "tree" if self.tree else ""
         if self.blocks is not None:
             aligned = whole and self.subjects
             tree = (
@@ -116,12 +129,12 @@ class Exchangeability:
                 if aligned
                 else BlockTree.from_labels(self.blocks, whole=whole)
             )
-            how = f" of whole {self.noun}" if whole else f" within {self.noun}"
-            how += " within blocks" * (whole and self.strata is not None)
+            moved = self.noun if whole else ""
+            within = "blocks" * (self.strata is not None) if whole else self.noun
         groups = [] if self.variance_groups is None else [self.variance_groups]
         rows = np.column_stack([self.design, *groups]) + 0.0  # So that -0.0 equals 0.0.
         labels = np.unique(rows, axis=0, return_inverse=True)[1]
-        return Shuffling(Permutations(len(rows), tree, labels), f"permutations{how}")
+        return Shuffling(Permutations(len(rows), tree, labels), Null("permutations", moved, within))
 
     def _needs_flips(self, tested: Sequence[np.ndarray], whole: bool, orbits: np.ndarray) -> bool:
         groups = self.variance_groups
@@ -136,7 +149,7 @@ class Exchangeability:
     def shuffles(self, family: dict[str, np.ndarray], shuffle: Any) -> Shuffling:
         """One scheme for a family, given as each contrast's name and tested directions."""
         if not isinstance(shuffle, str):
-            return Shuffling(GivenShuffles(len(self.design), shuffle), "given shuffles")
+            return Shuffling(GivenShuffles(len(self.design), shuffle), Null("given"))
         check_choice("shuffle", shuffle, ("auto", "flip", "permute"))
         whole = any([self.moves_whole(name, tested) for name, tested in family.items()])  # noqa: C419
         if shuffle == "flip":

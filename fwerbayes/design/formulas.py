@@ -18,6 +18,7 @@ from formulaic.parser.types import Factor, Term
 from fwerbayes.design.matrix import Design, Rows
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace
 from fwerbayes.errors import InputError, listing
+from fwerbayes.provenance import FormulaUsed
 from fwerbayes.spaces.tables import id_column, is_number
 
 MAX_FORMULA_LENGTH = 100_000
@@ -189,7 +190,6 @@ def formula_design(formula: str, rows: Rows, center: bool) -> Design:
 
     spec, values, subjects = named.model_spec, final.to_numpy(float), id_column(rows.table)
     columns = {term: list(found) for term, found in spec.term_indices.items() if found}
-    centring = f" ({', '.join(centred)} centred)" if centred else ""
     return Design(
         values,
         tuple(spec.column_names),
@@ -201,7 +201,7 @@ def formula_design(formula: str, rows: Rows, center: bool) -> Design:
         tested=tuple(
             str(t) for t in columns if t.degree and subjects not in spec.term_variables[t]
         ),
-        notes=(f"Design: {formula.strip()}{centring}.",),
+        facts=(FormulaUsed(formula.strip(), tuple(centred)),),
     )
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.matching import file_columns, pair_rows
 from fwerbayes.io.vest import names_file, read_matrix
+from fwerbayes.provenance import Fact, RowsMatched
 from fwerbayes.spaces import Observations
 from fwerbayes.spaces.tables import id_column, numeric_matrix, retyped
 
@@ -33,7 +34,7 @@ class Design:
     levels: Mapping[str, list[Any]] = field(default_factory=dict)
     level_mean: Callable[[str, Any], np.ndarray] | None = None
     tested: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Rows:
     name: str
     source: pd.DataFrame
     order: np.ndarray
-    matched_by: str
+    matched_by: tuple[str, ...]
     labels: list[str]
 
     @classmethod
@@ -72,10 +73,8 @@ class Rows:
         return self.table[[name for name in self.table if name not in naming]]
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        unused = len(self.source) - len(self.table)
-        spare = f"; rows without data, which were not used: {unused}" if unused else ""
-        return (f"The rows of {self.name} were matched to the data by {self.matched_by}{spare}.",)
+    def matched(self) -> RowsMatched:
+        return RowsMatched(self.name, self.matched_by, len(self.source) - len(self.table))
 
     def complete(self, column: Any) -> pd.Series:
         """A column that has a value for every observation."""

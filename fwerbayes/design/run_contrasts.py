@@ -11,7 +11,8 @@ from fwerbayes.design.contrasts import read_contrasts
 from fwerbayes.design.events import RunDesign
 from fwerbayes.design.matrix import Design
 from fwerbayes.design.partition import Contrast, DesignSpace, orthonormal
-from fwerbayes.errors import InputError, listing
+from fwerbayes.errors import InputError
+from fwerbayes.provenance import Fact, RunsLeftOut
 
 # A run whose standard error is this many times another's, as when its only event of a condition
 # is in the last seconds, would drown the average.
@@ -71,7 +72,7 @@ class RunContrasts:
 
     contrasts: list[Contrast]
     weights: list[dict[int, np.ndarray]]
-    notes: list[str]
+    facts: list[Fact]
 
     @classmethod
     def read(
@@ -109,7 +110,4 @@ class RunContrasts:
             if own is not None and used:
                 weights[position] = own
         if not useful.all():
-            skipped = listing(np.flatnonzero(~useful) + 1).replace("'", "")
-            self.notes.append(
-                f"{name}: these runs cannot estimate it, and are left out: {skipped}."
-            )
+            self.facts.append(RunsLeftOut(name, tuple((np.flatnonzero(~useful) + 1).tolist())))

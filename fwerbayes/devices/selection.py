@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 from fwerbayes.devices.base import CPU, Device
 from fwerbayes.errors import InputError
+from fwerbayes.provenance import DeviceUsed
 
 _INSTALL = (
     "It needs an NVIDIA card and driver, and the extra for the CUDA version that nvidia-smi shows: "
@@ -18,29 +19,31 @@ def open_gpu() -> Device:
     return Cuda()
 
 
-def select_device(wanted: str, resident_bytes: int, *, remote: bool = False) -> tuple[Device, str]:
-    """The device for a run that keeps `resident_bytes` on it, and a sentence that names it.
+def select_device(
+    wanted: str, resident_bytes: int, *, remote: bool = False
+) -> tuple[Device, DeviceUsed]:
+    """The device for a run that keeps `resident_bytes` on it, and the record of that choice.
 
     The workers of a `remote` run may have no card, so "auto" gives them the CPU.
     """
     if wanted == "cpu" or (wanted == "auto" and remote):
-        return CPU, "Device: cpu."
+        return CPU, DeviceUsed("cpu")
     try:
         gpu = open_gpu()
     except Exception as error:  # CuPy, the driver and the compiler each have their own errors.
         cause = str(error).strip().split("\n")[0].rstrip(".")
         if wanted == "cuda":
             raise InputError(f"device='cuda' is not available ({cause}). {_INSTALL}") from None
-        reason = f" (the GPU is not usable: {cause})" if find_spec("cupy") else ""
-        return CPU, f"Device: cpu{reason}."
+        reason = f"the GPU is not usable: {cause}" if find_spec("cupy") else ""
+        return CPU, DeviceUsed("cpu", reason)
     spare = gpu.free_bytes - resident_bytes
     if spare >= _LEAST_BATCH_BYTES:
         gpu.size_batches(spare)
-        return gpu, f"Device: {gpu.name}."
+        return gpu, DeviceUsed(gpu.name)
     needed = (resident_bytes + _LEAST_BATCH_BYTES) / 1e9
     cause = (
         f"the study needs {needed:.1f} GB, and {gpu.name} has {gpu.free_bytes / 1e9:.1f} GB free"
     )
     if wanted == "cuda":
         raise InputError(f"device='cuda' is not possible: {cause}. Use device='auto' or 'cpu'.")
-    return CPU, f"Device: cpu ({cause})."
+    return CPU, DeviceUsed("cpu", cause)

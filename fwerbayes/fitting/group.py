@@ -14,6 +14,7 @@ from fwerbayes.io.matching import subject_keys
 from fwerbayes.io.vest import names_file
 from fwerbayes.models.base import Study
 from fwerbayes.models.linear.model import LinearModel
+from fwerbayes.provenance import VarianceGroups
 from fwerbayes.resampling import label_codes
 from fwerbayes.spaces import Observations, read_observations
 from fwerbayes.spaces.reading import is_second_level_model
@@ -30,7 +31,7 @@ def _beside(source: Any, rows: Rows | None, data: Observations, role: str) -> Ro
             source = source.iloc[rows.order]
             return Rows.read(source, data, role)
     found = Rows.read(source, data, role)
-    if found.matched_by == "position" and len(rows.source) == data.count:
+    if not found.matched_by and len(rows.source) == data.count:
         values = found.table.to_numpy()
         if not np.array_equal(values, values[rows.order]):
             raise InputError(
@@ -153,16 +154,16 @@ def fit(
     rows = None if table is None else Rows.read(table, observations, "table")
     chosen, rows = _design(design, rows, observations, center)
     groups = _variance_groups(variance_groups, rows, observations)
-    facts = _block_facts(blocks, whole_blocks, rows, observations)
-    rules = Exchangeability(chosen.matrix, variance_groups=groups, **facts)
-    notes = list(chosen.notes)
-    if rows and (table is not None or rows.matched_by != "position"):
-        notes += rows.notes
+    blocking = _block_facts(blocks, whole_blocks, rows, observations)
+    rules = Exchangeability(chosen.matrix, variance_groups=groups, **blocking)
+    facts = list(chosen.facts)
+    if rows and (table is not None or rows.matched_by):
+        facts.append(rows.matched)
     if groups is not None:
-        notes.append(f"{groups.max() + 1} variance groups: t is Welch's v, and F is Welch's G.")
+        facts.append(VarianceGroups(int(groups.max()) + 1))
     numbered = [f"row {row + 1}" for row in range(observations.count)]
     labels = rows.labels if rows else observations.files or observations.ids or numbered
     frame = pd.DataFrame(chosen.matrix, list(labels), list(chosen.columns))
-    study = Study(observations.space, observations.sources, observations.left_out, frame, (*notes,))
+    study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
     asked = read_contrasts(contrasts, chosen)
     return LinearModel(study, observations.columns, observations.precision, asked, rules)

@@ -18,6 +18,7 @@ from fwerbayes.models.timeseries.effects import Average
 from fwerbayes.models.timeseries.model import TimeSeriesModel
 from fwerbayes.models.timeseries.noise import group_noise
 from fwerbayes.models.timeseries.runs import OrdinaryFit, RunEffects, refit
+from fwerbayes.provenance import Runs
 from fwerbayes.resampling import single_threaded_blas
 from fwerbayes.spaces import Observations, read_observations
 
@@ -41,16 +42,16 @@ def _order(noise_model: Any, t_r: float) -> int:
     return int(match[1] or 0)
 
 
-def _known_t_r(runs: Sequence[Any], t_r: Any, events: Sequence[Table]) -> tuple[float, str]:
-    """The repetition time, and words for the summary."""
+def _known_t_r(runs: Sequence[Any], t_r: Any, events: Sequence[Table]) -> tuple[float, bool]:
+    """The repetition time, and whether it was stated rather than assumed."""
     seconds = sources.repetition_time(runs, t_r)
     if seconds is not None:
-        return seconds, f", TR {seconds:g} s" + " (as the files state)" * (t_r is None)
+        return seconds, True
     if not all(map(is_design_matrix, events)):
         raise InputError("The files do not state the repetition time. Give t_r, in seconds.")
     index = events[0].frame.index
     step = float(np.diff(index).mean()) if index.dtype.kind == "f" and len(index) > 1 else 0
-    return step if 0 < step <= sources.MAX_T_R else _USUAL_T_R, ""
+    return step if 0 < step <= sources.MAX_T_R else _USUAL_T_R, False
 
 
 def _check_df(name: str, n_scans: int, n_columns: int, order: int) -> None:
@@ -80,15 +81,15 @@ def _common_elements(read: Sequence[Observations], fits: list[OrdinaryFit]) -> S
     return Study(space.subset(kept[places[0]]), names, left_out)
 
 
-def _to_percent(fits: list[OrdinaryFit]) -> str:
-    """Scale each run by its mean, unless the data have lost their baseline. Says which."""
+def _to_percent(fits: list[OrdinaryFit]) -> bool:
+    """Scale each run by its mean, unless the data have lost their baseline. Says if it did."""
     spreads = [fit.lengths / np.sqrt(fit.residuals.shape[1]) for fit in fits]
     pairs = list(zip(fits, spreads, strict=True))
     if min(np.mean(fit.means > spread) for fit, spread in pairs) <= 0.5:
-        return "the data's units"
+        return False
     for fit, spread in pairs:
         fit.lengths[:] *= 100 / np.maximum(fit.means, spread)
-    return "percent of each run's mean"
+    return True
 
 
 def _whitened_model(
@@ -152,7 +153,7 @@ def fit_timeseries(
         if confounds is None
         else sources.tables_for(runs, confounds, "confounds")
     )
-    seconds, timing = _known_t_r(runs, t_r, tables)
+    seconds, stated = _known_t_r(runs, t_r, tables)
     order = _order(noise_model, seconds)
     read, designs, spans, fits = list[Observations](), [], [], []
     with single_threaded_blas():
@@ -168,11 +169,11 @@ def fit_timeseries(
             # Lets go of the run's data.
             read.append(data := replace(data, columns=np.empty))
         asked, study = RunContrasts.read(contrasts, designs, spans), _common_elements(read, fits)
-        notes = [
-            f"{len(runs)} run{'s' * bool(runs[1:])}{timing}, "
-            f"{f'AR({order})' if order else 'white'} noise. Effects are in {_to_percent(fits)}.",
-            *(note for design in designs for note in design.notes),
-            *asked.notes,
-        ]
-        study = replace(study, design=stacked_design(designs), notes=tuple(dict.fromkeys(notes)))
+        from_files, percent = stated and t_r is None, _to_percent(fits)
+        facts = (
+            Runs(len(runs), seconds if stated else None, from_files, order, percent),
+            *(fact for design in designs for fact in design.facts),
+            *asked.facts,
+        )
+        study = replace(study, design=stacked_design(designs), facts=facts)
         return _whitened_model(study, fits, spans, asked, seconds)

@@ -181,26 +181,28 @@ def subject_keys(ids: Any) -> np.ndarray:
     return np.array([" ".join(_key(value)) or str(value) for value in ids])
 
 
-def pair_rows(table: pd.DataFrame, data: Observations, name: str) -> tuple[np.ndarray, str]:
-    """The table's row for each observation, and what decided it."""
+def pair_rows(
+    table: pd.DataFrame, data: Observations, name: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The table's row for each observation, and the columns that decided it, if any."""
     column, files, unmatched = id_column(table), data.files or (), None
     for listed in file_columns(table) if files else []:
         rows = _by_file(table[listed], files)
         counts = Counter(rows)
         lost = [f for f, row in zip(files, rows, strict=True) if row is None or counts[row] > 1]
         if not lost:
-            return np.array(rows), f"the column {listed!r}"
+            return np.array(rows), (str(listed),)
         unmatched = f"The column {listed!r} of {name} has no row of its own for {listing(lost, 3)}."
     if column is not None and files:
-        return np.array(_by_id(table, column, files, name)), f"the column {column!r}"
+        return np.array(_by_id(table, column, files, name)), (str(column),)
     if unmatched:
         raise InputError(f"{unmatched} Correct the table, or leave the file out.")
     if column is not None and data.ids:
-        return np.array(_by_given_ids(table[column], data.ids, name)), f"the column {column!r}"
+        return np.array(_by_given_ids(table[column], data.ids, name)), (str(column),)
     if len(table) != data.count:
         beyond = f", so {files[len(table)]} has none" if len(table) < len(files) else ""
         raise InputError(
             f"{name} has {len(table)} rows, but the data have {data.count} observations{beyond}. "
             "Give one row for each observation, in the same order."
         )
-    return np.arange(data.count), "position"
+    return np.arange(data.count), ()

@@ -13,7 +13,9 @@ from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import InputError, listing
 from fwerbayes.models.linear.nuisance_free import COPIES_BYTES
 from fwerbayes.models.shuffled import ShuffledFit
+from fwerbayes.provenance import Fact
 from fwerbayes.resampling import Shuffles
+from fwerbayes.sentences import sentences
 from fwerbayes.spaces import Space
 
 
@@ -25,7 +27,7 @@ class Study:
     sources: tuple[str, ...]
     left_out: dict[str, int] = field(default_factory=dict)
     design: pd.DataFrame | None = None
-    notes: tuple[str, ...] = ()
+    facts: tuple[Fact, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,7 @@ class Model(ABC):
         for position in range(len(self.contrast_names)):
             estimate = self.estimate(position)
             lines.append(f"  {estimate.name} ({estimate.kind}): {estimate.description}")
-        return "\n".join([*lines, *self.study.notes])
+        return "\n".join([*lines, *sentences(self.study.facts)])
 
 
 def check_model(model: object) -> None:

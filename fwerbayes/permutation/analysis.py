@@ -5,12 +5,12 @@ from typing import Any
 
 from fwerbayes.devices import CPU, Device, select_device
 from fwerbayes.models import Model, ShuffledFit, Shuffling
-from fwerbayes.permutation import notes
 from fwerbayes.permutation.observed import Observed, family_measures, observe
 from fwerbayes.permutation.pvalues import family_variables, least_p
 from fwerbayes.permutation.settings import Settings
 from fwerbayes.permutation.smoothing import SmoothedVariance, Smoother
 from fwerbayes.permutation.task import Maxima
+from fwerbayes.provenance import Fact, Family, PseudoT, TooFewShuffles
 from fwerbayes.resampling import Arrays, Draws, Job, RunOptions, run_all
 from fwerbayes.resampling.gpu_checks import checked_on_gpu
 from fwerbayes.results import Result, build_result
@@ -46,7 +46,7 @@ class Analysis:
             self.members.setdefault(how, []).extend(family)
             self.shuffling |= dict.fromkeys(family, shuffling)
         remote = options.executor is not None
-        self.device, self.device_note = select_device(
+        self.device, self.device_used = select_device(
             options.device, model.device_bytes, remote=remote
         )
         self.observed = [each for family in self.families for each in self._observe(family)]
@@ -84,10 +84,10 @@ class Analysis:
             job, self.device, lambda: self._tasks(members, CPU, *shares), tolerance
         )
 
-    def _names(self, contrasts: list[int]) -> list[str]:
+    def _names(self, contrasts: list[int]) -> tuple[str, ...]:
         """None are needed where they would be all of them."""
         names = self.model.contrast_names
-        return [names[i] for i in contrasts] if len(contrasts) < len(names) else []
+        return tuple(names[i] for i in contrasts) if len(contrasts) < len(names) else ()
 
     def _recorded(self) -> dict[str, Any]:
         names = self.model.contrast_names
@@ -102,13 +102,14 @@ class Analysis:
     def run(self) -> Result:
         found = run_all([self._job(how) for how in self.draws], self.options)
         arrays, settings = dict(zip(self.draws, found, strict=True)), self.settings
-        sentences = [
-            notes.shuffle_note(draws, how, self._names(self.members[how]))
-            for how, draws in self.draws.items()
+        facts: list[Fact] = [
+            self.shuffling[members[0]].drawn(self.draws[how], self._names(members))
+            for how, members in self.members.items()
         ]
-        sentences += notes.method_notes(
-            settings, len(self.observed), self.observed[0].measures.as_z
-        )
+        as_z = self.observed[0].measures.as_z
+        facts.append(Family(len(self.observed), settings.family == "all", as_z))
+        if settings.variance_smoothing:
+            facts.append(PseudoT(settings.variance_smoothing))
         rows: list[Arrays] = []
         for members in self.families:
             how, family = (
@@ -119,9 +120,9 @@ class Analysis:
             rows += family_variables(family, arrays[how], draws.count, settings).values()
             least = least_p(family, arrays[how], rows[-len(members) :])
             if least > settings.alpha:
-                sentences.append(notes.hopeless_note(least, draws.exhaustive, self._names(members)))
+                facts.append(TooFewShuffles(least, draws.exhaustive, self._names(members)))
         estimates = [observed.estimate for observed in self.observed]
-        sentences.append(self.device_note)
+        facts.append(self.device_used)
         del self.observed, family  # So that each map is freed as the result takes it over.
         study = self.model.study
-        return build_result("permutation", study, estimates, rows, self._recorded(), sentences)
+        return build_result("permutation", study, estimates, rows, self._recorded(), facts)

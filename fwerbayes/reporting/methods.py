@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwerbayes.provenance import Averaged, Null, Runs, VarianceGroups, facts_of
 from fwerbayes.reporting.references import REFERENCES
 from fwerbayes.results import Result
 from fwerbayes.results.summary import statistic_name
+from fwerbayes.sentences import sentence, shuffles_phrase
 
 _MOST_NAMED = 8
 _PRIORS = {
@@ -32,10 +34,6 @@ def _joined(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
-def _noted(result: Result, *words: str) -> list[str]:
-    return [note for note in result.record("notes") if any(word in note for word in words)]
-
-
 def _model(result: Result) -> Iterator[str]:
     space, data = result.space, result.dataset
     places = f"{space.n_elements:,} {space.nouns}"
@@ -48,8 +46,8 @@ def _model(result: Result) -> Iterator[str]:
         )
     else:
         yield f"The map was analysed at {places}."
-    if scans := _noted(result, " noise. Effects are in"):
-        yield f"The observations were scans: {scans[0]}"
+    if scans := facts_of(result.facts, Runs):
+        yield f"The observations were scans: {sentence(scans[0])}"
     if lost := sum(result.record("left_out").values()):
         yield f"Another {lost:,} were left out because their data were missing or constant."
     named = [
@@ -60,7 +58,7 @@ def _model(result: Result) -> Iterator[str]:
         )
     ]
     yield f"We tested the contrast{'s' * (len(named) > 1)} {_joined(named)}."
-    if _noted(result, "variance groups"):
+    if facts_of(result.facts, VarianceGroups):
         yield "Variances could differ between groups (Welch's v and G; Winkler et al., 2014)."
 
 
@@ -104,10 +102,9 @@ def _permuted_statistics(result: Result) -> Iterator[str]:
 
 def _shuffles(result: Result) -> str:
     options = result.options
-    schemes = _joined(list(dict.fromkeys(options["schemes"].values())))
-    schemes = schemes.replace(
-        "by the tree of blocks", "of multi-level blocks (Winkler et al., 2015)"
-    )
+    used = facts_of(result.facts, Null)
+    schemes = _joined(list(dict.fromkeys(map(shuffles_phrase, used))) or ["shuffles"])
+    schemes += " (Winkler et al., 2015)" * any(null.within == "tree" for null in used)
     nulls = [name for name in result.variables if name.startswith("null_")]
     counts = {int(np.isfinite(row).sum()) for name in nulls for row in result.dataset[name].values}
     count = "up to " * (len(counts) != 1) + f"{max(counts, default=options['n_resamples']):,}"
@@ -163,7 +160,7 @@ def _classical(result: Result) -> Iterator[str]:
     yield (
         f"Parametric inference held the family-wise error rate{scope} at {_level(result)} by {how}."
     )
-    if _noted(result, "were averaged within"):
+    if facts_of(result.facts, Averaged):
         yield "For contrasts between subjects, repeated observations were first averaged."
     if options["cluster_p"]:
         yield (

@@ -10,8 +10,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from fwerbayes.models.base import Estimate, Study
+from fwerbayes.provenance import Fact, to_record
 from fwerbayes.results.result import Result
 from fwerbayes.results.variables import VARIABLES
+from fwerbayes.sentences import sentence
 
 _LIBRARIES = ("fwerbayes", "numpy", "scipy", "numba", "nibabel", "xarray")
 
@@ -63,14 +65,14 @@ def build_result(
     estimates: Sequence[Estimate],
     variables: Sequence[dict[str, Any]],
     options: Mapping[str, Any],
-    notes: Sequence[str] = (),
+    facts: Sequence[Fact] = (),
     *,
     list_all_clusters: bool = False,
 ) -> Result:
     """`variables` has a dict for each estimate, which is emptied to spare memory.
 
     `options` must hold `alpha` and `alternative`, and whatever else can change the numbers.
-    `notes` are sentences for the summary. With `list_all_clusters`, the default cluster table
+    `facts` join those of the study. With `list_all_clusters`, the default cluster table
     lists every cluster of the map `cluster`, whether or not anything in it survives.
     """
     for estimate, row in zip(estimates, variables, strict=True):
@@ -88,7 +90,7 @@ def build_result(
         "options": dict(options),
         "sources": study.sources,
         "left_out": {cause: count for cause, count in study.left_out.items() if count},
-        "notes": list(dict.fromkeys([*study.notes, *notes])),
+        "facts": [to_record(f, sentence(f)) for f in dict.fromkeys([*study.facts, *facts])],
         "versions": {name: import_module(name).__version__ for name in _LIBRARIES},
     }
     attributes = {name: json.dumps(record, default=_plain) for name, record in records.items()}

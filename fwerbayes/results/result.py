@@ -12,7 +12,9 @@ import xarray as xr
 
 from fwerbayes.errors import InputError, check_choice
 from fwerbayes.models.base import contrast_position
+from fwerbayes.provenance import Fact, from_record
 from fwerbayes.results.variables import MAP, VARIABLES, background_of, is_p_value
+from fwerbayes.sentences import sentences
 from fwerbayes.spaces import Space
 
 
@@ -34,7 +36,12 @@ class Result:
 
     def record(self, name: str) -> Any:
         """The "options", "sources", "left_out", "notes" or "versions" of the analysis."""
-        return json.loads(self.dataset.attrs[name])
+        return sentences(self.facts) if name == "notes" else json.loads(self.dataset.attrs[name])
+
+    @property
+    def facts(self) -> list[Fact]:
+        """What was done, as the records of `fwerbayes.provenance`."""
+        return [from_record(record) for record in self.record("facts")]
 
     @property
     def options(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from fwerbayes.errors import InputError
+from fwerbayes.provenance import Remark, to_record
 from fwerbayes.resampling import available_cores
 from fwerbayes.results.folders import check_output, safe_names, staged
 from fwerbayes.results.result import Result
@@ -20,7 +21,7 @@ from fwerbayes.results.variables import is_p_value
 from fwerbayes.spaces import SPACES
 from fwerbayes.spaces.tables import write_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULT_FILE = "result.nc"
 _GEOMETRY = "geometry_"
 
@@ -108,6 +109,9 @@ def load(source: str | os.PathLike[str]) -> Result:
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade fwerbayes."
         )
+    if version == 1:
+        notes = json.loads(dataset.attrs.pop("notes"))
+        dataset.attrs["facts"] = json.dumps([to_record(Remark(note), note) for note in notes])
     names = [str(name) for name in dataset.variables if str(name).startswith(_GEOMETRY)]
     geometry = {name.removeprefix(_GEOMETRY): dataset[name].values for name in names}
     space = SPACES[dataset.attrs.pop("space")].from_geometry(geometry)

@@ -16,6 +16,7 @@ from fwerbayes.models.linear.nuisance_free import NuisanceFree
 from fwerbayes.models.linear.products import LinearShuffles
 from fwerbayes.models.linear.welch import WelchShuffles, group_df
 from fwerbayes.models.shuffled import ShuffledFit
+from fwerbayes.provenance import Averaged
 from fwerbayes.resampling import Shuffles, single_threaded_blas
 
 _CHUNK_VALUES = 2**16
@@ -190,7 +191,7 @@ class LinearModel(Model):
             values = data.rebuilt(start, stop, CPU, np.float64) * data.lengths[start:stop, None]
             return group_means(values.T, units)
 
-        note = f"{asked.name}: the observations were averaged within {len(design)} {rules.noun}."
-        study = replace(self.study, notes=(*self.study.notes, note))
+        fact = Averaged(asked.name, len(design), rules.noun)
+        study = replace(self.study, facts=(*self.study.facts, fact))
         averaged = Exchangeability(design, variance_groups=groups if np.any(groups) else None)
         return LinearModel(study, averages, None, [asked], averaged), 0

@@ -15,6 +15,7 @@ from fwerbayes.models.timeseries import flips
 from fwerbayes.models.timeseries.blocks import choose_blocks
 from fwerbayes.models.timeseries.effects import Average
 from fwerbayes.models.timeseries.runs import Run
+from fwerbayes.provenance import Null
 from fwerbayes.resampling import GivenShuffles, Shuffles, SignFlips, single_threaded_blas
 
 
@@ -57,15 +58,14 @@ class TimeSeriesModel(Model):
         if isinstance(shuffle, str) and shuffle in ("auto", "flip"):
             averages = [self._averages[contrast] for contrast in family]
             units, length = choose_blocks(averages, self.runs, self.t_r)
-            blocks = f"blocks of about {length} whitened scans" if length > 1 else "whitened scans"
-            return Shuffling(SignFlips(n, units), f"sign flips of {blocks}")
+            return Shuffling(SignFlips(n, units), Null("flips", block_length=int(length)))
         given = None if isinstance(shuffle, str) else GivenShuffles(n, shuffle)
         if given is None or not given.flips:
             raise InputError(
                 "The scans of a time series cannot be permuted. Use shuffle='auto' or 'flip', or "
                 "give an array of signs."
             )
-        return Shuffling(given, "the given sign flips of whitened scans")
+        return Shuffling(given, Null("given", block_length=1))
 
     def shuffled(self, contrast: int, scheme: Shuffles, device: Device = CPU) -> ShuffledFit:
         units = getattr(scheme, "units", np.arange(self.residuals.shape[1]))

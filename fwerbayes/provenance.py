@@ -1,0 +1,206 @@
+"""What an analysis did, as typed facts. `sentences` puts each of them into words.
+
+A fact holds only numbers, text and tuples of these, so that it can be saved. Give a new field a
+default that is true of the results that were saved without it.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, TypeVar, dataclass_transform
+
+_KINDS: dict[str, type["Fact"]] = {}
+AnyFact = TypeVar("AnyFact", bound="Fact")
+
+
+@dataclass_transform(frozen_default=True)
+class Fact:
+    """Every subclass is a frozen dataclass, and is saved under its class name."""
+
+    def __init_subclass__(cls) -> None:
+        _KINDS[cls.__name__] = dataclass(frozen=True)(cls)
+
+
+class Remark(Fact):
+    """The words of a saved fact whose kind this release does not know."""
+
+    text: str
+
+
+# The data and the design
+
+
+class RowsMatched(Fact):
+    """`columns` paired the table's rows with the data; with none, they were paired by position."""
+
+    table: str
+    columns: tuple[str, ...] = ()
+    unused: int = 0
+
+
+class FormulaUsed(Fact):
+    formula: str
+    centred: tuple[str, ...] = ()
+
+
+class VarianceGroups(Fact):
+    count: int
+
+
+# Time series
+
+
+class Runs(Fact):
+    """`t_r` is None where a ready design matrix made it needless. `order` 0 is white noise."""
+
+    count: int
+    t_r: float | None
+    t_r_from_files: bool
+    order: int
+    percent: bool
+
+
+class EventsOutsideRun(Fact):
+    table: str
+    count: int
+
+
+class UnlabelledEvents(Fact):
+    condition: str
+
+
+class RunsLeftOut(Fact):
+    """`runs`, numbered from 1, cannot estimate the contrast."""
+
+    contrast: str
+    runs: tuple[int, ...]
+
+
+# Models and shuffles
+
+
+class Averaged(Fact):
+    """For this contrast, the observations were averaged within `count` subjects or blocks."""
+
+    contrast: str
+    count: int
+    units: str
+
+
+class Null(Fact):
+    """The shuffles that gave the null distribution of `contrasts`; with none named, of all.
+
+    whole: the "subjects" or "blocks" that moved as one piece.
+    within: the "subjects", "blocks" or "tree" of blocks that nothing moved out of.
+    block_length: for a time series, the mean number of whitened scans that flipped together.
+    """
+
+    kind: Literal["flips", "permutations", "given"]
+    whole: str = ""
+    within: str = ""
+    block_length: int = 0
+    contrasts: tuple[str, ...] = ()
+    count: int = 0
+    exhaustive: bool = False
+    seed: int | None = None
+
+
+class TooFewShuffles(Fact):
+    """No p-value of `contrasts` (with none named, of any) can reach alpha."""
+
+    least_p: float
+    exhaustive: bool
+    contrasts: tuple[str, ...] = ()
+
+
+class Family(Fact):
+    """How several contrasts were corrected: `together`, or each on its own."""
+
+    n_contrasts: int
+    together: bool
+    as_z: bool = False
+
+
+class PseudoT(Fact):
+    sigma_mm: float
+
+
+class DeviceUsed(Fact):
+    """`fallback` says why a GPU was passed over."""
+
+    name: str
+    fallback: str = ""
+
+
+class RegionSearched(Fact):
+    """A region of interest of `size` out of `total` voxels, vertices or whatever `nouns` says."""
+
+    size: int
+    total: int
+    nouns: str
+
+
+# Classical inference
+
+
+class ParametricClusters(Fact):
+    """Cluster p-values came from random field theory."""
+
+
+class NoRandomField(Fact):
+    lacking: Literal["smoothness", "df"]
+
+
+class ConservativeChiSquare(Fact):
+    """The densities of a chi-square field were SPM's."""
+
+
+class MedianDf(Fact):
+    """The degrees of freedom vary by element, and thresholds are stated for their median."""
+
+
+# Empirical Bayes
+
+
+class PriorUsed(Fact):
+    """`h` is a number, "threshold" for the uncorrected test threshold, or "map"."""
+
+    prior: str
+    h: float | str
+
+
+class NoPosterior(Fact):
+    """F contrasts, which have no signed effect."""
+
+    contrasts: tuple[str, ...]
+
+
+class ShrunkBelowH(Fact):
+    """The shuffles found an effect that the prior then shrank away."""
+
+    contrast: str
+
+
+class Guarantee(Fact):
+    control: Literal["none", "weak"]
+
+
+def facts_of(facts: Iterable[Fact], kind: type[AnyFact]) -> list[AnyFact]:
+    return [fact for fact in facts if isinstance(fact, kind)]
+
+
+def to_record(fact: Any, text: str) -> dict[str, Any]:
+    """For JSON. `text` stands in for the fact where its kind is unknown."""
+    return {"fact": type(fact).__name__, "fields": asdict(fact), "text": text}
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def from_record(record: Mapping[str, Any]) -> Fact:
+    try:
+        kind: Any = _KINDS[record["fact"]]
+        known = {field.name for field in fields(kind)}
+        return kind(**{name: _tuples(v) for name, v in record["fields"].items() if name in known})
+    except (KeyError, TypeError):
+        return Remark(record["text"])

@@ -1,0 +1,206 @@
+"""Each fact of `provenance` as a sentence, for the summaries of models and results."""
+
+from collections.abc import Iterable, Sequence
+from functools import singledispatch
+
+from fwerbayes import provenance as facts
+from fwerbayes.errors import listing
+
+
+@singledispatch
+def sentence(fact: facts.Fact) -> str:
+    """Empty for a fact that is recorded but not worth a line."""
+    return ""
+
+
+def sentences(recorded: Iterable[facts.Fact]) -> list[str]:
+    return [text for text in dict.fromkeys(map(sentence, recorded)) if text]
+
+
+def _whose(contrasts: Sequence[str]) -> str:
+    return f" for {', '.join(contrasts)}" if contrasts else ""
+
+
+@sentence.register
+def _(fact: facts.Remark) -> str:
+    return fact.text
+
+
+# The data and the design
+
+
+@sentence.register
+def _(fact: facts.RowsMatched) -> str:
+    plural = "s" * (len(fact.columns) > 1)
+    key = f"the column{plural} {listing(fact.columns)}" if fact.columns else "position"
+    spare = f"; rows without data, which were not used: {fact.unused}" if fact.unused else ""
+    return f"The rows of {fact.table} were matched to the data by {key}{spare}."
+
+
+@sentence.register
+def _(fact: facts.FormulaUsed) -> str:
+    centring = f" ({', '.join(fact.centred)} centred)" if fact.centred else ""
+    return f"Design: {fact.formula}{centring}."
+
+
+@sentence.register
+def _(fact: facts.VarianceGroups) -> str:
+    return f"{fact.count} variance groups: t is Welch's v, and F is Welch's G."
+
+
+# Time series
+
+
+@sentence.register
+def _(fact: facts.Runs) -> str:
+    timing = f", TR {fact.t_r:g} s" if fact.t_r else ""
+    timing += " (as the files state)" * fact.t_r_from_files
+    noise = f"AR({fact.order})" if fact.order else "white"
+    units = "percent of each run's mean" if fact.percent else "the data's units"
+    runs = f"{fact.count} run{'s' * (fact.count > 1)}"
+    return f"{runs}{timing}, {noise} noise. Effects are in {units}."
+
+
+@sentence.register
+def _(fact: facts.EventsOutsideRun) -> str:
+    return f"Events of {fact.table} outside its run were not used: {fact.count}."
+
+
+@sentence.register
+def _(fact: facts.UnlabelledEvents) -> str:
+    return f"Events without a trial_type form the condition {fact.condition!r}."
+
+
+@sentence.register
+def _(fact: facts.RunsLeftOut) -> str:
+    runs = ", ".join(map(str, fact.runs))
+    return f"{fact.contrast}: these runs cannot estimate it, and are left out: {runs}."
+
+
+# Models and shuffles
+
+
+@sentence.register
+def _(fact: facts.Averaged) -> str:
+    return f"{fact.contrast}: the observations were averaged within {fact.count} {fact.units}."
+
+
+def shuffles_phrase(null: facts.Null) -> str:
+    """Such as "sign flips of whole subjects"."""
+    words = [{"flips": "sign flips", "given": "given shuffles"}.get(null.kind, null.kind)]
+    if null.block_length:
+        blocks = f"blocks of about {null.block_length} " * (null.block_length > 1)
+        words.append(f"of {blocks}whitened scans")
+    if null.whole:
+        words.append(f"of whole {null.whole}")
+    if null.within:
+        words.append("by the tree of blocks" if null.within == "tree" else f"within {null.within}")
+    return " ".join(words)
+
+
+@sentence.register
+def _(fact: facts.Null) -> str:
+    lead, shuffles = f"Null{_whose(fact.contrasts)}:", shuffles_phrase(fact)
+    if fact.kind == "given":
+        return f"{lead} {fact.count:,} {shuffles}."
+    if fact.exhaustive:
+        return f"{lead} all {fact.count:,} distinct {shuffles}."
+    return f"{lead} {fact.count:,} random {shuffles} (seed {fact.seed})."
+
+
+@sentence.register
+def _(fact: facts.TooFewShuffles) -> str:
+    return (
+        f"Nothing can be significant{_whose(fact.contrasts)}: with so few "
+        f"{'distinct ' * fact.exhaustive}shuffles, the smallest possible p is {fact.least_p:.3g}."
+    )
+
+
+@sentence.register
+def _(fact: facts.Family) -> str:
+    if fact.n_contrasts == 1:
+        return ""
+    if fact.together:
+        return f"Corrected over all {fact.n_contrasts} contrasts{', compared as z' * fact.as_z}."
+    return "Each contrast is corrected on its own."
+
+
+@sentence.register
+def _(fact: facts.PseudoT) -> str:
+    return (
+        "The statistic is pseudo-t: the variance was smoothed with a sigma of "
+        f"{fact.sigma_mm:g} mm."
+    )
+
+
+@sentence.register
+def _(fact: facts.DeviceUsed) -> str:
+    return f"Device: {fact.name}{f' ({fact.fallback})' if fact.fallback else ''}."
+
+
+@sentence.register
+def _(fact: facts.RegionSearched) -> str:
+    return f"Only the region of interest is searched: {fact.size:,} of {fact.total:,} {fact.nouns}."
+
+
+# Classical inference
+
+
+@sentence.register
+def _(fact: facts.ParametricClusters) -> str:
+    return "Parametric cluster p-values can be too small; permute gives exact ones."
+
+
+@sentence.register
+def _(fact: facts.NoRandomField) -> str:
+    if fact.lacking == "df":
+        return "There are too few degrees of freedom for random field theory."
+    return (
+        "Peak FWE is Bonferroni's: random field theory needs the smoothness, from fwhm or a "
+        "fitted model."
+    )
+
+
+@sentence.register
+def _(fact: facts.ConservativeChiSquare) -> str:
+    return "Random field peak p-values of chi-square maps are SPM's, which are conservative."
+
+
+@sentence.register
+def _(fact: facts.MedianDf) -> str:
+    return "Welch's degrees of freedom differ by element; thresholds are for their median."
+
+
+# Empirical Bayes
+
+
+@sentence.register
+def _(fact: facts.PriorUsed) -> str:
+    named = {"threshold": "the uncorrected test threshold", "map": "the given map"}
+    return f"Prior: {fact.prior}. h: {named[fact.h] if isinstance(fact.h, str) else f'{fact.h:g}'}."
+
+
+@sentence.register
+def _(fact: facts.NoPosterior) -> str:
+    return f"F contrasts have no posterior and are left out: {listing(fact.contrasts)}."
+
+
+@sentence.register
+def _(fact: facts.ShrunkBelowH) -> str:
+    return (
+        f"{fact.contrast}: the shuffles find an effect, but this prior shrinks it below h. "
+        "Normal priors do that to sparse effects; prior='mixture' does not."
+    )
+
+
+@sentence.register
+def _(fact: facts.Guarantee) -> str:
+    if fact.control == "none":
+        return (
+            "The result is uncalibrated, because nothing was shuffled. Noise that is shared across "
+            "the image passes for signal in these probabilities, so no claim is made."
+        )
+    return (
+        "The guarantee is weak control: it holds if there is no effect anywhere. "
+        "For strong control, use permute."
+    )
