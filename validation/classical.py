@@ -13,6 +13,7 @@ from scipy import ndimage
 import fwerbayes as fb
 from benchmarks.common import print_table, reference_data
 from fwerbayes.design.exchangeability import Exchangeability
+from fwerbayes.io import read_values
 from fwerbayes.models.linear.model import LinearModel
 from validation.common import Rate, print_rates
 
@@ -49,7 +50,7 @@ def _settings(quick: bool) -> Iterator[tuple[str, Callable[[np.random.Generator]
     for name, (pattern, mask) in studies.items():
         files = sorted((folder / "neuro" / name).glob(pattern))
         model = fb.fit(files, mask=mask and folder / "neuro" / name / mask)
-        data = np.array([model.study.space.values_of(file) for file in files])
+        data = np.array([read_values(model.study.space, file) for file in files])
         yield f"{name}, sign flips", partial(_flipped, model=model, data=data)
 
 

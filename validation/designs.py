@@ -14,9 +14,10 @@ import pandas as pd
 
 import fwerbayes as fb
 from benchmarks.common import reference_data
+from fwerbayes.io import read_observations
 from fwerbayes.resampling import available_cores
 from fwerbayes.simulation.fields import SmoothNoise
-from fwerbayes.spaces import Volume, read_observations
+from fwerbayes.spaces import Volume
 from validation.common import Rate
 
 N_RESAMPLES = 100
@@ -41,7 +42,7 @@ def _source(noise):
     found = read_observations(folder / ("con*.img" if mask else "*.nii.gz"), mask=mask)
     thinned = np.zeros_like(found.space.mask)
     thinned[::2, ::2, ::2] = True
-    data = found.columns(0, found.space.n_elements)[:, thinned[found.space.mask]]
+    data = found.values(0, found.space.n_elements)[:, thinned[found.space.mask]]
     space = Volume(found.space.mask[::2, ::2, ::2], found.space.affine * [2, 2, 2, 1])
     return space, data / data.std(axis=0)
 

@@ -15,6 +15,7 @@ from scipy import ndimage, signal
 import fwerbayes as fb
 from benchmarks.common import print_table, reference_data
 from fwerbayes.distributions import quantile, to_z
+from fwerbayes.io import read_values
 from validation.common import ALPHA, Rate, print_rates
 
 SHAPE = (12, 12, 4)
@@ -125,7 +126,7 @@ def _z_maps(bold: Any, events: Any, t_r: float, contrast: str, confounds: Any = 
     space, estimate = model.study.space, model.estimate(0)
     peer = FirstLevelModel(t_r, mask_img=space.image(np.ones(space.n_elements)), reports=False)
     peer.fit(list(bold), events, confounds and list(confounds))
-    theirs = space.values_of(peer.compute_contrast([contrast] * len(bold)))
+    theirs = read_values(space, peer.compute_contrast([contrast] * len(bold)))
     return np.array([to_z(estimate.stat, "t", estimate.df), theirs])
 
 

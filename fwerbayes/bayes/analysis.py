@@ -21,6 +21,7 @@ from fwerbayes.errors import (
     check_count,
     check_probability,
 )
+from fwerbayes.io import read_region
 from fwerbayes.io.maps import values_at
 from fwerbayes.provenance import Fact, Family, Guarantee, PriorUsed, RegionSearched, ShrunkBelowH
 from fwerbayes.resampling import (
@@ -103,7 +104,7 @@ def posterior(
         model_or_effect_map, standard_error=standard_error, df=df, mask=mask, mesh=mesh
     )
     space, calibrated = study.space, bool(calibrate) and contrasts[0].model is not None
-    region = np.ones(space.n_elements, bool) if roi is None else space.select(roi)
+    region = np.ones(space.n_elements, bool) if roi is None else read_region(space, roi)
     request = Request(_threshold(h, space), SIDES[alternative], region, alpha)
     given_h: float | str = "threshold" if h is None else float(h) if isinstance(h, Real) else "map"
     facts.append(PriorUsed(prior, given_h))

@@ -12,6 +12,7 @@ from fwerbayes.classical.fields import RandomField
 from fwerbayes.classical.regions import Region, check_fwhm, measure_region
 from fwerbayes.errors import InputError, check_choice, check_probability
 from fwerbayes.fitting.maps import is_model, statistic_map
+from fwerbayes.io import read_region
 from fwerbayes.models.base import Estimate, Model, Study
 from fwerbayes.provenance import (
     ConservativeChiSquare,
@@ -139,7 +140,7 @@ def correct(
         list[Fact](),
     )
     if roi is not None:
-        inside = whole.select(roi)
+        inside = read_region(whole, roi)
         study = replace(study, space=whole.subset(inside))
         estimates = [_within(estimate, inside) for estimate in estimates]
         facts.append(RegionSearched(study.space.n_elements, whole.n_elements, whole.nouns))

@@ -56,7 +56,7 @@ def _of_lattice(
 
 
 def _of_mesh(whole: Surface, searched: Surface, smoothness: Smoothness) -> Region:
-    places, row_of = whole.places, np.cumsum(whole.mask) - 1
+    places, row_of = whole.grayordinates, np.cumsum(whole.mask) - 1
 
     def millimetres(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.linalg.norm(places.positions[first] - places.positions[second], axis=1)
@@ -80,7 +80,7 @@ def _of_mesh(whole: Surface, searched: Surface, smoothness: Smoothness) -> Regio
 
 def _of_surface(whole: Surface, searched: Surface, smoothness: Smoothness) -> Region:
     """The Euler characteristics of the cortex and of the voxels below it add up."""
-    places, cortex = whole.places, _of_mesh(whole, searched, smoothness)
+    places, cortex = whole.grayordinates, _of_mesh(whole, searched, smoothness)
     below = np.flatnonzero(whole.mask & places.is_voxel)
     if not searched.mask[below].any():
         return cortex
@@ -101,7 +101,7 @@ def measure_region(whole: Space, searched: Space, smoothness: Smoothness | None)
     if isinstance(whole, Volume) and isinstance(searched, Volume):
         return _of_lattice(whole.mask, searched.mask, whole.voxel_sizes, smoothness)
     if isinstance(whole, Surface) and isinstance(searched, Surface):
-        has_mesh = not np.isnan(whole.places.sizes).any()
+        has_mesh = not np.isnan(whole.grayordinates.sizes).any()
         if has_mesh:
             return _of_surface(whole, searched, smoothness)
     if not isinstance(smoothness, Model):

@@ -15,6 +15,7 @@ _ROW = "{:<13}{:<30}{:>10}{:>13}{:>14}{:>16}"
 
 
 def _scores(results: Sequence["Result"], truth: Any) -> Iterator[str]:
+    from fwerbayes.io import read_values
     from fwerbayes.results.notebook import outcomes
     from fwerbayes.simulation import Score
 
@@ -22,7 +23,7 @@ def _scores(results: Sequence["Result"], truth: Any) -> Iterator[str]:
         "Inference", "Correction", "Surviving", "Truth found", "False voxels", "False clusters"
     )
     for result in results:
-        effects = result.space.values_of(truth)
+        effects = read_values(result.space, truth)
         for outcome in outcomes(result, 0):
             score = Score.of(result, outcome.name, effects)
             counts = f"{score.found:.0%}", f"{score.false_elements:,}", score.false_clusters

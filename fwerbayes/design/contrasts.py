@@ -1,7 +1,6 @@
 """Contrasts in the forms that users give them."""
 
 import itertools
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -15,8 +14,8 @@ from fwerbayes.design import expressions
 from fwerbayes.design.matrix import Design
 from fwerbayes.design.partition import Contrast
 from fwerbayes.errors import InputError, check_count, listing
-from fwerbayes.io.vest import names_file, read_matrix
-from fwerbayes.spaces.tables import is_number, numeric_matrix
+from fwerbayes.io.rows import Table
+from fwerbayes.io.tables import is_number, numeric_matrix
 
 MAX_CONTRASTS = 10_000
 
@@ -53,8 +52,8 @@ def _of_weights(weights: Any, design: Design, source: str = "A contrast") -> Con
     return Contrast("", array, "F", f"any of: {rows}" + "; ..." * (len(array) > 6))
 
 
-def _of_file(path: Any, design: Design, earlier: list[Contrast]) -> Iterator[Contrast]:
-    frame, name = read_matrix(path), os.fspath(path)
+def _of_file(file: Table, design: Design, earlier: list[Contrast]) -> Iterator[Contrast]:
+    frame, name = file.frame, file.name
     if frame.shape[1] > 1 and frame.iloc[:, 0].map(lambda cell: isinstance(cell, str)).all():
         frame = frame.set_index(frame.columns[0])
     if set(frame.columns) == set(design.columns):
@@ -137,7 +136,7 @@ def _of_text(text: str, design: Design) -> Contrast:
 def _each(given: Any, design: Design, earlier: list[Contrast]) -> list[Contrast]:
     if isinstance(given, str) and (pairs := re.fullmatch(r"\s*pairwise\((.*)\)\s*", given)):
         return list(_pairwise(pairs[1].strip(), design))
-    if names_file(given) and given not in (*design.columns, *design.terms):
+    if isinstance(given, Table):
         return list(_of_file(given, design, earlier))
     return [
         _of_text(given.strip(), design) if isinstance(given, str) else _of_weights(given, design)
@@ -155,7 +154,7 @@ def _items(given: Any, design: Design) -> Iterator[tuple[str, Any]]:
     elif isinstance(given, Mapping):
         yield from ((str(name), item) for name, item in given.items())
     elif isinstance(given, list | tuple) and any(
-        isinstance(i, str | os.PathLike | Mapping) for i in given
+        isinstance(i, str | Table | Mapping) for i in given
     ):
         for item in given:
             yield from _items(item, design)

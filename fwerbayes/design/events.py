@@ -1,6 +1,5 @@
 """Each run's design, from BIDS events and confounds or as a ready matrix."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_count, listing
-from fwerbayes.io.vest import read_matrix
+from fwerbayes.io.rows import Table
+from fwerbayes.io.tables import numeric_matrix
 from fwerbayes.provenance import EventsOutsideRun, Fact, UnlabelledEvents
-from fwerbayes.spaces.images import is_path
-from fwerbayes.spaces.tables import numeric_matrix
 
 HRF_MODELS = tuple(
     shape + extra
@@ -22,50 +20,6 @@ MAX_COLUMNS = 2000
 _UNLABELLED, _ONLY_CONDITION = "unlabelled", "task"
 # nilearn's regressors start this many seconds before the first scan.
 _EARLIEST = -24
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    """A user's table, and a name for messages."""
-
-    frame: pd.DataFrame
-    name: str
-
-    @classmethod
-    def read(cls, source: Any, role: str) -> "Table":
-        if is_path(source):
-            return cls(read_matrix(source), os.fspath(source))
-        try:
-            frame = pd.DataFrame(source)
-        except (TypeError, ValueError):
-            raise InputError(f"Cannot use {role}. Give a DataFrame, a matrix or a file.") from None
-        if frame.columns.has_duplicates:
-            raise InputError(f"In {role}, several columns have the same name. Rename them.")
-        return cls(frame, role)
-
-    def column(self, name: str) -> Any:
-        """The label of a BIDS column, however it was capitalised; None if it is absent."""
-        plain = {str(label).strip().lower().replace(" ", "_"): label for label in self.frame}
-        return plain.get(name)
-
-    def numbers(self, labels: list[Any], remedy: str) -> np.ndarray:
-        values = numeric_matrix(self.frame[labels], self.name).astype(np.float64)
-        for row, column in np.argwhere(~np.isfinite(values))[:1]:
-            raise InputError(
-                f"In {self.name}, row {row + 1} has no value for {labels[column]!r}. {remedy}."
-            )
-        return values
-
-    def per_scan(self, n_scans: int, prefix: str, remedy: str) -> pd.DataFrame:
-        """The table as regressors, with a row for each scan."""
-        if len(self.frame) != n_scans:
-            raise InputError(
-                f"There are {len(self.frame)} rows in {self.name}, but {n_scans} scans in its "
-                f"run. {remedy}."
-            )
-        labels = list(self.frame)
-        names = [c if isinstance(c, str) else f"{prefix}{i}" for i, c in enumerate(labels, 1)]
-        return pd.DataFrame(self.numbers(labels, "Fill it in, or remove the column"), columns=names)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from formulaic.parser.types import Factor, Term
 from fwerbayes.design.matrix import Design, Rows
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace
 from fwerbayes.errors import InputError, listing
+from fwerbayes.io.tables import id_column, is_number
 from fwerbayes.provenance import FormulaUsed
-from fwerbayes.spaces.tables import id_column, is_number
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 20_000

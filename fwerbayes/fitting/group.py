@@ -8,17 +8,18 @@ import pandas as pd
 from fwerbayes.design.block_trees import tree_of_levels
 from fwerbayes.design.contrasts import read_contrasts
 from fwerbayes.design.exchangeability import Exchangeability
-from fwerbayes.design.matrix import Design, Rows, matrix_design
+from fwerbayes.design.matrix import Design, matrix_design
 from fwerbayes.errors import InputError, check_choice, listing
+from fwerbayes.io import Observations, read_observations
+from fwerbayes.io.data import is_second_level_model
 from fwerbayes.io.matching import subject_keys
+from fwerbayes.io.rows import Rows, read_contrast_files
+from fwerbayes.io.tables import id_column
 from fwerbayes.io.vest import names_file
 from fwerbayes.models.base import Study
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import VarianceGroups
 from fwerbayes.resampling import label_codes
-from fwerbayes.spaces import Observations, read_observations
-from fwerbayes.spaces.reading import is_second_level_model
-from fwerbayes.spaces.tables import id_column
 
 
 def _beside(source: Any, rows: Rows | None, data: Observations, role: str) -> Rows:
@@ -165,5 +166,5 @@ def fit(
     labels = rows.labels if rows else observations.files or observations.ids or numbered
     frame = pd.DataFrame(chosen.matrix, list(labels), list(chosen.columns))
     study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
-    asked = read_contrasts(contrasts, chosen)
-    return LinearModel(study, observations.columns, observations.precision, asked, rules)
+    asked = read_contrasts(read_contrast_files(contrasts, {*chosen.columns, *chosen.terms}), chosen)
+    return LinearModel(study, observations.values, observations.precision, asked, rules)

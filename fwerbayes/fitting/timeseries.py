@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fwerbayes.design.events import HRF_MODELS, Table, is_design_matrix, run_design
+from fwerbayes.design.events import HRF_MODELS, is_design_matrix, run_design
 from fwerbayes.design.partition import DesignSpace
 from fwerbayes.design.run_contrasts import RunContrasts, stacked_design
 from fwerbayes.errors import InputError, check_choice, check_positive
-from fwerbayes.fitting import run_sources as sources
+from fwerbayes.io import Observations, read_observations
+from fwerbayes.io import runs as sources
+from fwerbayes.io.rows import Table, read_contrast_files
 from fwerbayes.models.base import Study
 from fwerbayes.models.timeseries.effects import Average
 from fwerbayes.models.timeseries.model import TimeSeriesModel
@@ -20,7 +22,6 @@ from fwerbayes.models.timeseries.noise import group_noise
 from fwerbayes.models.timeseries.runs import OrdinaryFit, RunEffects, refit
 from fwerbayes.provenance import Runs
 from fwerbayes.resampling import single_threaded_blas
-from fwerbayes.spaces import Observations, read_observations
 
 MAX_ORDER = 12
 LEAST_DF = 10
@@ -65,20 +66,20 @@ def _check_df(name: str, n_scans: int, n_columns: int, order: int) -> None:
 
 def _common_elements(read: Sequence[Observations], fits: list[OrdinaryFit]) -> Study:
     """Reduce the fits to the elements that have noise in every run."""
-    places = [sources.places_of(data.space) for data in read]
-    present, noisy = np.logical_and.reduce(places), np.ones(places[0].shape, bool)
-    for own, fit in zip(places, fits, strict=True):
+    masks = [data.space.mask for data in read]
+    present, noisy = np.logical_and.reduce(masks), np.ones(masks[0].shape, bool)
+    for own, fit in zip(masks, fits, strict=True):
         noisy[own] &= fit.lengths > 0
     kept, space = present & noisy, read[0].space
     if not kept.any():
         raise InputError(f"No {space.noun} varies in every run. Check the runs and the mask.")
-    for number, own in enumerate(places):
+    for number, own in enumerate(masks):
         fits[number] = fits[number].subset(kept[own])
     left_out = dict(read[0].left_out)
-    left_out["without data in a later run"] = int((places[0] & ~present).sum())
+    left_out["without data in a later run"] = int((masks[0] & ~present).sum())
     left_out["constant"] = left_out.get("constant", 0) + int((present & ~noisy).sum())
     names = tuple(name for data in read for name in data.sources)
-    return Study(space.subset(kept[places[0]]), names, left_out)
+    return Study(space.subset(kept[masks[0]]), names, left_out)
 
 
 def _to_percent(fits: list[OrdinaryFit]) -> bool:
@@ -159,7 +160,7 @@ def fit_timeseries(
     with single_threaded_blas():
         for number, (run, table, extra) in enumerate(zip(runs, tables, extras, strict=True), 1):
             data, name = read_observations(run, mask=mask, mesh=mesh), f"Run {number}"
-            sources.check_same_places(data, (read or [data])[0].space, number)
+            sources.check_same_space(data, (read or [data])[0].space, number)
             _check_df(name, data.count, 2, order)
             times = (np.arange(data.count) + slice_time_ref) * seconds
             designs.append(run_design(table, extra, times, hrf_model, high_pass))
@@ -167,7 +168,8 @@ def fit_timeseries(
             _check_df(name, *spans[-1].basis.shape, order)
             fits.append(OrdinaryFit.of(data, spans[-1].basis, order))
             # Lets go of the run's data.
-            read.append(data := replace(data, columns=np.empty))
+            read.append(data := replace(data, values=np.empty))
+        contrasts = read_contrast_files(contrasts, {c for d in designs for c in d.matrix})
         asked, study = RunContrasts.read(contrasts, designs, spans), _common_elements(read, fits)
         from_files, percent = stated and t_r is None, _to_percent(fits)
         facts = (

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_positive
-from fwerbayes.spaces import Space, Volume, read_observations
-from fwerbayes.spaces.images import ImageFile, is_path
-from fwerbayes.spaces.meshes import read_meshes
-from fwerbayes.spaces.surface import open_map
-from fwerbayes.spaces.surface_data import surface_format
-from fwerbayes.spaces.tables import is_table_file, read_table
+from fwerbayes.io.data import read_observations
+from fwerbayes.io.images import ImageFile, is_path, open_map
+from fwerbayes.io.regions import read_region, read_values
+from fwerbayes.io.surface_files import SurfaceReader, surface_space
+from fwerbayes.io.tables import is_table_file, read_table
+from fwerbayes.spaces import Space, Volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +39,14 @@ def is_single_map(path: str) -> bool:
     if is_table_file(path):
         return len(read_table(path)) == 1
     image, name = open_map(path, "map")
-    if surface := surface_format(image, False):
-        return len(surface.like(image, name, []).maps(image, name)) == 1
+    if surface := surface_space(image, name, None):
+        return len(SurfaceReader(surface).maps(image, name)) == 1
     return ImageFile.open(image).n_volumes == 1
 
 
 def _whole_space(source: Any, image: Any, name: str, mesh: Any) -> Space:
-    if surface := surface_format(image, mesh is not None):
-        return surface.like(image, name, read_meshes(mesh))
+    if surface := surface_space(image, name, mesh):
+        return surface
     return Volume.like(image, np.ones(ImageFile.open(source, "map").shape, bool))
 
 
@@ -67,16 +67,16 @@ def _read_numbers(source: Any, name: str, mask: Any, mesh: Any) -> BareMap:
             f"{name} has {data.count} rows. Give one map, or fit a model to the rows with fb.fit "
             "and give that."
         )
-    values = data.columns(0, data.space.n_elements)[0]
+    values = data.values(0, data.space.n_elements)[0]
     return BareMap(data.space, values, name, data.left_out, has_gaps=False)
 
 
 def _read_image(source: Any, role: str, mask: Any, mesh: Any) -> BareMap:
     image, name = open_map(source, role)
     space = _whole_space(source, image, name, mesh)
-    values = space.values_of(source)
+    values = read_values(space, source)
     # NaN is an image's other way to mark its background, so only a mask makes it a loss.
-    asked = ~np.isnan(values) if mask is None else space.select(mask)
+    asked = ~np.isnan(values) if mask is None else read_region(space, mask)
     kept = asked & np.isfinite(values)
     lost = int(asked.sum() - kept.sum())
     has_gaps = bool(lost) or (mask is None and not kept.all())
@@ -114,6 +114,6 @@ def values_at(space: Space, source: Any, role: str) -> np.ndarray:
         named = pd.Series(table.values, table.space.element_labels())
         return named.reindex(space.element_labels()).to_numpy()
     try:
-        return space.values_of(source)
+        return read_values(space, source)
     except InputError as error:
         raise InputError(f"{role} must be a number or a map. {error}") from None

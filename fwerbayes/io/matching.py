@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, listing
-from fwerbayes.spaces import Observations
-from fwerbayes.spaces.tables import id_column
+from fwerbayes.io.observations import Observations
+from fwerbayes.io.tables import id_column
 
 Words = tuple[str, ...]
 # The word before a key, or its distance from the name's start or end; and any word that follows
@@ -181,7 +181,7 @@ def subject_keys(ids: Any) -> np.ndarray:
     return np.array([" ".join(_key(value)) or str(value) for value in ids])
 
 
-def pair_rows(
+def match_rows(
     table: pd.DataFrame, data: Observations, name: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """The table's row for each observation, and the columns that decided it, if any."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, read_text
-from fwerbayes.spaces.tables import TABLE_SUFFIXES, is_number, read_table
+from fwerbayes.io.tables import TABLE_SUFFIXES, is_number, read_table
 
 MATRIX_SUFFIXES = (".mat", ".con", ".fts", ".grp", ".xls", ".xlsx", ".ods", *TABLE_SUFFIXES)
 _MATRIX = re.compile(r"^\s*/matrix\b", re.IGNORECASE | re.MULTILINE)

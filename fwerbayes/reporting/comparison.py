@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError
+from fwerbayes.io import read_values
 from fwerbayes.results import Result, load
 from fwerbayes.results.notebook import Outcome, outcomes
 from fwerbayes.simulation import Score
@@ -99,7 +100,7 @@ class Comparison:
             raise InputError(
                 "A truth belongs to one contrast. Give results that have only that one."
             )
-        self.truth = None if truth is None else np.nan_to_num(self.space.values_of(truth))
+        self.truth = None if truth is None else np.nan_to_num(read_values(self.space, truth))
 
     @cached_property
     def labels(self) -> list[str]:

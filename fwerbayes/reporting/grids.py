@@ -9,8 +9,8 @@ import numpy as np
 from nibabel.affines import apply_affine, voxel_sizes
 from scipy import ndimage
 
+from fwerbayes.io.images import ImageFile
 from fwerbayes.spaces import Volume
-from fwerbayes.spaces.images import ImageFile
 
 _ALIGNED, _MNI = 2, 4
 _ANATOMY_MM = 2.05

@@ -72,7 +72,7 @@ class Scene:
             self._anatomy = standard_anatomy(space) if is_automatic else self._anatomy
             self.grid = self._grid(space.mask)
             self._outlines = views.projections(self.grid)
-        elif isinstance(space, Surface) and not np.isnan(space.places.sizes).any():
+        elif isinstance(space, Surface) and not np.isnan(space.grayordinates.sizes).any():
             self._outlines = views.surface_views(space)
 
     def _grid(self, mask: np.ndarray) -> Grid:
@@ -116,7 +116,7 @@ class Scene:
             covered = space.coverage > 0
             shown, values = views.central_slices(self._grid(covered)), space.coverage[covered]
         else:
-            shown, values = views.surface_views(space.whole(space.places)), space.coverage
+            shown, values = views.surface_views(space.whole(space.grayordinates)), space.coverage
         figure = figures.coverage_figure(shown, values.astype(np.float32), count)
         caption = f"How many observations have data. A {space.noun} needs all {count:,}."
         return Picture.of(figure, "coverage.png", caption)

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from fwerbayes.reporting.grids import Grid
 from fwerbayes.spaces import Surface
-from fwerbayes.spaces.places import ABSENT
+from fwerbayes.spaces.grayordinates import ABSENT
 
 PIXELS = 300
 
@@ -112,7 +112,7 @@ def _rendered(screen: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np
 
 
 def _side_views(space: Surface, structure: int, triangles: np.ndarray) -> Iterator[View]:
-    places, name = space.places, str(space.places.names[structure])
+    places, name = space.grayordinates, str(space.grayordinates.names[structure])
     elements = np.append(np.where(space.mask, np.cumsum(space.mask) - 1, -1), -1)
     positions = places.positions[np.unique(triangles)]
     spans = np.ptp(positions, axis=0)
@@ -135,7 +135,7 @@ def _side_views(space: Surface, structure: int, triangles: np.ndarray) -> Iterat
 
 def surface_views(space: Surface) -> Sequence[View]:
     """Each mesh from both sides, and a projection of any voxels."""
-    places, views = space.places, []
+    places, views = space.grayordinates, []
     whole = places.triangles[(places.triangles != ABSENT).all(axis=1)]
     for structure in np.unique(places.structures[whole]):
         views += list(

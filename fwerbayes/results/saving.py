@@ -13,13 +13,13 @@ import numpy as np
 import xarray as xr
 
 from fwerbayes.errors import InputError
+from fwerbayes.io.writing import write_map, write_table
 from fwerbayes.provenance import Remark, to_record
 from fwerbayes.resampling import available_cores
 from fwerbayes.results.folders import check_output, safe_names, staged
 from fwerbayes.results.result import Result
 from fwerbayes.results.variables import is_p_value
 from fwerbayes.spaces import SPACES
-from fwerbayes.spaces.tables import write_table
 
 FORMAT_VERSION = 2
 RESULT_FILE = "result.nc"
@@ -83,7 +83,7 @@ def save(result: Result, folder: str | os.PathLike[str], overwrite: bool) -> Pat
         staged(path, obsolete=obsolete, last=RESULT_FILE) as scratch,
         ThreadPoolExecutor(min(available_cores(), 4)) as pool,
     ):
-        written = pool.map(lambda name: space.write(images[name](), scratch / name), images)
+        written = pool.map(lambda name: write_map(space, images[name](), scratch / name), images)
         write_table(result.clusters(), scratch / "clusters.tsv")
         (scratch / "summary.txt").write_text(f"{result}\n", encoding="utf-8")
         (scratch / RESULT_FILE).write_bytes(_netcdf(result, list(images)))

@@ -1,10 +1,9 @@
-"""Volumes, surfaces and tables as (observations x elements) arrays with neighbours."""
+"""Geometry: where the elements of volumes, surfaces and tables are, and which of them touch."""
 
-from fwerbayes.spaces.base import Observations, Space
+from fwerbayes.spaces.base import Space
 from fwerbayes.spaces.cifti import Cifti, Parcels
-from fwerbayes.spaces.columns import Columns, read_array
-from fwerbayes.spaces.meshes import Mesh, read_mesh
-from fwerbayes.spaces.reading import read_observations
+from fwerbayes.spaces.columns import Columns
+from fwerbayes.spaces.meshes import Mesh
 from fwerbayes.spaces.surface import Surface
 from fwerbayes.spaces.surface_formats import Gifti, Hemispheres, NiftiOverlay, Overlay
 from fwerbayes.spaces.volume import Volume
@@ -14,15 +13,4 @@ SPACES: dict[str, type[Space]] = {
     for space in (Volume, Columns, Gifti, Overlay, NiftiOverlay, Hemispheres, Cifti, Parcels)
 }
 
-__all__ = [
-    "SPACES",
-    "Columns",
-    "Mesh",
-    "Observations",
-    "Space",
-    "Surface",
-    "Volume",
-    "read_array",
-    "read_mesh",
-    "read_observations",
-]
+__all__ = ["SPACES", "Columns", "Mesh", "Space", "Surface", "Volume"]

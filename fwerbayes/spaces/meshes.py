@@ -1,22 +1,10 @@
-"""Triangle meshes, from GIFTI, FreeSurfer, nilearn or plain arrays."""
+"""Triangle meshes."""
 
-import os
-import re
-from collections.abc import Mapping, Sized
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
-import nibabel as nib
 import numpy as np
 
-from fwerbayes.errors import InputError
-from fwerbayes.spaces.images import is_path, load_image, reading
-
-MAX_TRIANGLES_AT_A_VERTEX = 128
 LEFT, RIGHT = "CortexLeft", "CortexRight"
-_SIDES = {"l": LEFT, "lh": LEFT, "left": LEFT, "r": RIGHT, "rh": RIGHT, "right": RIGHT}
-_NO_STRUCTURE = ("", "invalid", "unknown", "other")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,134 +18,8 @@ class Mesh:
     name: str = "the mesh"
 
 
-def structure_name(label: object) -> str:
-    """GIFTI's spelling of a name such as "left", "lh" or "CIFTI_STRUCTURE_CORTEX_LEFT"."""
-    text = re.sub(r"(?i)^CIFTI_STRUCTURE_", "", str(label).strip())
-    if text.lower() in _NO_STRUCTURE:
-        return ""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", text)
-    return _SIDES.get(text.lower(), "".join(word.capitalize() for word in words))
-
-
-def gifti_structure(image: Any) -> str:
-    labels = (part.meta.get("AnatomicalStructurePrimary", "") for part in (image, *image.darrays))
-    return next(filter(None, map(structure_name, labels)), "")
-
-
 def vertex_areas(coordinates: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     """A third of the area of each triangle that meets at the vertex."""
     a, b, c = coordinates[triangles.T]
     thirds = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 6
     return np.bincount(triangles.ravel(), np.repeat(thirds, 3), len(coordinates))
-
-
-def _is_table_of_threes(array: Any) -> bool:
-    if isinstance(array, list | tuple):
-        return all(isinstance(row, Sized) and len(row) == 3 for row in array[:2])
-    return isinstance(array, np.ndarray)
-
-
-def _is_array_pair(source: Any) -> bool:
-    pair = isinstance(source, tuple | list) and len(source) == 2
-    return pair and all(map(_is_table_of_threes, source))
-
-
-def _unpack(source: Any) -> tuple[Any, Any, str, str]:
-    """The coordinates, the triangles, the structure and a name for messages."""
-    if hasattr(source, "coordinates") and hasattr(source, "faces"):
-        return source.coordinates, source.faces, "", "the mesh"
-    if _is_array_pair(source):
-        return source[0], source[1], "", "the mesh"
-    if is_path(source) and not re.search(r"\.(gii|nii|mg[hz])(\.gz)?$", str(source), re.I):
-        name = os.fspath(source)
-        try:
-            with reading(name):
-                coordinates, triangles = nib.freesurfer.read_geometry(Path(name).expanduser())
-        except InputError:
-            if not Path(name).expanduser().exists():
-                raise
-            raise InputError(f"{name} is not a GIFTI or FreeSurfer surface. Give one.") from None
-        return coordinates, triangles, _SIDES.get(Path(name).name.split(".")[0], ""), name
-    image, name = load_image(source, "mesh")
-    found: list[Any] = [
-        image.get_arrays_from_intent(intent) if isinstance(image, nib.GiftiImage) else []
-        for intent in ("pointset", "triangle")
-    ]
-    if not all(found):
-        raise InputError(f"{name} holds no vertices and triangles. Give a .surf.gii as the mesh.")
-    return found[0][0].data, found[1][0].data, gifti_structure(image), name
-
-
-def _checked(coordinates: Any, triangles: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        points, corners = np.asarray(coordinates, np.float64), np.asarray(triangles, np.float64)
-    except (TypeError, ValueError):
-        points = corners = np.empty(0)
-    if points.shape[1:] != (3,) or corners.shape[1:] != (3,) or not np.isfinite(points).all():
-        raise InputError(f"Give {name} as finite (vertices x 3) coordinates and (triangles x 3).")
-    wrong = ~((corners >= 0) & (corners < len(points)) & (corners == np.round(corners)))
-    if wrong.any() or not corners.size:
-        raise InputError(
-            f"The triangles of {name} name vertices that it lacks ({corners[wrong][:1]}). "
-            f"Number its vertices from 0 to {len(points) - 1}."
-        )
-    meeting = np.bincount(corners.astype(np.intp).ravel())
-    if meeting.max() > MAX_TRIANGLES_AT_A_VERTEX:
-        raise InputError(
-            f"In {name}, {meeting.max():,} triangles meet at vertex {meeting.argmax()}, and the "
-            f"limit is {MAX_TRIANGLES_AT_A_VERTEX}. Resample the data to a regular mesh."
-        )
-    return points, corners.astype(np.int32)
-
-
-def _read_areas(source: Any, n_vertices: int) -> np.ndarray:
-    name = "The areas"
-    if not isinstance(source, np.ndarray | list):
-        image, name = load_image(source, "areas")
-        with reading(name):
-            source = image.agg_data() if isinstance(image, nib.GiftiImage) else image.get_fdata()
-    areas = np.asarray(source, np.float64).ravel(order="F")
-    if areas.size != n_vertices or not (np.isfinite(areas) & (areas >= 0)).all():
-        raise InputError(f"{name} must hold {n_vertices:,} areas, none negative or missing.")
-    return areas
-
-
-def read_mesh(source: Any, *, areas: Any = None) -> Mesh:
-    """A mesh from a GIFTI or FreeSurfer surface, a nilearn mesh or (coordinates, triangles).
-
-    `areas` replaces the mesh's own vertex areas: a group's mean mesh is smoother, and so
-    smaller, than any subject's.
-    """
-    if not isinstance(source, Mesh):
-        coordinates, triangles, structure, name = _unpack(source)
-        points, corners = _checked(coordinates, triangles, name)
-        source = Mesh(points, corners, vertex_areas(points, corners), structure, name)
-        if not source.areas.any():
-            raise InputError(f"Every triangle of {name} has an area of 0. Check its coordinates.")
-    return source if areas is None else replace(source, areas=_read_areas(areas, source.areas.size))
-
-
-def read_meshes(source: Any) -> list[Mesh]:
-    """The meshes in one source, a sequence of them, or a mapping from structures to them."""
-    if isinstance(getattr(source, "parts", None), Mapping):  # nilearn's PolyMesh
-        source = source.parts
-    if source is None:
-        return []
-    if not isinstance(source, Mapping):
-        several = isinstance(source, tuple | list) and not _is_array_pair(source)
-        return [read_mesh(item) for item in (source if several else [source])]
-    meshes = []
-    for label, item in source.items():
-        mesh, structure = read_mesh(item), structure_name(label)
-        check_structure(mesh.structure, mesh.name, structure, f"the key {label!r}")
-        meshes.append(replace(mesh, structure=structure))
-    return meshes
-
-
-def check_structure(structure: str, name: str, expected: str, reference: str) -> None:
-    """Left and right often have the same number of vertices, so only their labels can tell."""
-    if structure and expected and structure != expected:
-        raise InputError(
-            f"{name} is of {structure}, but {reference} is of {expected}. "
-            "Give files of the same hemisphere."
-        )

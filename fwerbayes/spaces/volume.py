@@ -1,15 +1,13 @@
 """Voxels in a mask."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import nibabel as nib
 import numpy as np
 
-from fwerbayes.errors import InputError
 from fwerbayes.spaces.base import Geometry, Space
-from fwerbayes.spaces.images import ImageFile
 from fwerbayes.topology import Neighbours
 
 _ALIGNED = 2
@@ -23,7 +21,6 @@ class Volume(Space):
     noun = "voxel"
     suffix = ".nii.gz"
 
-    mask: np.ndarray
     affine: np.ndarray
     codes: tuple[int, int] = (0, _ALIGNED)
     qform: np.ndarray | None = None
@@ -42,17 +39,8 @@ class Volume(Space):
         return cls(mask, affine, codes, qform, coverage)
 
     @property
-    def n_elements(self) -> int:
-        return int(np.count_nonzero(self.mask))
-
-    @property
     def voxel_sizes(self) -> np.ndarray:
         return nib.affines.voxel_sizes(self.affine)
-
-    def subset(self, keep: np.ndarray) -> Self:
-        mask = np.zeros(self.mask.shape, bool)
-        mask[self.mask] = keep
-        return replace(self, mask=mask)
 
     def neighbours(self, connectivity: int) -> Neighbours:
         return Neighbours.of_lattice(self.mask, connectivity)
@@ -74,28 +62,6 @@ class Volume(Space):
 
     def coverage_image(self) -> Any:
         return None if self.coverage is None else self._nifti(self.coverage.astype(np.float32))
-
-    def _on_grid(self, source: Any, role: str) -> tuple[np.ndarray, str]:
-        if isinstance(source, np.ndarray):
-            if source.shape not in (self.mask.shape, (self.n_elements,)):
-                raise InputError(
-                    f"The {role} has the shape {source.shape}. Give an image, or an array of "
-                    f"the shape {self.mask.shape}."
-                )
-            return source[self.mask] if source.ndim == 3 else source, f"The {role}"
-        opened = ImageFile.open(source, role)
-        opened.check_grid(self.mask.shape, self.affine, "the data")
-        return opened.single_volume()[self.mask], opened.name
-
-    def select(self, region: Any) -> np.ndarray:
-        values, name = self._on_grid(region, "region")
-        inside = in_mask(values)
-        if not inside.any():
-            raise InputError(f"{name} holds none of the analysed voxels. Check that it is right.")
-        return inside
-
-    def values_of(self, source: Any) -> np.ndarray:
-        return self._on_grid(source, "map")[0].astype(np.float64)
 
     def describe_clusters(self, peaks: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
         x, y, z = nib.affines.apply_affine(self.affine, np.argwhere(self.mask)[peaks]).T
@@ -120,8 +86,3 @@ class Volume(Space):
         codes = int(arrays["codes"][0]), int(arrays["codes"][1])
         mask = arrays["mask"].astype(bool)
         return cls(mask, arrays["affine"], codes, arrays.get("qform"), arrays.get("coverage"))
-
-
-def in_mask(values: np.ndarray) -> np.ndarray:
-    """A mask holds the places where it is above 0; NaN is outside."""
-    return np.asarray(values > 0)

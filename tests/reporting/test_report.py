@@ -9,12 +9,12 @@ from scipy.spatial import ConvexHull
 
 import fwerbayes as fb
 from fwerbayes.cli import main
+from fwerbayes.io import read_observations
 from fwerbayes.reporting import views
 from fwerbayes.reporting.methods import describe
 from fwerbayes.reporting.scenes import Scene
 from fwerbayes.results.notebook import as_html, outcomes
 from fwerbayes.simulation import Score, simulate_study
-from fwerbayes.spaces import read_observations
 
 
 def test_the_table_has_each_corrections_threshold_and_count(page, results):

@@ -5,11 +5,14 @@ import xarray as xr
 from nibabel.cifti2 import ParcelsAxis
 
 from fwerbayes import InputError
-from fwerbayes.spaces import SPACES, read_mesh, read_observations
+from fwerbayes.io import read_mesh, read_observations, read_values
+from fwerbayes.io.surface_files import SurfaceReader
+from fwerbayes.io.writing import write_map
+from fwerbayes.spaces import SPACES
 
 
 def matrix_of(observations):
-    return observations.columns(0, observations.space.n_elements)
+    return observations.values(0, observations.space.n_elements)
 
 
 def inputs(brain, kind):
@@ -48,14 +51,16 @@ def test_every_format_is_read_saved_and_given_back(brain, tmp_path, kind):
     space = SPACES[kind].from_geometry({name: array.values for name, array in saved.items()})
     image = space.image(maps[0, keep], background=1.0)
     assert isinstance(image, type(data[0] if kind == "gifti" else data)) or kind == "nifti_overlay"
-    np.testing.assert_array_equal(space.maps(image, "image")[0], np.where(keep, maps[0], 1))
-    space.write(image, tmp_path / f"map{space.suffix}")
+    np.testing.assert_array_equal(
+        SurfaceReader(space).maps(image, "image")[0], np.where(keep, maps[0], 1)
+    )
+    write_map(space, image, tmp_path / f"map{space.suffix}")
     if kind == "hemispheres":
         right = nib.load(tmp_path / "map_hemi-R.func.gii").agg_data()
         np.testing.assert_array_equal(right, np.where(keep, maps[0], 1)[brain.n :])
     else:
         np.testing.assert_array_equal(
-            space.values_of(tmp_path / f"map{space.suffix}"), maps[0, keep]
+            read_values(space, tmp_path / f"map{space.suffix}"), maps[0, keep]
         )
     assert (space.neighbours(6) is None) == (kind == "parcels")
     assert len(space.describe_clusters(np.array([0]), np.array([1.0]))["size"]) == 1
@@ -77,9 +82,9 @@ def test_every_kind_of_mesh_gives_the_same_space(brain, tmp_path):
 def test_meshes_find_their_hemisphere_by_label_key_or_order(brain):
     image = inputs(brain, "cifti")[0]
     left, right = brain.meshes.values()
-    expected = read_observations(image, mesh=(left, right)).space.places.positions
+    expected = read_observations(image, mesh=(left, right)).space.grayordinates.positions
     for mesh in (brain.right, brain.left), {"rh": right, "L": left}, [right, brain.left]:
-        found = read_observations(image, mesh=mesh).space.places.positions
+        found = read_observations(image, mesh=mesh).space.grayordinates.positions
         np.testing.assert_array_equal(found, expected)
 
 

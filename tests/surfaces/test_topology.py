@@ -8,7 +8,8 @@ from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from fwerbayes.spaces import read_mesh, read_observations
+from fwerbayes.io import read_mesh, read_observations, read_values
+from fwerbayes.io.writing import write_map
 from fwerbayes.topology import Sweeper, Tfce, label_clusters
 
 needs_workbench = pytest.mark.skipif(not shutil.which("wb_command"), reason="needs wb_command")
@@ -67,10 +68,13 @@ def test_cifti_clusters_agree_with_workbench(brain, tmp_path):
     values = np.random.default_rng(1).normal(size=(1, len(brain.axis)))
     space = read_observations(brain.cifti(values), mesh=(brain.left, brain.right)).space
     data, out = tmp_path / "data.dscalar.nii", tmp_path / "out.dscalar.nii"
-    space.write(space.image(values[0]), data)
+    write_map(space, space.image(values[0]), data)
     surfaces = "-left-surface", brain.left, "-right-surface", brain.right
     workbench("-cifti-find-clusters", data, 0.3, 0, 0.3, 0, "COLUMN", out, *surfaces)
-    ours, theirs = label_clusters(1 * (values[0] > 0.3), space.neighbours(6)), space.values_of(out)
+    ours, theirs = (
+        label_clusters(1 * (values[0] > 0.3), space.neighbours(6)),
+        read_values(space, out),
+    )
     # Workbench can split two voxels that share a face, so scipy judges the subcortex.
     below = brain.axis.volume_mask
     voxels, volume = tuple(brain.axis.voxel[below].T), np.zeros(brain.axis.volume_shape, bool)

@@ -6,6 +6,7 @@ from scipy import stats
 
 import fwerbayes as fb
 from fwerbayes.distributions import to_z
+from fwerbayes.io import read_values
 from fwerbayes.models.timeseries.autoregression import whiten
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mask", "ignore:.*same contrast")
@@ -96,10 +97,12 @@ def test_haxby_agrees_with_nilearn(reference, noise_model, nilearns, correlation
     space, estimate = model.study.space, model.estimate(0)
     peer = FirstLevelModel(2.5, mask_img=space.image(np.ones(530)), noise_model=nilearns)
     maps = peer.fit(bold, events).compute_contrast("house - cat", output_type="all")
-    z, expected = to_z(estimate.stat, "t", estimate.df), space.values_of(maps["z_score"])
+    z, expected = to_z(estimate.stat, "t", estimate.df), read_values(space, maps["z_score"])
     assert np.corrcoef(z, expected)[0, 1] > correlation
     assert z.argmax() in np.argsort(expected)[-2:]
     assert fb.correct(model).survivors("p_fwe_peak")[expected.argmax()]
     if noise_model == "ols":
-        np.testing.assert_allclose(estimate.stat, space.values_of(maps["stat"]), atol=1e-4)
-        np.testing.assert_allclose(estimate.effect, space.values_of(maps["effect_size"]), atol=1e-4)
+        np.testing.assert_allclose(estimate.stat, read_values(space, maps["stat"]), atol=1e-4)
+        np.testing.assert_allclose(
+            estimate.effect, read_values(space, maps["effect_size"]), atol=1e-4
+        )

@@ -7,8 +7,9 @@ import numpy as np
 
 import fwerbayes as fb
 from benchmarks.common import reference_data
+from fwerbayes.io import read_observations
 from fwerbayes.simulation.fields import SmoothNoise
-from fwerbayes.spaces import Volume, read_observations
+from fwerbayes.spaces import Volume
 
 
 def cube(side):
@@ -68,7 +69,7 @@ class Group:
 
 def _read(name, images, mask=None):
     found = read_observations(str(images), mask=mask)
-    return Group(name, found.space, found.columns(0, found.space.n_elements))
+    return Group(name, found.space, found.values(0, found.space.n_elements))
 
 
 @cache

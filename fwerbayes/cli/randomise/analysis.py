@@ -13,10 +13,10 @@ from fwerbayes.cli.randomise.inputs import Plan, Test, read_data
 from fwerbayes.cli.randomise.outputs import Outputs
 from fwerbayes.errors import InputError, ShardFinished, check_choice, check_positive
 from fwerbayes.fitting import fit
+from fwerbayes.io import Observations
 from fwerbayes.models import Model
 from fwerbayes.permutation import permute
 from fwerbayes.resampling import MAX_RESAMPLES, Draws
-from fwerbayes.spaces import Observations
 
 _THRESHOLDS = {"t_extent": "-c", "t_mass": "-C", "f_extent": "-F", "f_mass": "-S"}
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from fwerbayes.cli.options import Given
 from fwerbayes.errors import InputError
+from fwerbayes.io import Observations, read_observations
+from fwerbayes.io.images import ImageFile
+from fwerbayes.io.tables import numeric_matrix
 from fwerbayes.io.vest import read_matrix
 from fwerbayes.resampling import BlockTree, Permutations, Shuffles, SignFlips, label_codes
-from fwerbayes.spaces import Observations, read_observations
-from fwerbayes.spaces.images import ImageFile
-from fwerbayes.spaces.tables import numeric_matrix
 
 _IMAGE_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".hdr.gz")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwerbayes.design.partition import orthonormal
+from fwerbayes.io import Observations
 from fwerbayes.models.timeseries.autoregression import (
     angles_of,
     residual_moments,
@@ -15,7 +16,6 @@ from fwerbayes.models.timeseries.autoregression import (
     without_bias,
 )
 from fwerbayes.models.timeseries.noise import NoiseGroups
-from fwerbayes.spaces import Observations
 
 CHUNK_VALUES = 2**16
 
@@ -41,7 +41,7 @@ class OrdinaryFit:
         lengths, correlations = np.empty(count), np.empty((count, order))
         step = max(CHUNK_VALUES // n, 128)
         for start in range(0, count, step):
-            here, values = slice(start, start + step), data.columns(start, min(start + step, count))
+            here, values = slice(start, start + step), data.values(start, min(start + step, count))
             fit = basis.T @ values
             values -= basis @ fit
             length = np.sqrt(np.einsum("ij,ij->j", values, values))

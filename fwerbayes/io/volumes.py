@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fwerbayes.errors import InputError, check_count
+from fwerbayes.io.images import ImageFile, check_distinct
+from fwerbayes.io.observations import MAX_OBSERVATIONS, Observations, precision_of
+from fwerbayes.io.regions import read_region
 from fwerbayes.resampling import available_cores
-from fwerbayes.spaces.base import MAX_OBSERVATIONS, Observations, precision_of
-from fwerbayes.spaces.images import ImageFile, is_path
-from fwerbayes.spaces.volume import Volume, in_mask
+from fwerbayes.spaces import Volume
 
 # Above this, float64 images are kept as float32 differences from the first image.
 _FLOAT64_BUDGET = 256 * 2**20
@@ -47,7 +47,7 @@ class _Stack:
         self.candidates, self.count, self.zeros = candidates, count, zeros
         self.rows: list[np.ndarray] = []
         self._slab = np.empty(0, np.uint8)
-        self.places = np.empty(0, np.intp)
+        self.stored = np.empty(0, np.intp)
         self.offset = np.empty(0)
         self.has_column = np.zeros(candidates.size, bool)
         self.not_finite = np.zeros(candidates.size, np.int32)
@@ -71,8 +71,8 @@ class _Stack:
         new = np.flatnonzero(filled & ~self.has_column)
         if new.size:
             self.has_column[new] = True
-            self.places = np.concatenate([self.places, new])
-        self._store(values[self.places])
+            self.stored = np.concatenate([self.stored, new])
+        self._store(values[self.stored])
 
     def _background(self, volume: np.ndarray, zero: np.ndarray) -> np.ndarray:
         if not np.array_equal(zero, self._last_zeros):
@@ -100,34 +100,18 @@ class _Stack:
     def keep(self, wanted: np.ndarray) -> None:
         """Reduce the rows to these candidates, in this order."""
         column_of = np.zeros(self.candidates.size, np.intp)
-        column_of[self.places] = np.arange(self.places.size)
+        column_of[self.stored] = np.arange(self.stored.size)
         columns = column_of[wanted]
         for index, row in enumerate(self.rows):
-            reduced = np.pad(row, (0, self.places.size - row.size))[columns]
+            reduced = np.pad(row, (0, self.stored.size - row.size))[columns]
             self.rows[index] = row[: columns.size] if columns.size <= row.size else reduced
             self.rows[index][:] = reduced
-        self.offset = np.pad(self.offset, (0, self.places.size - self.offset.size))[columns]
+        self.offset = np.pad(self.offset, (0, self.stored.size - self.offset.size))[columns]
 
     def columns(self, start: int, stop: int) -> np.ndarray:
         block = np.array([row[start:stop] for row in self.rows], np.float64)
         block += self.offset[start:stop]
         return block
-
-
-def check_distinct(sources: Sequence[Any]) -> None:
-    """Refuse a list that holds the same image twice, under whatever name."""
-    seen: dict[object, int] = {}
-    for position, source in enumerate(sources, 1):
-        path = source if is_path(source) else source.get_filename()
-        key = Path(path).resolve() if path else id(source)
-        if isinstance(key, Path) and key.suffix in (".hdr", ".HEAD"):
-            key = key.with_suffix(".img" if key.suffix == ".hdr" else ".BRIK")
-        if seen.setdefault(key, position) != position:
-            raise InputError(
-                f"The same image is given twice, at positions {seen[key]} and {position}"
-                f"{f': {path}' if path else ''}. List each one once, and only one file of a "
-                "header and data pair."
-            )
 
 
 def _volumes(files: Sequence[ImageFile]) -> Iterator[np.ndarray]:
@@ -155,7 +139,7 @@ def read_volumes(sources: Sequence[Any], mask: Any, zeros: str) -> Observations:
     count = sum(file.n_volumes for file in files)
     check_count("The number of volumes", count, most=MAX_OBSERVATIONS)
     whole = Volume.like(first.image, np.broadcast_to(True, first.shape))
-    asked = whole.mask if mask is None else _read_mask(mask, first)
+    asked = whole.mask if mask is None else read_region(whole, mask, "mask").reshape(first.shape)
 
     stack = None
     for volume in _volumes(files):
@@ -201,17 +185,3 @@ def read_volumes(sources: Sequence[Any], mask: Any, zeros: str) -> Observations:
         files=tuple(file.name for file in files) if named else None,
         left_out=left_out,
     )
-
-
-def _read_mask(mask: Any, like: ImageFile) -> np.ndarray:
-    if isinstance(mask, np.ndarray):
-        if mask.shape != like.shape:
-            raise InputError(f"The mask has the shape {mask.shape}, but the data {like.shape}.")
-        values, name = mask, "The mask"
-    else:
-        opened = ImageFile.open(mask, "mask")
-        opened.check_grid(like.shape, like.image.affine, like.name)
-        values, name = opened.single_volume(), opened.name
-    if not in_mask(values).any():
-        raise InputError(f"{name} is empty: no voxel is above 0. Give another mask.")
-    return in_mask(values)

@@ -10,12 +10,12 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from fwerbayes.design.events import Table
 from fwerbayes.errors import InputError, check_positive, read_text
-from fwerbayes.spaces import Columns, Observations, Space, Surface, Volume
-from fwerbayes.spaces.images import ImageFile, is_path, load_image
-from fwerbayes.spaces.reading import expand_pattern
-from fwerbayes.spaces.volume_data import check_distinct
+from fwerbayes.io.data import expand_pattern
+from fwerbayes.io.images import ImageFile, check_distinct, is_path, load_image
+from fwerbayes.io.observations import Observations
+from fwerbayes.io.rows import Table
+from fwerbayes.spaces import Columns, Space, Surface, Volume
 
 MAX_T_R = 30.0
 _VOLUME_FILE = re.compile(r"(?<!series)\.(nii|img|hdr|head|brik|mgz|mgh)(\.gz)?$", re.IGNORECASE)
@@ -116,21 +116,16 @@ def repetition_time(runs: Sequence[Any], t_r: Any) -> float | None:
     return float(t_r)
 
 
-def places_of(space: Any) -> np.ndarray:
-    """Which of the input's places are analysed. Every kind of space has such a mask."""
-    return space.mask
-
-
-def check_same_places(data: Observations, first: Space, number: int) -> None:
+def check_same_space(data: Observations, first: Space, number: int) -> None:
     """`first` is the space of the first run."""
     space, name = data.space, f"Run {number} ({data.sources[0]})"
-    same = type(space) is type(first) and places_of(space).shape == places_of(first).shape
+    same = type(space) is type(first) and space.mask.shape == first.mask.shape
     if isinstance(space, Volume) and isinstance(first, Volume):
         grid = nib.Nifti1Image(space.mask.view(np.uint8), space.affine)
         ImageFile(grid, name).check_grid(first.mask.shape, first.affine, "the first run")
     elif isinstance(space, Columns) and isinstance(first, Columns):
         same = np.array_equal(space.labels, first.labels)
     elif isinstance(space, Surface) and isinstance(first, Surface):
-        same = same and np.array_equal(space.places.names, first.places.names)
+        same = same and np.array_equal(space.grayordinates.names, first.grayordinates.names)
     if not same:
         raise InputError(f"{name} has other {space.nouns} than the first run. Give all the same.")

@@ -4,43 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_count
-from fwerbayes.spaces.base import MAX_OBSERVATIONS, Observations
-from fwerbayes.spaces.cifti import Cifti
-from fwerbayes.spaces.columns import Columns, read_array, read_frame
-from fwerbayes.spaces.images import is_path
-from fwerbayes.spaces.meshes import LEFT, RIGHT, read_meshes
-from fwerbayes.spaces.places import Places
-from fwerbayes.spaces.surface import Surface, is_nilearn_surface
-from fwerbayes.spaces.surface_formats import (
-    Gifti,
-    Hemispheres,
-    NiftiOverlay,
-    Overlay,
-    one_surface,
-)
-from fwerbayes.spaces.volume_data import check_distinct
+from fwerbayes.io.arrays import read_array, read_frame
+from fwerbayes.io.images import check_distinct, is_path
+from fwerbayes.io.meshes import read_meshes
+from fwerbayes.io.observations import MAX_OBSERVATIONS, Observations
+from fwerbayes.io.regions import read_region
+from fwerbayes.io.surface_files import SurfaceReader, one_surface
+from fwerbayes.spaces import Surface
+from fwerbayes.spaces.grayordinates import Grayordinates
+from fwerbayes.spaces.meshes import LEFT, RIGHT
+from fwerbayes.spaces.surface_formats import Gifti, Hemispheres
 from fwerbayes.topology import Sweeper
 
 # A patch of zeros that covers this share of all places is a gap in coverage.
 _GAP_SHARE = 0.01
-
-
-def surface_format(image: Any, has_mesh: bool) -> type[Surface] | None:
-    """The kind of space for an image; None for a volume."""
-    if is_nilearn_surface(image):
-        return Hemispheres
-    if isinstance(image, nib.GiftiImage):
-        return Gifti
-    if isinstance(image, nib.Cifti2Image):
-        return Cifti
-    if isinstance(image, nib.MGHImage) and (has_mesh or tuple(image.shape[1:3]) == (1, 1)):
-        return Overlay
-    return NiftiOverlay if has_mesh else None
 
 
 def _is_counts(row: np.ndarray) -> bool:
@@ -54,7 +35,7 @@ def _uncovered(matrix: np.ndarray, space: Surface, empty: np.ndarray, zeros: str
     A closed surface has no outside. Its background is what is `empty` in every map, such as the
     medial wall, and any large patch of zeros.
     """
-    counts, sweeper = np.zeros(space.places.count, np.int32), None
+    counts, sweeper = np.zeros(space.mask.size, np.int32), None
     if zeros == "data" or (zeros == "auto" and all(map(_is_counts, matrix))):
         return counts
     for row in matrix:
@@ -74,13 +55,13 @@ def _uncovered(matrix: np.ndarray, space: Surface, empty: np.ndarray, zeros: str
 
 
 def _observations(matrix: np.ndarray, space: Surface, mask: Any, zeros: str) -> Observations:
-    empty, not_finite = np.ones(space.places.count, bool), np.zeros(space.places.count, np.int32)
+    empty, not_finite = np.ones(space.mask.size, bool), np.zeros(space.mask.size, np.int32)
     for row in matrix:
         empty &= (row == 0) | np.isnan(row)
         not_finite += ~np.isfinite(row)
     missing = not_finite + _uncovered(matrix, space, empty, zeros)
     # Without a mask, what no map covers is background, not a loss.
-    asked = ~empty if mask is None else space.select(mask)
+    asked = ~empty if mask is None else read_region(space, mask, "mask")
     valid = asked & ~empty & (missing == 0)
     if not valid.any():
         worst = int(np.argmin([np.count_nonzero(np.isfinite(row) & (row != 0)) for row in matrix]))
@@ -112,17 +93,15 @@ def _stacked(parts: list[np.ndarray]) -> np.ndarray:
 
 
 def read_surfaces(
-    sources: Sequence[Any], first: tuple[Any, str], mask: Any, zeros: str, mesh: Any
+    sources: Sequence[Any], first: tuple[Any, str], space: Surface, mask: Any, zeros: str
 ) -> Observations:
     """`first` is the first source's image and name: to open a GIFTI file is to read all of it."""
-    kind = surface_format(first[0], mesh is not None)
-    assert kind is not None
-    space = kind.like(*first, read_meshes(mesh))
+    reader, kind = SurfaceReader(space), type(space)
     parts: list[np.ndarray] = []
     names, count = [], 0
     for position, source in enumerate(sources, 1):
         role = f"image at position {position}"
-        maps, name = space.read(source, role) if parts else (space.maps(*first), first[1])
+        maps, name = reader.read(source, role) if parts else (reader.maps(*first), first[1])
         parts.append(maps)
         names.append(name)
         count = check_count("The number of maps", count + len(parts[-1]), most=MAX_OBSERVATIONS)
@@ -142,17 +121,12 @@ def _space_of_meshes(mesh: Any, n_columns: int) -> Surface:
         (m for m in meshes if m.structure != RIGHT), meshes[0]
     )
     n_vertices = {LEFT: left.areas.size, RIGHT: max(n_columns - left.areas.size, 0)}
-    return Hemispheres.whole(Places.of_surfaces(n_vertices, meshes))
-
-
-def _analysed(observations: Observations) -> np.ndarray:
-    assert isinstance(observations.space, Columns)
-    return observations.space.mask
+    return Hemispheres.whole(Grayordinates.of_surfaces(n_vertices, meshes))
 
 
 def read_vertex_array(data: Any, mask: Any, zeros: str, mesh: Any, name: str) -> Observations:
     """An array or table whose columns are a mesh's vertices, or the left's and then the right's."""
     reader = read_frame if isinstance(data, pd.DataFrame) else read_array
-    whole = _space_of_meshes(mesh, _analysed(reader(data, None, "data", name)).size)
-    plain = reader(data, None if mask is None else whole.select(mask), zeros, name)
-    return replace(plain, space=whole.subset(_analysed(plain)))
+    whole = _space_of_meshes(mesh, reader(data, None, "data", name).space.mask.size)
+    plain = reader(data, None if mask is None else read_region(whole, mask, "mask"), zeros, name)
+    return replace(plain, space=whole.subset(plain.space.mask))

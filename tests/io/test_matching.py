@@ -3,14 +3,14 @@ import pandas as pd
 import pytest
 
 import fwerbayes as fb
-from fwerbayes.io.matching import pair_rows
-from fwerbayes.spaces import Observations
+from fwerbayes.io import Observations
+from fwerbayes.io.matching import match_rows
 from tests import naive
 
 
 def pair(files, **columns):
     data = Observations(None, len(files), None, 0, tuple(files), tuple(files))
-    return pair_rows(pd.DataFrame(columns), data, "the table")[0].tolist()
+    return match_rows(pd.DataFrame(columns), data, "the table")[0].tolist()
 
 
 @pytest.mark.parametrize(

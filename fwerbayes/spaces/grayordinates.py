@@ -43,10 +43,10 @@ def _matched(n_vertices: Mapping[str, int], meshes: Sequence[Mesh]) -> dict[str,
 
 
 @dataclass(frozen=True, eq=False)
-class Places:
-    """Each place is a vertex (with its number) or a voxel (with its indices) of a structure.
+class Grayordinates:
+    """Each is a vertex (with its number) or a voxel (with its indices) of a structure.
 
-    `structures` indexes `names`. `triangles` holds places, or ABSENT for a vertex that has no
+    `structures` indexes `names`. `triangles` holds rows, or ABSENT for a vertex that has no
     data. `sizes` is in mm²; it is NaN, like `positions`, where no mesh was given. A voxel counts
     as one of its faces, so that clusters on the cortex and below it compete in one unit.
     """
@@ -68,17 +68,17 @@ class Places:
         meshes: Sequence[Mesh],
         lattice: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> Self:
-        """`lattice` gives the voxel indices of each place and their affine."""
+        """`lattice` gives the voxel indices of each row and their affine."""
         count = len(vertices)
         positions, sizes = np.full((count, 3), np.nan), np.full(count, np.nan)
         triangles, voxels = [np.empty((0, 3), np.int32)], np.full((count, 3), ABSENT, np.int32)
         for structure, mesh in (_matched(n_vertices, meshes) if meshes else {}).items():
-            places = np.flatnonzero((structures == structure) & (vertices != ABSENT))
-            positions[places] = mesh.coordinates[vertices[places]]
-            sizes[places] = mesh.areas[vertices[places]]
-            place_of = np.full(mesh.areas.size, ABSENT, np.int32)
-            place_of[vertices[places]] = places
-            triangles.append(place_of[mesh.triangles])
+            rows = np.flatnonzero((structures == structure) & (vertices != ABSENT))
+            positions[rows] = mesh.coordinates[vertices[rows]]
+            sizes[rows] = mesh.areas[vertices[rows]]
+            row_of = np.full(mesh.areas.size, ABSENT, np.int32)
+            row_of[vertices[rows]] = rows
+            triangles.append(row_of[mesh.triangles])
         if lattice is not None:
             inside, (indices, affine) = vertices == ABSENT, lattice
             voxels[inside] = indices[inside]
@@ -104,24 +104,24 @@ class Places:
         return self.voxels[:, 0] != ABSENT
 
     def _voxel_edges(self, connectivity: int) -> np.ndarray:
-        places = np.flatnonzero(self.is_voxel)
-        if not places.size:
+        rows = np.flatnonzero(self.is_voxel)
+        if not rows.size:
             return np.empty((0, 2), np.intp)
-        indices = self.voxels[places] - self.voxels[places].min(axis=0)
+        indices = self.voxels[rows] - self.voxels[rows].min(axis=0)
         grid = np.full(indices.max(axis=0) + 1, ABSENT, np.int32)
-        grid[tuple(indices.T)] = places
+        grid[tuple(indices.T)] = rows
         lattice = Neighbours.of_lattice(grid != ABSENT, connectivity)
-        place_at = np.full(lattice.n_sites, ABSENT, np.int32)
-        place_at[lattice.sites] = grid[grid != ABSENT]
+        row_at = np.full(lattice.n_sites, ABSENT, np.int32)
+        row_at[lattice.sites] = grid[grid != ABSENT]
         ends = np.broadcast_arrays(lattice.sites[:, None], lattice.sites[:, None] + lattice.offsets)
-        return place_at[np.stack(ends, axis=-1).reshape(-1, 2)]
+        return row_at[np.stack(ends, axis=-1).reshape(-1, 2)]
 
     def neighbours(self, mask: np.ndarray, connectivity: int) -> Neighbours | None:
-        """For the places in the mask; None if a mesh is lacking. Only voxels use `connectivity`."""
+        """For those in the mask; None if a mesh is lacking. Only voxels use `connectivity`."""
         if np.isnan(self.sizes).any():
             return None
         sides = [self.triangles[:, pair] for pair in itertools.combinations(range(3), 2)]
-        # The entry after the last place is where ABSENT points.
+        # The entry after the last row is where ABSENT points.
         element_of = np.full(self.count + 1, ABSENT)
         element_of[:-1][mask] = np.arange(np.count_nonzero(mask))
         edges = element_of[np.concatenate([*sides, self._voxel_edges(connectivity)])]

@@ -178,16 +178,3 @@ def numeric_matrix(frame: pd.DataFrame, name: str) -> np.ndarray:
             )
     dtype = np.float32 if (frame.dtypes == np.float32).all() else np.float64
     return frame.to_numpy(dtype, na_value=np.nan)
-
-
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Write a TSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(value: Any) -> Any:
-        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if risky else value
-
-    text = frame.select_dtypes(exclude=["number", "bool"])
-    frame.assign(**{name: text[name].map(inert) for name in text}).to_csv(
-        path, sep="\t", index=False, float_format="%.8g", na_rep="n/a", encoding="utf-8"
-    )

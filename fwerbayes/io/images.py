@@ -3,7 +3,7 @@
 import math
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ import nibabel as nib
 import numpy as np
 
 from fwerbayes.errors import InputError
-from fwerbayes.spaces.base import MAX_ELEMENTS, MAX_OBSERVATIONS
+from fwerbayes.io.observations import MAX_ELEMENTS, MAX_OBSERVATIONS
 
 # Deflate cannot pack data more tightly than this.
 _MOST_PACKING = {".gz": 1032, ".mgz": 1032}
@@ -141,4 +141,28 @@ class ImageFile:
             raise InputError(
                 f"{self.name} is not on the grid of {reference}: it is shifted, flipped or "
                 f"scaled, by up to {shift:.3g} mm. {remedy}"
+            )
+
+
+def is_nilearn_surface(source: Any) -> bool:
+    return type(source).__name__ == "SurfaceImage" and hasattr(source, "mesh")
+
+
+def open_map(source: Any, role: str) -> tuple[Any, str]:
+    return (source, f"the {role}") if is_nilearn_surface(source) else load_image(source, role)
+
+
+def check_distinct(sources: Sequence[Any]) -> None:
+    """Refuse a list that holds the same image twice, under whatever name."""
+    seen: dict[object, int] = {}
+    for position, source in enumerate(sources, 1):
+        path = source if is_path(source) else source.get_filename()
+        key = Path(path).resolve() if path else id(source)
+        if isinstance(key, Path) and key.suffix in (".hdr", ".HEAD"):
+            key = key.with_suffix(".img" if key.suffix == ".hdr" else ".BRIK")
+        if seen.setdefault(key, position) != position:
+            raise InputError(
+                f"The same image is given twice, at positions {seen[key]} and {position}"
+                f"{f': {path}' if path else ''}. List each one once, and only one file of a "
+                "header and data pair."
             )

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_choice
-from fwerbayes.spaces.base import Observations, Space
-from fwerbayes.spaces.columns import read_array, read_frame
-from fwerbayes.spaces.images import ImageFile, is_path
-from fwerbayes.spaces.surface import is_nilearn_surface, open_map
-from fwerbayes.spaces.surface_data import read_surfaces, read_vertex_array, surface_format
-from fwerbayes.spaces.surface_formats import Hemispheres
-from fwerbayes.spaces.tables import is_table_file, read_table
-from fwerbayes.spaces.volume import Volume, in_mask
-from fwerbayes.spaces.volume_data import read_volumes
+from fwerbayes.io.arrays import read_array, read_frame
+from fwerbayes.io.images import is_nilearn_surface, is_path, open_map
+from fwerbayes.io.observations import Observations
+from fwerbayes.io.regions import read_region
+from fwerbayes.io.surface_files import surface_space
+from fwerbayes.io.surfaces import read_surfaces, read_vertex_array
+from fwerbayes.io.tables import is_table_file, read_table
+from fwerbayes.io.volumes import read_volumes
+from fwerbayes.spaces import Space, Volume
 
 
 def _is_image(source: Any) -> bool:
@@ -42,11 +42,9 @@ def is_second_level_model(data: Any) -> bool:
 
 
 def _masked_space(mask: Any) -> Space:
-    if is_nilearn_surface(mask):
-        whole = Hemispheres.like(mask, "the model's mask", [])
-        return whole.subset(whole.select(mask))
-    region = ImageFile.open(mask, "model's mask")
-    return Volume.like(region.image, in_mask(region.single_volume()))
+    image, name = open_map(mask, "model's mask")
+    whole = surface_space(image, name, None) or Volume.like(image, np.ones(image.shape[:3], bool))
+    return whole.subset(read_region(whole, image))
 
 
 def _read_second_level(model: Any, mask: Any, zeros: str) -> Observations:
@@ -100,6 +98,6 @@ def read_observations(
     if is_table_file(only):
         return _read_numbers(read_table(only), mask, zeros, mesh, only)
     first = open_map(sources[0], "image at position 1")
-    if surface_format(first[0], mesh is not None):
-        return read_surfaces(sources, first, mask, zeros, mesh)
+    if surface := surface_space(*first, mesh):
+        return read_surfaces(sources, first, surface, mask, zeros)
     return read_volumes(sources, mask, zeros)

@@ -1,0 +1,75 @@
+"""Masks, regions and single maps, as values at the elements of a space."""
+
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from fwerbayes.errors import InputError, listing
+from fwerbayes.io.images import ImageFile, is_path, reading
+from fwerbayes.io.surface_files import SurfaceReader
+from fwerbayes.spaces import Columns, Space, Surface, Volume
+
+
+def _freesurfer_label(space: Surface, path: Any) -> np.ndarray:
+    with reading(str(path)):
+        vertices = np.atleast_1d(nib.freesurfer.read_label(Path(path).expanduser()))
+    if space.grayordinates.names.size > 1 or vertices.max(initial=0) >= space.mask.size:
+        raise InputError(f"{path} is a label of another surface. Give one of the data's mesh.")
+    return np.isin(space.grayordinates.vertices, vertices)
+
+
+def _read(space: Space, source: Any, role: str) -> tuple[np.ndarray, str]:
+    """Values in the shape of the space's mask, or one for each element; and a name."""
+    if isinstance(source, np.ndarray | list) or not isinstance(space, Volume | Surface):
+        values = np.asarray(source)
+        shapes = space.mask.shape, (space.n_elements,)
+        if values.shape not in shapes or values.dtype.kind not in "biuf":
+            raise InputError(
+                f"The {role} has the shape {values.shape} and the type {values.dtype}. Give it in "
+                f"the data's format, or as numbers of the shape {space.mask.shape}."
+            )
+        return values, f"The {role}"
+    if isinstance(space, Volume):
+        opened = ImageFile.open(source, role)
+        opened.check_grid(space.mask.shape, space.affine, "the data")
+        return opened.single_volume(), opened.name
+    if is_path(source) and Path(source).suffix == ".label":
+        return _freesurfer_label(space, source), str(source)
+    maps, name = SurfaceReader(space).read(source, role)
+    if len(maps) != 1:
+        raise InputError(f"{name} holds {len(maps)} maps. Give a file with a single one.")
+    return maps[0], name
+
+
+def _at_elements(space: Space, values: np.ndarray) -> np.ndarray:
+    return values[space.mask] if values.shape == space.mask.shape else values
+
+
+def read_values(space: Space, source: Any) -> np.ndarray:
+    """One float64 for each element, from a map in the data's format."""
+    return _at_elements(space, _read(space, source, "map")[0]).astype(np.float64)
+
+
+def _named_columns(space: Columns, region: Any) -> np.ndarray:
+    wanted = np.atleast_1d(np.asarray(region))
+    flags = wanted.dtype == bool or (wanted.size > 2 and set(wanted.tolist()) <= {0, 1})
+    if flags and wanted.shape == space.mask.shape:
+        return wanted.astype(bool)
+    if not flags and np.isin(wanted, space.labels).all():
+        return np.isin(space.labels, wanted)
+    raise InputError(
+        f"Cannot select {listing(wanted, 3)} from the data's columns. Give their names, "
+        f"or {space.mask.size} values that are each true or false."
+    )
+
+
+def read_region(space: Space, source: Any, role: str = "region") -> np.ndarray:
+    """Which elements lie in a mask or region."""
+    source = _named_columns(space, source) if isinstance(space, Columns) else source
+    values, name = _read(space, source, role)
+    inside = _at_elements(space, values > 0)
+    if not inside.any():
+        raise InputError(f"{name} holds none of the analysed {space.nouns}. Check it.")
+    return inside

@@ -1,0 +1,36 @@
+"""Write maps in the data's format, and tables so that text stays text."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fwerbayes.spaces import Columns, Space
+from fwerbayes.spaces.surface_formats import HEMISPHERES, Hemispheres, gifti_image
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write a TSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(value: Any) -> Any:
+        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if risky else value
+
+    text = frame.select_dtypes(exclude=["number", "bool"])
+    frame.assign(**{name: text[name].map(inert) for name in text}).to_csv(
+        path, sep="\t", index=False, float_format="%.8g", na_rep="n/a", encoding="utf-8"
+    )
+
+
+def write_map(space: Space, image: Any, path: Path) -> None:
+    """Write what `space.image` gave."""
+    if isinstance(space, Columns):
+        write_table(image.reset_index(), path)
+    elif isinstance(space, Hemispheres):
+        # GIFTI holds one hemisphere, so the name gets hemi-L or hemi-R.
+        stem = path.name.removesuffix(space.suffix)
+        for side, values in image.data.parts.items():
+            half = gifti_image(values.reshape(len(values), -1).T, HEMISPHERES[side])
+            half.to_filename(path.with_name(f"{stem}_hemi-{side[0].upper()}{space.suffix}"))
+    else:
+        image.to_filename(path)
