@@ -162,10 +162,15 @@ class MedianDf(Fact):
 
 
 class PriorUsed(Fact):
-    """`h` is a number, "threshold" for the uncorrected test threshold, or "map"."""
+    """`h` is a number, "threshold" for the uncorrected test threshold, or "map".
+
+    `words` describe the prior in a methods paragraph, and cite `references` as a Variable does.
+    """
 
     prior: str
     h: float | str
+    words: str = ""
+    references: tuple[str, ...] = ()
 
 
 class NoPosterior(Fact):

@@ -178,7 +178,8 @@ def _bayes(result: Result) -> Iterator[str]:
     where = "the region of interest" if options["roi"] else f"any {result.space.noun}"
     yield (
         f"Empirical-Bayes inference shrank the effects towards {centre} under "
-        f"{_PRIORS[options['prior']]}, and gave the posterior probability that an effect in "
+        f"{_PRIORS.get(options['prior'], options['prior'])}, and gave the posterior "
+        "probability that an effect in "
         f"{where} exceeds {h} (Chumbley and Stephan)."
     )
     if not options["calibrate"]:

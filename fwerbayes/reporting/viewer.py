@@ -10,7 +10,7 @@ import numpy as np
 from fwerbayes.reporting.comparison import Reading
 from fwerbayes.reporting.figures import COLOURS
 from fwerbayes.reporting.grids import Grid
-from fwerbayes.results.variables import is_p_value
+from fwerbayes.results.variable import is_p_value
 
 
 def _packed(array: np.ndarray, dtype: str) -> str:

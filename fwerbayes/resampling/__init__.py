@@ -18,6 +18,7 @@ from fwerbayes.resampling.schemes import (
     stream,
     uniforms,
 )
+from fwerbayes.resampling.shards import run_each
 from fwerbayes.resampling.threads import single_threaded_blas
 from fwerbayes.resampling.user_tests import ResamplingResult, max_statistic_test, permutation_test
 
@@ -49,6 +50,7 @@ __all__ = [
     "permutation_test",
     "run",
     "run_all",
+    "run_each",
     "single_threaded_blas",
     "stream",
     "uniforms",

@@ -4,6 +4,15 @@ from fwerbayes.results.assembly import build_result
 from fwerbayes.results.folders import check_output
 from fwerbayes.results.result import Result
 from fwerbayes.results.saving import load
+from fwerbayes.results.variable import Variable, max_statistic_variables
 from fwerbayes.results.variables import VARIABLES
 
-__all__ = ["VARIABLES", "Result", "build_result", "check_output", "load"]
+__all__ = [
+    "VARIABLES",
+    "Result",
+    "Variable",
+    "build_result",
+    "check_output",
+    "load",
+    "max_statistic_variables",
+]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from fwerbayes.models.base import Estimate, Study
 from fwerbayes.provenance import Fact, to_record
 from fwerbayes.results.result import Result
+from fwerbayes.results.variable import Variable
 from fwerbayes.results.variables import VARIABLES
 from fwerbayes.sentences import sentence
 
@@ -67,27 +69,31 @@ def build_result(
     options: Mapping[str, Any],
     facts: Sequence[Fact] = (),
     *,
+    declared: Mapping[str, Variable] | None = None,
     list_all_clusters: bool = False,
 ) -> Result:
     """`variables` has a dict for each estimate, which is emptied to spare memory.
 
     `options` must hold `alpha` and `alternative`, and whatever else can change the numbers.
-    `facts` join those of the study. With `list_all_clusters`, the default cluster table
+    `facts` join those of the study, and `declared` adds to `VARIABLES`.
+    With `list_all_clusters`, the default cluster table
     lists every cluster of the map `cluster`, whether or not anything in it survives.
     """
     for estimate, row in zip(estimates, variables, strict=True):
         row.update({"stat": estimate.stat, "effect": estimate.effect, **row})
     names = dict.fromkeys(name for row in variables for name in row if row[name] is not None)
+    known = VARIABLES | dict(declared or {})
     arrays = {
         name: (
-            VARIABLES[name].dims,
+            known[name].dims,
             _stacked([row.pop(name, None) for row in variables]),
-            {"long_name": VARIABLES[name].meaning},
+            {"long_name": known[name].meaning},
         )
         for name in names
     }
     records = {
         "options": dict(options),
+        "variables": {name: asdict(known[name]) for name in known if name in names},
         "sources": study.sources,
         "left_out": {cause: count for cause, count in study.left_out.items() if count},
         "facts": [to_record(f, sentence(f)) for f in dict.fromkeys([*study.facts, *facts])],

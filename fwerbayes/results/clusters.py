@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.results.result import Result
-from fwerbayes.results.variables import VARIABLES
 from fwerbayes.topology import Neighbours, label_clusters
 
 
@@ -16,19 +15,19 @@ def _connected(
     )
 
 
-def _lists_formed(by: str | None) -> bool:
-    return by is None or by == "cluster" or VARIABLES[by].in_table == "cluster"
+def _lists_formed(result: Result, by: str | None) -> bool:
+    return by is None or by == "cluster" or result.declared[by].in_table == "cluster"
 
 
 def _labels(
     result: Result, contrast: int, by: str | None, neighbours: Neighbours | None
 ) -> tuple[np.ndarray, int]:
     """The clusters to list, and the number up to which they are those of the map `cluster`."""
-    default = [name for name in result.decisions if VARIABLES[name].decisive]
+    default = [name for name in result.decisions if result.declared[name].familywise]
     surviving = np.zeros(result.space.n_elements, bool)
     for name in [by] if by else default or result.decisions:
         surviving |= result.survivors(name, contrast)
-    if "cluster" not in result.maps or not _lists_formed(by):
+    if "cluster" not in result.maps or not _lists_formed(result, by):
         return _connected(result, contrast, surviving, neighbours), 0
     formed = np.nan_to_num(result.values("cluster", contrast)).astype(np.int64)
     last = int(formed.max())
@@ -53,12 +52,12 @@ def _rows(
     sizes = np.bincount(labels, weights)[numbers]
     columns = result.space.describe_clusters(peaks, sizes)
     for name in result.maps:
-        values, how = result.values(name, contrast), VARIABLES[name].in_table
+        values, how = result.values(name, contrast), result.declared[name].in_table
         if how == "peak":
-            columns[name] = values[peaks]
+            columns["z_score" if name == "z" else name] = values[peaks]
         elif how == "least":
             columns[name] = np.minimum.reduceat(values[members], starts)
-        elif how == "cluster" and _lists_formed(by):
+        elif how == "cluster" and _lists_formed(result, by):
             columns[name] = np.where(numbers <= last_formed, values[peaks], np.nan)
     table = pd.DataFrame(columns).iloc[np.argsort(-height[peaks], kind="stable")]
     table.insert(0, "cluster", np.arange(1, len(table) + 1))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fwerbayes.results.result import Result
 from fwerbayes.results.summary import TITLES, describe_data, statistic_name
-from fwerbayes.results.variables import MAP, VARIABLES, is_p_value
+from fwerbayes.results.variable import MAP, is_p_value
 
 _MAX_CLUSTERS, _MAX_CONTRASTS = 20, 20
 _MEASURES = {"threshold_extent": "extent", "threshold_mass": "mass", "threshold_tfce": "TFCE"}
@@ -36,7 +36,7 @@ def number(value: object) -> str:
 
 
 def _threshold(result: Result, name: str, contrast: int) -> str:
-    options, variable = result.options, VARIABLES[name].threshold
+    options, variable = result.options, result.declared[name].threshold
     if variable not in result.dataset:
         rules = {"ppm": "ppm ≥ {1:g}", "credible_set": "joint ≥ {1:g}", "lfsr": "mean lfsr ≤ {0:g}"}
         rule = rules.get(name, "p ≤ {0:g}" if is_p_value(name) else "")
@@ -59,11 +59,11 @@ def outcomes(result: Result, contrast: int) -> list[Outcome]:
     found = [
         Outcome(
             name,
-            VARIABLES[name].label,
+            result.declared[name].label,
             _threshold(result, name, contrast),
             int(result.survivors(name, contrast).sum()),
             f"{np.nanmin(result.values(name, contrast)):.3g}" if is_p_value(name) else "",
-            VARIABLES[name].decisive,
+            result.declared[name].familywise,
         )
         for name in result.decisions
         if not np.isnan(result.values(name, contrast)).all()
@@ -73,8 +73,10 @@ def outcomes(result: Result, contrast: int) -> list[Outcome]:
 
 def key_numbers(result: Result, contrast: int) -> dict[str, str]:
     """The labelled variables that are not maps."""
-    names = [n for n in result.variables if VARIABLES[n].label and VARIABLES[n].dims != MAP]
-    values = {VARIABLES[name].label: result.values(name, contrast).ravel() for name in names}
+    names = [
+        n for n in result.variables if result.declared[n].label and result.declared[n].dims != MAP
+    ]
+    values = {result.declared[name].label: result.values(name, contrast).ravel() for name in names}
     return {
         label: "; ".join(map(number, v)) for label, v in values.items() if not np.isnan(v).all()
     }

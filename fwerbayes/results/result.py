@@ -1,76 +1,19 @@
 """The result of any of the three kinds of inference."""
 
-import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from fwerbayes.errors import InputError, check_choice
-from fwerbayes.models.base import contrast_position
-from fwerbayes.provenance import Fact, from_record
-from fwerbayes.results.variables import MAP, VARIABLES, background_of, is_p_value
-from fwerbayes.sentences import sentences
-from fwerbayes.spaces import Space
+from fwerbayes.results.findings import Findings
+from fwerbayes.results.variable import is_p_value
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """`dataset` holds the numbers; `space` says where its elements are."""
-
-    dataset: xr.Dataset
-    space: Space
-
-    @property
-    def method(self) -> str:
-        """One of "permutation", "classical" and "bayes"."""
-        return str(self.dataset.attrs["method"])
-
-    @property
-    def contrasts(self) -> list[str]:
-        return [str(name) for name in self.dataset["contrast"].values]
-
-    def record(self, name: str) -> Any:
-        """The "options", "sources", "left_out", "notes" or "versions" of the analysis."""
-        return sentences(self.facts) if name == "notes" else json.loads(self.dataset.attrs[name])
-
-    @property
-    def facts(self) -> list[Fact]:
-        """What was done, as the records of `fwerbayes.provenance`."""
-        return [from_record(record) for record in self.record("facts")]
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return self.record("options")
-
-    @property
-    def variables(self) -> list[str]:
-        return [name for name in VARIABLES if name in self.dataset]
-
-    @property
-    def maps(self) -> list[str]:
-        return [name for name in self.variables if VARIABLES[name].dims == MAP]
-
-    @property
-    def decisions(self) -> list[str]:
-        """The maps that say what survives."""
-        return [name for name in self.maps if VARIABLES[name].label]
-
-    def values(self, name: str, contrast: int | str = 0) -> np.ndarray:
-        """One contrast's values of a variable."""
-        check_choice("name", name, self.variables)
-        return np.asarray(self.dataset[name].values[contrast_position(self.contrasts, contrast)])
-
-    def survivors(self, name: str, contrast: int | str = 0) -> np.ndarray:
-        """Which elements have a p-value of at most alpha, or are not 0 in any other map."""
-        check_choice("name", name, self.maps)
-        name = VARIABLES[name].decided_by or name
-        values = self.values(name, contrast)
-        return values <= self.options["alpha"] if is_p_value(name) else np.abs(values) > 0
+class Result(Findings):
+    """The result of any of the three kinds of inference."""
 
     def img(self, name: str, contrast: int | str = 0) -> Any:
         """A map in the input's format. Outside the mask, a p map holds 1 and the others 0."""
@@ -80,7 +23,9 @@ class Result:
                 raise InputError("Coverage is recorded only for data that were read from images.")
             return image
         check_choice("name", name, self.maps)
-        return self.space.image(self.values(name, contrast), background_of(name))
+        stated = self.declared[name].background
+        background = float(is_p_value(name)) if stated is None else stated
+        return self.space.image(self.values(name, contrast), background)
 
     def thresholded(self, name: str, contrast: int | str = 0) -> Any:
         """The statistic where the map `name` lets it survive, and 0 elsewhere."""

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from fwerbayes.provenance import Remark, to_record
 from fwerbayes.resampling import available_cores
 from fwerbayes.results.folders import check_output, safe_names, staged
 from fwerbayes.results.result import Result
-from fwerbayes.results.variables import is_p_value
+from fwerbayes.results.variable import is_p_value
+from fwerbayes.results.variables import VARIABLES
 from fwerbayes.spaces import SPACES
 
 FORMAT_VERSION = 2
@@ -112,6 +114,8 @@ def load(source: str | os.PathLike[str]) -> Result:
     if version == 1:
         notes = json.loads(dataset.attrs.pop("notes"))
         dataset.attrs["facts"] = json.dumps([to_record(Remark(note), note) for note in notes])
+        declared = {name: asdict(VARIABLES[name]) for name in VARIABLES if name in dataset}
+        dataset.attrs["variables"] = json.dumps(declared)
     names = [str(name) for name in dataset.variables if str(name).startswith(_GEOMETRY)]
     geometry = {name.removeprefix(_GEOMETRY): dataset[name].values for name in names}
     space = SPACES[dataset.attrs.pop("space")].from_geometry(geometry)

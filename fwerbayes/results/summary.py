@@ -3,7 +3,7 @@
 import numpy as np
 
 from fwerbayes.results.result import Result
-from fwerbayes.results.variables import MAP, VARIABLES, is_p_value
+from fwerbayes.results.variable import MAP, is_p_value
 
 TITLES = {
     "permutation": "Permutation inference",
@@ -35,7 +35,7 @@ def describe_data(result: Result) -> list[str]:
 
 def _decision(result: Result, name: str, contrast: int) -> str:
     count = int(result.survivors(name, contrast).sum())
-    details, threshold = [], VARIABLES[name].threshold
+    details, threshold = [], result.declared[name].threshold
     if threshold in result.dataset and np.isfinite(result.values(threshold, contrast)):
         details.append(f"threshold {float(result.values(threshold, contrast)):.5g}")
     if is_p_value(name):
@@ -48,9 +48,9 @@ def _contrast(result: Result, contrast: int) -> list[str]:
     stat, description = result.values("stat", contrast), result.dataset["description"][contrast]
     entries = {statistic_name(result, contrast): f"from {stat.min():.4g} to {stat.max():.4g}"}
     for name in result.variables:
-        label, values = VARIABLES[name].label, result.values(name, contrast)
+        label, values = result.declared[name].label, result.values(name, contrast)
         if label and not np.isnan(values).all():
-            is_map = VARIABLES[name].dims == MAP
+            is_map = result.declared[name].dims == MAP
             numbers = (f"{value:.4g}" for value in values.ravel())
             entries[label] = _decision(result, name, contrast) if is_map else ", ".join(numbers)
     width = max(map(len, entries))

@@ -1,115 +1,136 @@
-"""The one table that declares every result variable."""
+"""The variables of the package's own methods.
 
-from dataclasses import dataclass
+A result saved in format 1 finds its declarations here, so none that was released may go.
+"""
 
-MAP = ("contrast", "element")
-NULL = ("contrast", "resample")
-EACH = ("contrast",)
-SAMPLES = ("contrast", "sample")
+from typing import Any
 
+from fwerbayes.results.variable import EACH, MAP, NULL, SAMPLES, Variable, max_statistic_variables
 
-@dataclass(frozen=True)
-class Variable:
-    """`dims` starts with "contrast". A name that starts with p_ holds p-values.
-
-    label: a short name. A map with a label is a decision: its elements survive where a p-value is
-        at most alpha, or where any other map is not 0. A number with a label is in the summary.
-    decided_by: a map of 0 and 1 that says what survives, in place of this map's own values.
-    threshold: the variable that holds the decision's threshold.
-    decisive: false for a decision that is shown, but does not define the default clusters.
-    in_table: a column of the cluster table: "peak" takes the value at the cluster's peak, "least"
-        its smallest value, and "cluster" a value that belongs to the clusters of `cluster`.
-    background: what the map holds outside the mask, if not 1 for p-values and 0 for the rest.
-    """
-
-    dims: tuple[str, ...]
-    meaning: str
-    label: str = ""
-    threshold: str = ""
-    decisive: bool = True
-    in_table: str = ""
-    background: float | None = None
-    decided_by: str = ""
+_BH = "Benjamini and Hochberg, 1995"
 
 
-_SHARED = {
-    "stat": Variable(MAP, "the test statistic", in_table="peak"),
-    "effect": Variable(MAP, "the estimate, in the data's units", in_table="peak"),
-    "cluster": Variable(MAP, "the number of the element's cluster; 0 for none"),
-    "cluster_threshold": Variable(
-        EACH, "the statistic at which clusters form", "Cluster-forming threshold"
-    ),
-    "p_uncorrected": Variable(MAP, "p of the statistic, not corrected", in_table="peak"),
-    "p_fdr_bh": Variable(
-        MAP,
-        "Benjamini-Hochberg adjusted p",
-        "FDR (Benjamini-Hochberg)",
-        "threshold_fdr_bh",
-        decisive=False,
-        in_table="least",
-    ),
-    "threshold_fdr_bh": Variable(EACH, "the statistic from which p_fdr_bh is at most alpha"),
-}
-
-_PERMUTATION = {
-    "p_fwe_voxel": Variable(
-        MAP, "family-wise p of the statistic", "Voxel FWE", "threshold_voxel", in_table="least"
-    ),
-    "p_fwe_extent": Variable(
-        MAP,
-        "family-wise p of the cluster's extent",
-        "Cluster extent FWE",
-        "threshold_extent",
-        in_table="cluster",
-    ),
-    "p_fwe_mass": Variable(
-        MAP,
-        "family-wise p of the cluster's mass",
-        "Cluster mass FWE",
-        "threshold_mass",
-        in_table="cluster",
-    ),
-    "p_fwe_tfce": Variable(
-        MAP, "family-wise p of the TFCE score", "TFCE FWE", "threshold_tfce", in_table="least"
-    ),
-    "p_uncorrected_tfce": Variable(MAP, "p of the TFCE score, not corrected"),
-    "tfce": Variable(MAP, "the TFCE score, with the statistic's sign", in_table="peak"),
-    "tfce_step_size": Variable(EACH, "the height of a step, if TFCE was summed", "TFCE step"),
-    "extent": Variable(MAP, "the size of the element's cluster"),
-    "mass": Variable(MAP, "the sum of |statistic| over the element's cluster", in_table="cluster"),
-    "null_voxel": Variable(NULL, "each shuffle's largest statistic; the observed one is first"),
-    "null_extent": Variable(NULL, "each shuffle's largest cluster extent"),
-    "null_mass": Variable(NULL, "each shuffle's largest cluster mass"),
-    "null_tfce": Variable(NULL, "each shuffle's largest TFCE score"),
-    "threshold_voxel": Variable(EACH, "a statistic above this has p_fwe_voxel at most alpha"),
-    "threshold_extent": Variable(EACH, "an extent above this has p_fwe_extent at most alpha"),
-    "threshold_mass": Variable(EACH, "a mass above this has p_fwe_mass at most alpha"),
-    "threshold_tfce": Variable(EACH, "a score above this has p_fwe_tfce at most alpha"),
-}
-
-
-def _adjusted(name: str, threshold: str, method: str, label: str = "") -> dict[str, Variable]:
-    """A map that is shown beside p_fwe_peak, which alone decides, and its threshold."""
+def _adjusted(
+    name: str, threshold: str, how: str, label: str = "", **details: Any
+) -> dict[str, Variable]:
+    """A correction that is shown for comparison, and its threshold."""
     return {
-        name: Variable(MAP, f"{method} adjusted p", label, threshold, decisive=False),
+        name: Variable(MAP, f"{how} adjusted p", label, threshold, familywise=False, **details),
         threshold: Variable(EACH, f"the statistic from which {name} is at most alpha"),
     }
 
 
-_CLASSICAL: dict[str, Variable] = {
-    **_adjusted("p_fdr_by", "threshold_fdr_by", "Benjamini-Yekutieli", "FDR (Benjamini-Yekutieli)"),
+def _effect(meaning: str, in_table: str = "peak") -> Variable:
+    return Variable(MAP, meaning, in_table=in_table, in_data_units=True)
+
+
+_SHARED = {
+    "stat": Variable(MAP, "the test statistic", in_table="peak"),
+    "z": Variable(MAP, "the z score with the same parametric p as the statistic", in_table="peak"),
+    "effect": _effect("the estimate, in the data's units"),
+    "standard_error": _effect("the estimate's standard error"),
+    "cohens_d": Variable(MAP, "the estimate / the residual standard deviation", in_table="peak"),
+    "cluster": Variable(MAP, "the number of the cluster at the forming threshold; 0 for none"),
+    "cluster_threshold": Variable(
+        EACH, "the statistic at which clusters form", "Cluster-forming threshold"
+    ),
+    "p_uncorrected": Variable(MAP, "p of the statistic, not corrected", in_table="peak"),
+    **_adjusted(
+        "p_fdr_bh",
+        "threshold_fdr_bh",
+        "Benjamini-Hochberg",
+        "FDR (Benjamini-Hochberg)",
+        in_table="peak",
+        method="Uncorrected p-values were adjusted for the false discovery rate over {nouns}",
+        references=(_BH,),
+    ),
+}
+
+_PERMUTATION = {
+    **max_statistic_variables(
+        "voxel",
+        "statistic",
+        "Voxel FWE",
+        measure="stat",
+        priority=1,
+        method="{noun}-wise p-values came from each shuffle's largest statistic",
+        references=("Nichols and Holmes, 2002",),
+    ),
+    **max_statistic_variables(
+        "extent",
+        "cluster extent",
+        "Cluster extent FWE",
+        in_table="cluster",
+        method="Cluster extent was compared with each shuffle's largest",
+        references=("Bullmore et al., 1999",),
+    ),
+    "extent": Variable(MAP, "the cluster extent"),
+    **max_statistic_variables(
+        "mass",
+        "cluster mass",
+        "Cluster mass FWE",
+        priority=2,
+        in_table="cluster",
+        method="Cluster mass, the sum of the statistic's size over a cluster, was compared with "
+        "each shuffle's largest",
+        references=("Bullmore et al., 1999",),
+    ),
+    **max_statistic_variables(
+        "tfce",
+        "TFCE score",
+        "TFCE FWE",
+        priority=3,
+        method="Threshold-free cluster enhancement (TFCE) scores were compared with each "
+        "shuffle's largest",
+        references=("Smith and Nichols, 2009",),
+    ),
+    "p_uncorrected_tfce": Variable(MAP, "p of the TFCE score, not corrected"),
+    "tfce_step_size": Variable(EACH, "the height of a step, if TFCE was summed", "TFCE step"),
+}
+
+_CLASSICAL = {
     "p_fwe_peak": Variable(
         MAP,
         "the smaller of p_fwe_rft and p_fwe_bonferroni",
         "Peak FWE",
         "threshold_peak",
-        in_table="least",
+        priority=1,
+        in_table="peak",
     ),
     "threshold_peak": Variable(EACH, "the statistic from which p_fwe_peak is at most alpha"),
-    **_adjusted("p_fwe_rft", "threshold_rft", "random field", "Random field FWE"),
-    **_adjusted("p_fwe_bonferroni", "threshold_bonferroni", "Bonferroni", "Bonferroni FWE"),
+    **_adjusted(
+        "p_fwe_rft",
+        "threshold_rft",
+        "random field",
+        "Random field FWE",
+        method="Random field theory gave p-values for the height of peaks",
+        references=("Worsley et al., 1996",),
+    ),
+    **_adjusted(
+        "p_fwe_bonferroni",
+        "threshold_bonferroni",
+        "Bonferroni",
+        "Bonferroni FWE",
+        method="Bonferroni's correction multiplied each p-value by the number of {nouns}",
+        references=("Dunn, 1961",),
+    ),
     **_adjusted("p_fwe_sidak", "threshold_sidak", "Sidak"),
-    **_adjusted("p_fwe_holm", "threshold_holm", "Holm", "Holm FWE"),
+    **_adjusted(
+        "p_fwe_holm",
+        "threshold_holm",
+        "Holm",
+        "Holm FWE",
+        method="Holm's step-down correction is given for comparison",
+        references=("Holm, 1979",),
+    ),
+    **_adjusted(
+        "p_fdr_by",
+        "threshold_fdr_by",
+        "Benjamini-Yekutieli",
+        "FDR (Benjamini-Yekutieli)",
+        method="The false discovery rate was also controlled under any dependence",
+        references=("Benjamini and Yekutieli, 2001",),
+    ),
     "fwhm": Variable(("contrast", "axis"), "the noise's smoothness in mm", "FWHM (mm)"),
     "resels": Variable(("contrast", "dimension"), "the resel counts R0 to R3", "Resels"),
     "n_surviving": Variable(
@@ -119,6 +140,9 @@ _CLASSICAL: dict[str, Variable] = {
         MAP,
         "a lower bound on the share of the cluster's elements that have an effect",
         in_table="cluster",
+        method="The share of truly active {nouns} in each cluster was bounded from below, with "
+        "joint confidence {level}, by all-resolutions inference",
+        references=("Rosenblatt et al., 2018",),
     ),
     "p_uncorrected_cluster": Variable(
         MAP, "random field p of the cluster's extent, not corrected", in_table="cluster"
@@ -127,26 +151,43 @@ _CLASSICAL: dict[str, Variable] = {
         MAP,
         "random field family-wise p of the cluster's extent",
         "Cluster extent FWE",
-        decisive=False,
+        familywise=False,
         in_table="cluster",
+        method="Cluster-level and set-level p-values came from random field theory",
+        references=("Friston et al., 1994",),
     ),
     "p_fdr_cluster": Variable(
         MAP,
         "Benjamini-Hochberg adjusted p of the cluster's extent, among the clusters",
         "Cluster extent FDR",
-        decisive=False,
+        familywise=False,
         in_table="cluster",
+        method="The topological false discovery rate was controlled over clusters and over peaks",
+        references=("Chumbley et al., 2010",),
     ),
     "p_fdr_peak": Variable(
         MAP,
         "Benjamini-Hochberg adjusted p of a local maximum, among those in clusters; 1 elsewhere",
-        in_table="least",
+        in_table="peak",
     ),
     "p_set": Variable(EACH, "random field p of the number of clusters", "Set-level p"),
 }
 
+_GUARDED = (
+    ", provided that the shuffles rejected the hypothesis of no effect anywhere and that the "
+    "{noun} passed a false discovery rate of {alpha}"
+)
 
 _BAYES = {
+    "p_fwe_moderated": Variable(
+        MAP,
+        "family-wise p of the t statistic with a moderated variance",
+        "Moderated t FWE",
+        priority=3,
+        in_table="peak",
+        method="Family-wise p-values came from each shuffle's largest moderated t",
+        references=("Smyth, 2004", "Nichols and Holmes, 2002"),
+    ),
     "prob_any": Variable(
         EACH, "the smaller of prob_any_model and 1 - p_family_null", "P(any effect above h)"
     ),
@@ -160,6 +201,7 @@ _BAYES = {
         ("contrast", "quantile"),
         "the quantiles alpha / 2, 0.5 and 1 - alpha / 2 of the largest effect",
         "Largest effect (low, median, high)",
+        in_data_units=True,
     ),
     "max_samples": Variable(SAMPLES, "posterior draws of the largest effect, in the data's units"),
     "max_samples_standardised": Variable(
@@ -168,17 +210,21 @@ _BAYES = {
     "null_max": Variable(NULL, "each shuffle's largest estimate / noise_sd; the observed is first"),
     "prior_mean": Variable(EACH, "the centre of the prior"),
     "prior_sd": Variable(EACH, "the fitted prior's standard deviation at a typical element"),
-    "posterior_mean": Variable(MAP, "the shrunken effect", in_table="peak"),
-    "posterior_sd": Variable(MAP, "the effect's posterior standard deviation", in_table="peak"),
-    "posterior_lower": Variable(MAP, "the effect's posterior quantile alpha / 2", in_table="peak"),
-    "posterior_upper": Variable(
-        MAP, "the effect's posterior quantile 1 - alpha / 2", in_table="peak"
-    ),
-    "noise_sd": Variable(MAP, "the standard error that the prior uses: pooled or moderated"),
-    "h": Variable(MAP, "the smallest effect of interest, in the data's units"),
+    "posterior_mean": _effect("the shrunken effect"),
+    "posterior_sd": _effect("the effect's posterior standard deviation"),
+    "posterior_lower": _effect("the effect's posterior quantile alpha / 2"),
+    "posterior_upper": _effect("the effect's posterior quantile 1 - alpha / 2"),
+    "noise_sd": _effect("the standard error that the prior uses: pooled or moderated", ""),
+    "h": _effect("the smallest effect of interest, in the data's units", ""),
     "region": Variable(MAP, "where the maximum is taken and claims are made"),
     "credible_set": Variable(
-        MAP, "elements that all exceed h with joint probability 1 - alpha", "Joint credible set"
+        MAP,
+        "elements that all exceed h with joint probability 1 - alpha",
+        "Joint credible set",
+        priority=1,
+        method="The joint credible set is the largest set of the most probable of the surviving "
+        "{nouns} whose effects all exceed h with joint posterior probability {level}",
+        references=("Bolin and Lindgren, 2015",),
     ),
     "ppm": Variable(
         MAP,
@@ -186,22 +232,32 @@ _BAYES = {
         "Posterior probability map",
         in_table="peak",
         decided_by="ppm_set",
+        method="In the posterior probability map (ppm), a {noun} survived if its effect exceeded "
+        "h with a probability of at least {level}" + _GUARDED,
+        references=("Friston and Penny, 2003",),
     ),
     "lfsr": Variable(
         MAP,
-        "the local false sign rate",
+        "the local false sign rate: the posterior probability that the effect's sign is wrong",
         "Bayesian FDR of the sign",
-        decisive=False,
+        familywise=False,
         in_table="peak",
         background=1.0,
         decided_by="lfsr_set",
+        method="By the local false sign rate (lfsr), a {noun} survived if it was in the largest "
+        "set with a mean lfsr of at most {alpha}" + _GUARDED,
+        references=("Stephens, 2017",),
     ),
     "p_calibrated": Variable(
         MAP,
         "p of the element's evidence among the shuffles' strongest",
         "Calibrated p (weak control)",
-        in_table="least",
+        priority=2,
+        in_table="peak",
         decided_by="calibrated_set",
+        method="A {noun}'s calibrated p ranks its evidence among each shuffle's strongest; it "
+        "survived at {alpha} if it also passed that false discovery rate",
+        references=(_BH,),
     ),
     "ppm_set": Variable(MAP, "what survives with a ppm of at least 1 - alpha"),
     "lfsr_set": Variable(MAP, "what survives with a mean lfsr of at most alpha"),
@@ -209,12 +265,3 @@ _BAYES = {
 }
 
 VARIABLES: dict[str, Variable] = {**_SHARED, **_PERMUTATION, **_CLASSICAL, **_BAYES}
-
-
-def is_p_value(name: str) -> bool:
-    return name.startswith("p_")
-
-
-def background_of(name: str) -> float:
-    stated = VARIABLES[name].background
-    return float(is_p_value(name)) if stated is None else stated

@@ -10,7 +10,6 @@ import xarray as xr
 
 import fwerbayes as fb
 from fwerbayes.cli import main
-from fwerbayes.spaces import Volume
 from tests import naive
 
 VOLUMES = naive.smooth_noise(12)
@@ -80,7 +79,7 @@ def test_earlier_results_are_never_half_overwritten(result, tmp_path, monkeypatc
         raise OSError(errno.ENOSPC, "full")
 
     with monkeypatch.context() as patch, pytest.raises(fb.InputError, match="No space left"):
-        patch.setattr(Volume, "write", full_disk)
+        patch.setattr("fwerbayes.results.saving.write_map", full_disk)
         other.save(tmp_path, overwrite=True)
     assert contents(tmp_path) == before
     other.save(tmp_path, overwrite=True)
