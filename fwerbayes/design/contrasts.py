@@ -75,7 +75,7 @@ def _of_file(file: Table, design: Design, earlier: list[Contrast]) -> Iterator[C
 
 
 def _known_names(design: Design) -> dict[str, Callable[[], np.ndarray]]:
-    """Columns, terms of one column, and levels, which stand for their means."""
+    """Columns, and levels, which stand for their means."""
     names: dict[str, Callable[[], np.ndarray]] = {}
     counts = Counter(str(level) for levels in design.levels.values() for level in levels)
     for factor, levels in design.levels.items():
@@ -84,11 +84,34 @@ def _known_names(design: Design) -> dict[str, Callable[[], np.ndarray]]:
             names[f"{factor}[{level}]"] = partial(design.level_mean, factor, level)
             if counts[str(level)] == 1 and not is_number(str(level)):
                 names[str(level)] = names[f"{factor}[{level}]"]
-    single = {term: found[0] for term, found in design.terms.items() if len(found) == 1}
-    single.pop("1", None)
-    for name, position in {**single, **{c: i for i, c in enumerate(design.columns)}}.items():
+    for position, name in enumerate(design.columns):
         names[name] = partial(lambda i: np.eye(1, len(design.columns), i)[0], position)
     return names
+
+
+def _of_expression(text: str, design: Design) -> Contrast:
+    """A term of one column stands for its test, unless the text also names one of its interactions.
+
+    So -age is the opposite of age, and in sex * age the men's slope is age + sex[T.M]:age.
+    """
+    tests = {term: test() for term, test in design.terms.items() if term in text}
+    single = {term: test.weights[0] for term, test in tests.items() if test.kind == "t"}
+    averaged = {term: weights.copy for term, weights in single.items()}
+    # A term's own column comes before those of its interactions.
+    own = {term: np.arange(w.size) == np.flatnonzero(w)[0] for term, w in single.items()}
+    plain = {term: (single[term] * own[term]).copy for term in single}
+    known = _known_names(design)
+    rows = expressions.parse(text, plain | known, design.columns)
+    if not any((rows * single[term] * ~own[term]).any() for term in single):
+        rows = expressions.parse(text, known | averaged, design.columns)
+    contrast = _of_weights(rows[0] if len(rows) == 1 else rows, design)
+    for term, weights in single.items():
+        for sign, words in (1, ""), (-1, "the opposite of: "):
+            if np.array_equal(rows, [sign * weights]):
+                return replace(contrast, description=words + tests[term].description)
+    if contrast.kind == "t" and design.levels and not any(name in text for name in design.columns):
+        return replace(contrast, description=f"{text}, in means averaged over all else")
+    return contrast
 
 
 def _pairwise(factor: str, design: Design) -> Iterator[Contrast]:
@@ -119,18 +142,7 @@ def _of_text(text: str, design: Design) -> Contrast:
     spelled = {frozenset(term.split(":")): term for term in design.terms}
     term = spelled.get(frozenset(part.strip() for part in text.split(":")))
     term = term or next((t for t in design.terms if t == f"C({text})"), None)
-    if term:
-        weights = np.eye(len(design.columns))[design.terms[term]]
-        if len(weights) == 1:
-            return replace(_of_weights(weights[0], design), name=text)
-        if term in design.levels and design.level_mean and len(weights) == len(design.levels[term]):
-            return Contrast(text, weights, "F", f"any mean of {term} that is not 0")
-        return Contrast(text, weights, "F", design.meanings[term])
-    rows = expressions.parse(text, _known_names(design), design.columns)
-    contrast = _of_weights(rows[0] if len(rows) == 1 else rows, design)
-    if contrast.kind == "t" and design.levels and not any(name in text for name in design.columns):
-        contrast = replace(contrast, description=f"{text}, in means averaged over all else")
-    return replace(contrast, name=text)
+    return replace(design.terms[term]() if term else _of_expression(text, design), name=text)
 
 
 def _each(given: Any, design: Design, earlier: list[Contrast]) -> list[Contrast]:

@@ -1,28 +1,32 @@
 """Designs from a formula over a table."""
 
+import math
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelMatrix, model_matrix
+from formulaic import Formula, ModelMatrix, ModelSpec, model_matrix
 from formulaic.errors import DataMismatchWarning
 from formulaic.formula import SimpleFormula
 from formulaic.parser.types import Factor, Term
 
 from fwerbayes.design.matrix import Design, Rows
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace
+from fwerbayes.design.terms import Terms, Variable
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.tables import id_column, is_number
 from fwerbayes.provenance import FormulaUsed
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 20_000
+_INTERCEPT = Term([Factor("1", eval_method="literal")])
 # In backticks, in Q("..."), or a word that is not a function's name.
 _NAMES = re.compile(r"""`([^`]*)`|Q\(\s*(['"])(.*?)\2|([\w.]++)(?!\s*\()""")
 # Such as (3.5), $40, >89 or 12 kg.
@@ -95,56 +99,24 @@ def _terms(formula: str, rows: Rows) -> list[Term]:
 
 
 def _evaluate(terms: list[Term], table: pd.DataFrame) -> ModelMatrix:
-    return model_matrix(SimpleFormula(terms), table, na_action="ignore", context={})
+    """A factor loses a level to the terms before it, so their order matters."""
+    formula = SimpleFormula(terms, _ordering="none")
+    return model_matrix(formula, table, na_action="ignore", context={})
 
 
-def _factor_facts(terms: list[Term], table: pd.DataFrame) -> dict[str, Any]:
-    """For each factor, its levels as a list or its values as an array."""
-    facts: dict[str, Any] = {}
+def _variables(terms: list[Term], table: pd.DataFrame) -> dict[str, Variable]:
+    variables = {}
     for factor in {factor for term in terms if term.degree for factor in term.factors}:
-        matrix = _evaluate([Term([factor])], table)
-        kind, state = matrix.model_spec.encoder_state.get(factor.expr, (None, {}))
-        is_categorical = kind is Factor.Kind.CATEGORICAL
-        facts[factor.expr] = list(state["categories"]) if is_categorical else matrix.to_numpy(float)
-    return facts
-
-
-def _continuous(facts: dict[str, Any]) -> list[str]:
-    return [
-        name
-        for name, values in facts.items()
-        if not isinstance(values, list)
-        and values.shape[1] == 1
-        and not np.isin(values, (0, 1)).all()
-    ]
-
-
-def _meanings(
-    matrix: ModelMatrix, facts: dict[str, Any], centred: list[str]
-) -> Iterator[tuple[str, str]]:
-    """What each term and each column estimates."""
-    spec = matrix.model_spec
-
-    def where(factor: str) -> str:
-        if isinstance(facts[factor], list):
-            return f"{factor} = {facts[factor][0]}"
-        return f"the mean of {factor}" if factor in centred else f"{factor} = 0"
-
-    for term, positions in spec.term_indices.items():
-        own = [factor.expr for factor in term.factors if factor.expr in facts]
-        wider = [[f.expr for f in t.factors] for t in spec.terms if t.degree > term.degree > 0]
-        partners = sorted({f for fs in wider if set(own) <= set(fs) for f in fs} - set(own))
-        at = f", at {' and '.join(map(where, partners))}" if partners else ""
-        kind = "interaction of" if len(own) > 1 else "effect of"
-        yield str(term), f"any {kind} {' and '.join(own)}{at}"
-        for name in (spec.column_names[position] for position in positions):
-            if len(own) != 1:
-                yield name, f"the interaction {name}{at}" if own else "the intercept"
-            elif not isinstance(facts[own[0]], list):
-                yield name, f"the change per unit of {name}{at}"
-            elif name.startswith(f"{own[0]}[T.") and "," not in own[0]:
-                level = name.removeprefix(f"{own[0]}[T.")[:-1]
-                yield name, f"{own[0]} {level} minus {facts[own[0]][0]}{at}"
+        alone = _evaluate([Term([factor])], table)
+        kind, state = alone.model_spec.encoder_state.get(factor.expr, (None, {}))
+        variables[factor.expr] = Variable(values := alone.to_numpy(float))
+        if kind is Factor.Kind.CATEGORICAL:
+            examples = _evaluate([_INTERCEPT, Term([factor])], table).iloc[
+                values.argmax(axis=0), 1:
+            ]
+            levels = list(state["categories"])
+            variables[factor.expr] = Variable(values, levels, examples.to_numpy(float))
+    return variables
 
 
 def _used_columns(formula: str, rows: Rows) -> pd.DataFrame:
@@ -169,40 +141,90 @@ def _centre(
     return swapped, table.assign(**columns)
 
 
+def _holds(term: Term, column: Any) -> bool:
+    return any(_is_factor_of(factor.expr, column) for factor in term.factors)
+
+
+def _is_factor_of(expression: str, column: Any) -> bool:
+    """Whether it is the column as it stands, or as in C(group)."""
+    plain = expression.replace("`", "")
+    return plain == column or plain.startswith((f"C({column})", f"C({column},"))
+
+
+def _coded_terms(
+    spec: ModelSpec, order: np.ndarray, variables: dict[str, Variable], centred: list[str]
+) -> Terms:
+    """`order` lists the columns of `spec` as they stand in the design."""
+    blocks, position, start = defaultdict(list), np.argsort(order), 0
+    for term, scoped_terms, _ in spec.structure:
+        for scoped in scoped_terms:
+            block = {part.factor.expr: part.reduced for part in scoped.factors}
+            width = math.prod(variables[name].columns(cut).shape[1] for name, cut in block.items())
+            blocks[str(term)].append((block, position[start : start + width]))
+            start += width
+    return Terms(variables, dict(blocks), tuple(spec.column_names[i] for i in order), centred)
+
+
 def formula_design(formula: str, rows: Rows, center: bool) -> Design:
+    subject = id_column(rows.table)
     with _evaluating(formula, rows):
-        terms = _terms(formula, rows)
+        given = _terms(formula, rows)
         table = _used_columns(formula, rows)
-        facts = _factor_facts(terms, table)
-        _check_factors(facts, terms, rows)
+        variables = _variables(given, table)
+        _check_factors(variables, given, rows)
+        # The subjects come last, so that the other terms are coded as they are without them.
+        terms = sorted(given, key=lambda term: _holds(term, subject))
         named = _evaluate(terms, table)
-        continuous = _continuous(facts)
+        continuous = [name for name, variable in variables.items() if variable.is_continuous]
         grouping = [t for t in terms if not any(f.expr in continuous for f in t.factors)]
         has_mean = bool(grouping) and _spans_constant(_evaluate(grouping, table).to_numpy(float))
         centred = sorted(continuous) if center and has_mean else []
-        terms, table = _centre(terms, table, {name: facts[name] for name in centred})
+        terms, table = _centre(terms, table, {name: variables[name].values for name in centred})
         final = _evaluate(terms, table) if centred else named
+    order = np.array([i for term in given for i in named.model_spec.term_indices[term]], np.intp)
+    coded = _coded_terms(named.model_spec, order, variables, centred)
+    values, within, own = final.to_numpy(float)[:, order], None, np.empty(0, np.intp)
+    for term in given:
+        if term.degree == 1 and _holds(term, subject) and str(term) in coded.blocks:
+            ((block, own),) = coded.blocks[str(term)]
+            within = _within_subjects(variables, variables[next(iter(block))])
+            if all(block.values()):
+                # Weights of 0 on these columns then mean the average subject, not the first.
+                values[:, own] -= values[:, own].mean(axis=0)
+
+    def without_subjects(matrix: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(np.arange(order.size), own), 0, matrix.mean(axis=0))
 
     def level_mean(factor: str, level: Any) -> np.ndarray:
         with _evaluating(formula, rows):
             matrix = final.model_spec.get_model_matrix(table.assign(**{factor: level}), context={})
-        return matrix.to_numpy(float).mean(axis=0)
+        at_level = matrix.to_numpy(float)[:, order]
+        return at_level.mean(axis=0) if factor == subject else without_subjects(at_level)
 
-    spec, values, subjects = named.model_spec, final.to_numpy(float), id_column(rows.table)
-    columns = {term: list(found) for term, found in spec.term_indices.items() if found}
+    fitted = [term for term in given if term.degree and str(term) in coded.blocks]
     return Design(
         values,
-        tuple(spec.column_names),
-        terms={str(term): found for term, found in columns.items()},
-        meanings=dict(_meanings(named, facts, centred)),
-        mean=values.mean(axis=0) if has_mean else None,
-        levels=_levels(facts, table),
+        coded.columns,
+        terms={str(term): partial(coded.test, str(term), within) for term in fitted},
+        meanings=dict(coded.column_meanings()),
+        mean=without_subjects(values) if has_mean else None,
+        levels={
+            column: variable.levels
+            for name, variable in variables.items()
+            for column in table
+            if variable.levels and _is_factor_of(name, column)
+        },
         level_mean=level_mean,
-        tested=tuple(
-            str(t) for t in columns if t.degree and subjects not in spec.term_variables[t]
-        ),
+        tested=tuple(str(term) for term in fitted if not _holds(term, subject)),
+        subject_columns=tuple(own.tolist()),
         facts=(FormulaUsed(formula.strip(), tuple(centred)),),
     )
+
+
+def _within_subjects(variables: dict[str, Variable], subjects: Variable) -> set[str]:
+    """The variables that change within some subject."""
+    first_row = subjects.values.argmax(axis=0)[subjects.values.argmax(axis=1)]
+    return {name for name, v in variables.items() if (v.values != v.values[first_row]).any()}
 
 
 def _spans_constant(matrix: np.ndarray) -> bool:
@@ -210,30 +232,17 @@ def _spans_constant(matrix: np.ndarray) -> bool:
     return bool(np.abs(basis @ basis.sum(axis=0) - 1).max() < NEGLIGIBLE)
 
 
-def _levels(facts: dict[str, Any], table: pd.DataFrame) -> dict[str, list[Any]]:
-    """The levels of the columns that the formula treats as factors, as in group or C(group)."""
-    return {
-        column: levels
-        for name, levels in facts.items()
-        for column in table
-        if isinstance(levels, list)
-        and (name == column or name.startswith((f"C({column})", f"C({column},")))
-    }
-
-
-def _check_factors(facts: dict[str, Any], terms: list[Term], rows: Rows) -> None:
-    widths = {name: len(v) if isinstance(v, list) else v.shape[1] for name, v in facts.items()}
-    if sum(np.prod([float(widths.get(f.expr, 1)) for f in t.factors]) for t in terms) > MAX_COLUMNS:
+def _check_factors(variables: dict[str, Variable], terms: list[Term], rows: Rows) -> None:
+    widths = {name: variable.values.shape[1] for name, variable in variables.items()}
+    if sum(math.prod(widths.get(f.expr, 1) for f in t.factors) for t in terms) > MAX_COLUMNS:
         raise InputError(f"The formula gives more than {MAX_COLUMNS:,} columns. Use fewer terms.")
-    for name, values in facts.items():
-        if isinstance(values, list) and len(values) < 2:
+    for name, variable in variables.items():
+        if variable.levels is not None and len(variable.levels) < 2:
             raise InputError(
-                f"In {rows.name}, {name} has only one value, {listing(values)}, for the "
+                f"In {rows.name}, {name} has only one value, {listing(variable.levels)}, for the "
                 "observations that are analysed. Take it out of the formula."
             )
-        if isinstance(values, list):
-            continue
-        undefined = np.flatnonzero(~np.isfinite(values).all(axis=1))
+        undefined = np.flatnonzero(~np.isfinite(variable.values).all(axis=1))
         if undefined.size:
             labels = listing((rows.labels[row] for row in undefined), 4)
             raise InputError(

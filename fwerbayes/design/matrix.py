@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fwerbayes.design.partition import Contrast
 from fwerbayes.errors import InputError
 from fwerbayes.io.rows import Rows
 from fwerbayes.provenance import Fact
@@ -15,20 +16,22 @@ from fwerbayes.provenance import Fact
 class Design:
     """A matrix with named columns. A formula adds the rest.
 
-    terms: each term's columns. meanings: what each column estimates, in words.
+    terms: gives each term's test. meanings: what each column estimates, in words.
     mean: the weights that give the mean over all observations, where the design has one.
     levels: each factor's levels. level_mean: the weights that give the mean of a factor's level.
     tested: the terms to test when no contrast is given.
+    subject_columns: those of the subjects' own term. The others are the design without that term.
     """
 
     matrix: np.ndarray
     columns: tuple[str, ...]
-    terms: Mapping[str, list[int]] = field(default_factory=dict)
+    terms: Mapping[str, Callable[[], Contrast]] = field(default_factory=dict)
     meanings: Mapping[str, str] = field(default_factory=dict)
     mean: np.ndarray | None = None
     levels: Mapping[str, list[Any]] = field(default_factory=dict)
     level_mean: Callable[[str, Any], np.ndarray] | None = None
     tested: tuple[str, ...] = ()
+    subject_columns: tuple[int, ...] = ()
     facts: tuple[Fact, ...] = ()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,10 @@ def _over_columns(given: Any, columns: list[str], conditions: list[str]) -> list
 
     def read(names: list[str]) -> list[Contrast]:
         meanings = {name: f"{name} against the baseline" for name in conditions}
-        terms = {name: [names.index(name)] for name in conditions}
+        unit = dict(zip(names, np.eye(len(names))[:, None], strict=True))
+        terms = {
+            name: partial(Contrast, name, unit[name], "t", meanings[name]) for name in meanings
+        }
         design = Design(np.empty((0, len(names))), tuple(names), terms, meanings, tested=(*terms,))
         return read_contrasts(given, design)
 

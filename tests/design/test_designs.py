@@ -51,7 +51,7 @@ def scheme(model, shuffle="auto"):
         ("sex * age", "sex", "sex * centred", "sex[T.M]"),
         ("sex * age", "age:sex", "sex * age", "sex[T.M]:age"),
         ("0 + sex + sex:age", "sex[M]:age - sex[F]:age", "sex * age", "sex[T.M]:age"),
-        ("smoker * age", "age", "smoker * age", "age"),
+        ("smoker * age", "age", "smoker * age", "age + 0.5 * smoker:age"),
         ("~ log(age) + sex", "log(age)", "np.log(age) + sex", "np.log(age)"),
         ("sex + age", "0 0 -2", "sex + age", "-age"),
     ],
@@ -137,7 +137,8 @@ def test_names_and_descriptions():
     )
     assert fit("sex * age", "sex").estimate(0).description == "sex M minus F, at the mean of age"
     assert (
-        fit("sex * age", "age").estimate(0).description == "the change per unit of age, at sex = F"
+        fit("sex * age", "age").estimate(0).description
+        == "the change per unit of age, averaged over sex"
     )
 
 
