@@ -8,7 +8,7 @@ import numpy as np
 
 import fwerbayes as fb
 from benchmarks.common import print_table, seconds
-from fwerbayes.bayes import PRIORS
+from fwerbayes.bayes.priors import prior_names
 from fwerbayes.simulation import simulate_study
 
 
@@ -20,7 +20,7 @@ def _model(n, resolution=2, effect=0.0):
 def _priors():
     """The benchmark study: 235,375 voxels and 50 subjects."""
     model, small = _model(50), _model(8, resolution=12)
-    for prior in PRIORS:
+    for prior in prior_names():
         fb.posterior(small, prior=prior)
         times = [
             seconds(lambda c=calibrate, p=prior: fb.posterior(model, prior=p, calibrate=c))

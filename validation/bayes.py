@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks.common import print_table
-from fwerbayes.bayes import PRIORS
+from fwerbayes.bayes.priors import prior_names
 from validation.common import Rate
 from validation.posteriors import errors, estimation
 from validation.posteriors.studies import groups
@@ -12,7 +12,7 @@ from validation.posteriors.studies import groups
 def rates(quick):
     runs = 100 if quick else 1000
     for group in groups(quick):
-        for prior in PRIORS:
+        for prior in prior_names():
             count = errors.rejections(group, prior, runs)
             yield Rate(f"posterior, {prior} prior", f"sign flips of {group.name}", count, runs)
 

@@ -6,14 +6,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.bayes.claims import claims
-from fwerbayes.bayes.contrasts import Contrast, read_contrasts
-from fwerbayes.bayes.gaussian import Gaussian
-from fwerbayes.bayes.hierarchical import Hierarchical
-from fwerbayes.bayes.jobs import Calibrator, FamilyTest
-from fwerbayes.bayes.mixture import Mixture
-from fwerbayes.bayes.protocol import Prior, Request
-from fwerbayes.bayes.spatial import Spatial
+from fwerbayes.bayes.calibration.calibrator import Calibrator, FamilyTest
+from fwerbayes.bayes.contrasts import TContrast, read_contrasts
+from fwerbayes.bayes.decisions import decide
+from fwerbayes.bayes.priors import load_prior, prior_names
+from fwerbayes.bayes.protocol import Hypothesis
 from fwerbayes.devices import CPU, select_device
 from fwerbayes.errors import (
     InputError,
@@ -25,20 +22,13 @@ from fwerbayes.io import read_region
 from fwerbayes.io.maps import values_at
 from fwerbayes.provenance import Fact, Family, Guarantee, PriorUsed, RegionSearched, ShrunkBelowH
 from fwerbayes.resampling import (
+    SIDES,
     RunKeywords,
     RunOptions,
     single_threaded_blas,
 )
 from fwerbayes.results import Result, build_result
 from fwerbayes.spaces import Space
-
-PRIORS: dict[str, Prior] = {
-    "mixture": Mixture(),
-    "gaussian": Gaussian(),
-    "hierarchical": Hierarchical(),
-    "spatial": Spatial(),
-}
-SIDES = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}
 
 
 def _threshold(h: Any, space: Space) -> np.ndarray | None:
@@ -57,7 +47,7 @@ def _centre(prior_mean: Any) -> float | None:
 
 
 def _sparse_facts(
-    prior: str, contrasts: list[Contrast], variables: list[dict[str, Any]], alpha: float
+    prior: str, contrasts: list[TContrast], variables: list[dict[str, Any]], alpha: float
 ) -> list[Fact]:
     return [
         ShrunkBelowH(contrast.estimate.name)
@@ -95,7 +85,7 @@ def posterior(
         and `prob_any`, `p_family_null` and `p_calibrated` are NaN.
     standard_error, df, mask, mesh: for an effect map in place of a model. It cannot be shuffled.
     """
-    check_choice("prior", prior, PRIORS)
+    check_choice("prior", prior, prior_names())
     check_choice("alternative", alternative, SIDES)
     check_choice("calibrate", calibrate, (True, False))
     alpha, centre = check_probability("alpha", alpha), _centre(prior_mean)
@@ -105,7 +95,7 @@ def posterior(
     )
     space, calibrated = study.space, bool(calibrate) and contrasts[0].model is not None
     region = np.ones(space.n_elements, bool) if roi is None else read_region(space, roi)
-    request = Request(_threshold(h, space), SIDES[alternative], region, alpha)
+    hypothesis = Hypothesis(_threshold(h, space), alternative, region, alpha)
     given_h: float | str = "threshold" if h is None else float(h) if isinstance(h, Real) else "map"
     facts.append(PriorUsed(prior, given_h))
     if roi is not None:
@@ -114,13 +104,17 @@ def posterior(
     if calibrated:
         resident, remote = model_or_effect_map.device_bytes, run.executor is not None
         device, device_used = select_device(run.device, resident, remote=remote)
-        tests = Calibrator(PRIORS[prior], request, n_resamples, device, run).test_all(contrasts)
+        tests = Calibrator(load_prior(prior), hypothesis, n_resamples, device, run).test_all(
+            contrasts
+        )
         facts += [fact for test in tests for fact in test.facts] + [device_used]
     variables = []
     with single_threaded_blas():
         for contrast, test in zip(contrasts, tests, strict=True):
-            fitted = PRIORS[prior].posterior(contrast.evidence(space), centre, run)
-            variables.append(claims(fitted, contrast.estimate, request, test, run))
+            fitted = load_prior(prior).posterior(contrast.evidence(space), centre, run)
+            variables.append(
+                decide(fitted, contrast.estimate, test, hypothesis=hypothesis, run=run)
+            )
     facts += _sparse_facts(prior, contrasts, variables, alpha)
     options = {
         "prior": prior,

@@ -18,7 +18,7 @@ from fwerbayes.spaces import Space
 
 
 @dataclass(frozen=True)
-class Contrast:
+class TContrast:
     """A t contrast, and its position in a model whose observations are independent for it."""
 
     estimate: Estimate
@@ -43,10 +43,10 @@ class Contrast:
         return Evidence(effect, error, self.df, space, self.model.residuals if self.model else None)
 
 
-def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[Contrast], list[Fact]]:
+def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[TContrast], list[Fact]]:
     if not is_model(source, **for_maps):
         study, estimate = effect_map(source, **for_maps)
-        return study, [Contrast(estimate)], []
+        return study, [TContrast(estimate)], []
     contrasts, skipped, facts = [], [], list[Fact]()
     for index, name in enumerate(source.contrast_names):
         estimate = source.estimate(index)
@@ -55,7 +55,7 @@ def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[Contrast],
             continue
         model, position = source.independent(index)
         estimate = estimate if model is source else model.estimate(position)
-        contrasts.append(Contrast(estimate, model, position))
+        contrasts.append(TContrast(estimate, model, position))
         facts += model.study.facts
     if not contrasts:
         raise InputError(

@@ -13,6 +13,7 @@ Components = tuple[np.ndarray, np.ndarray, np.ndarray]
 Index = slice | np.ndarray
 Width = np.ndarray | None
 
+# Elements at a time: their (components x elements) arrays then stay in the cache.
 _CHUNK = 8192
 _SCORE_NODES, _WIDTH_NODES = 256, 12
 _BISECTIONS = 32

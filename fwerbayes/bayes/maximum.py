@@ -6,24 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwerbayes.bayes.marginals import Marginals
-from fwerbayes.bayes.protocol import Answer, Question
-from fwerbayes.resampling import RunOptions
+from fwerbayes.bayes.protocol import JointQuery, JointSummary
+from fwerbayes.resampling import SIDES, RunOptions, oriented
 
 N_SAMPLES = 4000
 # About this many elements pass the floor in a draw, so that none does once in 2 ** 20 draws.
 _ABOVE_FLOOR = 20
+# A chance of exactly 1 would be an infinite rate.
 _SURE = 1 - 1e-7
-
-
-def along(values: np.ndarray, sides: tuple[int, ...]) -> np.ndarray:
-    """The values turned so that larger is more extreme."""
-    return abs(values) if len(sides) == 2 else sides[0] * values
 
 
 def sample_maxima(
     marginals: Marginals,
     unit: np.ndarray,
-    sides: tuple[int, ...],
+    alternative: str,
+    *,
     count: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
@@ -32,11 +29,11 @@ def sample_maxima(
     A trial draw sets a floor. An element passes it with chance q if a Poisson process of rate
     -log(1 - q) hits it, so one process over all elements picks those that pass.
     """
-    size = unit.size
+    size, sides = unit.size, SIDES[alternative]
     if size <= 2 * _ABOVE_FLOOR:
         draws = marginals.subset(np.tile(np.arange(size), count)).sample(rng)
-        return (along(draws, sides).reshape(count, size) / unit).max(axis=1)
-    trial = along(marginals.sample(rng), sides) / unit
+        return (oriented(draws, alternative).reshape(count, size) / unit).max(axis=1)
+    trial = oriented(marginals.sample(rng), alternative) / unit
     floor = np.partition(trial, -_ABOVE_FLOOR)[-_ABOVE_FLOOR]
     rates = np.cumsum(-np.log1p(-np.minimum(marginals.exceeds(floor * unit, sides), _SURE)))
     draw = np.repeat(np.arange(count), rng.poisson(rates[-1], count))
@@ -56,21 +53,21 @@ class Independent:
     given: Sequence[Marginals]
     weights: Sequence[float] = (1.0,)
 
-    def answer(self, question: Question, run: RunOptions) -> Answer:
-        rng, region = np.random.default_rng(run.seed), question.region
+    def summarise(self, query: JointQuery, run: RunOptions) -> JointSummary:
+        rng, region = np.random.default_rng(run.seed), query.region
         weights = np.array(self.weights) / sum(self.weights)
-        prob_any, all_exceed = 0.0, np.zeros(question.candidates.size)
-        maxima: list[list[float]] = [[] for _ in question.units]
+        prob_any, all_exceed = 0.0, np.zeros(query.candidates.size)
+        maxima: list[list[float]] = [[] for _ in query.units]
         counts = rng.multinomial(N_SAMPLES, weights)
-        units = [unit[region] for unit in question.units]
+        units = [unit[region] for unit in query.units]
         for marginals, weight, count in zip(self.given, weights, counts, strict=True):
-            chances = marginals.exceeds(question.h, question.sides)
+            chances = marginals.exceeds(query.h, query.sides)
             with np.errstate(divide="ignore"):
                 prob_any -= weight * np.expm1(np.log1p(-chances[region]).sum())
-            all_exceed += weight * np.cumprod(chances[question.candidates])
+            all_exceed += weight * np.cumprod(chances[query.candidates])
             for found, unit in zip(maxima, units, strict=True) if count else ():
                 inside = marginals.subset(region)
-                found += sample_maxima(inside, unit, question.sides, count, rng).tolist()
-        n_credible = np.count_nonzero(all_exceed >= 1 - question.alpha)
+                found.extend(sample_maxima(inside, unit, query.alternative, count=count, rng=rng))
+        n_credible = np.count_nonzero(all_exceed >= 1 - query.alpha)
         mixed = rng.permutation(np.reshape(maxima, (-1, N_SAMPLES)), axis=1)
-        return Answer(min(prob_any, 1.0), mixed, int(n_credible))
+        return JointSummary(min(prob_any, 1.0), mixed, int(n_credible))

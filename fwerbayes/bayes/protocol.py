@@ -10,7 +10,7 @@ import numpy as np
 from fwerbayes.bayes.marginals import Marginals
 from fwerbayes.bayes.variances import moderate
 from fwerbayes.devices import Device, DeviceArray
-from fwerbayes.resampling import RunOptions
+from fwerbayes.resampling import SIDES, RunOptions
 from fwerbayes.spaces import Space
 
 
@@ -36,40 +36,41 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Request:
-    """`h` is None for each prior's own uncorrected threshold."""
+class Hypothesis:
+    """That an effect in `region` exceeds `h`, which is None for the uncorrected threshold."""
 
     h: np.ndarray | None
-    sides: tuple[int, ...]
+    alternative: str
     region: np.ndarray
     alpha: float
 
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return SIDES[self.alternative]
+
 
 @dataclass(frozen=True)
-class Question:
-    """What is asked of the joint posterior. `sides` is (1,), (-1,) or (1, -1).
+class JointQuery(Hypothesis):
+    """What is asked of the joint posterior.
 
     The maximum is taken over `region`, once for each of the `units` that effects are divided by.
     The credible set is the longest run from the start of `candidates` that is credible.
     """
 
     h: np.ndarray
-    sides: tuple[int, ...]
-    region: np.ndarray
     units: tuple[np.ndarray, ...]
     candidates: np.ndarray
-    alpha: float
 
 
 @dataclass(frozen=True)
-class Answer:
+class JointSummary:
     prob_any: float
     maxima: np.ndarray
     n_credible: int
 
 
 class Joint(Protocol):
-    def answer(self, question: Question, run: RunOptions) -> Answer: ...
+    def summarise(self, query: JointQuery, run: RunOptions) -> JointSummary: ...
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Posterior:
 
 
 @dataclass(frozen=True)
-class Batch:
+class ShuffledEstimates:
     """Shuffled fits as float32 (draws x elements) on a device, in units near 1.
 
     `signal` is each effect over a scale of the element's own, which no shuffle changes.
@@ -105,7 +106,7 @@ Refit = tuple[DeviceArray, Callable[[np.ndarray], np.ndarray]]
 
 
 @dataclass(frozen=True)
-class Setting:
+class NullNoise:
     """What all shuffles share. `reference()` gives the `signal` of some other shuffles."""
 
     device: Device
@@ -115,12 +116,16 @@ class Setting:
 
 
 class Refitter(Protocol):
-    def __call__(self, batch: Batch) -> Refit: ...
+    def __call__(self, batch: ShuffledEstimates) -> Refit: ...
 
 
 class Prior(Protocol):
+    """`description` follows "shrank the effects under" in the methods paragraph."""
+
+    description: str
+
     def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:
         """Fit the prior, and its mean too if that is None."""
 
-    def refitter(self, setting: Setting) -> Refitter:
+    def refitter(self, null: NullNoise) -> Refitter:
         """What fits the prior, centred on 0, to each shuffle. It must be picklable."""

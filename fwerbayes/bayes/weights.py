@@ -2,6 +2,7 @@
 
 import numpy as np
 
+# The barrier falls up to fivefold in a step, so these take it below rounding.
 _STEPS = 28
 
 

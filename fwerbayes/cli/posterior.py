@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from fwerbayes.bayes.priors import prior_names
 from fwerbayes.cli import options
 from fwerbayes.cli.options import Given, Group
 from fwerbayes.cli.sources import model_or_map
@@ -19,7 +20,7 @@ def _number_or_text(context: click.Context, parameter: click.Parameter, text: st
 POSTERIOR = Group(
     click.option(
         "--prior",
-        type=click.Choice(["mixture", "gaussian", "hierarchical", "spatial"]),
+        type=click.Choice(prior_names()),
         help="[default: mixture]",
     ),
     click.option(

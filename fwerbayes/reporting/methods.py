@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fwerbayes.bayes.priors import load_prior, prior_names
 from fwerbayes.provenance import Averaged, Null, Runs, VarianceGroups, facts_of
 from fwerbayes.reporting.references import REFERENCES
 from fwerbayes.results import Result
@@ -12,14 +13,6 @@ from fwerbayes.results.summary import statistic_name
 from fwerbayes.sentences import sentence, shuffles_phrase
 
 _MOST_NAMED = 8
-_PRIORS = {
-    "mixture": "a point mass plus a scale mixture of normals (Stephens, 2017), with moderated "
-    "variances (Smyth, 2004)",
-    "gaussian": "a normal prior fitted by marginal maximum likelihood, with one pooled noise "
-    "variance",
-    "hierarchical": "a normal prior, integrating over its precision and that of the noise",
-    "spatial": "a spatial prior, with the noise's spatial covariance estimated from the residuals",
-}
 
 
 @dataclass(frozen=True)
@@ -173,12 +166,13 @@ def _classical(result: Result) -> Iterator[str]:
 def _bayes(result: Result) -> Iterator[str]:
     options, h = result.options, result.options["h"]
     h = {None: "the uncorrected test threshold", "a map": "a given map"}.get(h) or f"{h:g}"
-    centre = options["prior_mean"]
+    centre, prior = options["prior_mean"], options["prior"]
+    prior = load_prior(prior).description if prior in prior_names() else prior
     centre = "their estimated mean" if centre == "estimate" else f"{centre:g}"
     where = "the region of interest" if options["roi"] else f"any {result.space.noun}"
     yield (
         f"Empirical-Bayes inference shrank the effects towards {centre} under "
-        f"{_PRIORS.get(options['prior'], options['prior'])}, and gave the posterior "
+        f"{prior}, and gave the posterior "
         "probability that an effect in "
         f"{where} exceeds {h} (Chumbley and Stephan)."
     )

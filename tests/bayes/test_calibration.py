@@ -9,21 +9,24 @@ import pytest
 import xarray as xr
 
 import fwerbayes as fb
-from fwerbayes.bayes import PRIORS
-from fwerbayes.bayes.calibration import WEIGHTS, p_values
+from fwerbayes.bayes.calibration.calibrator import Calibrator
+from fwerbayes.bayes.calibration.family_null import WEIGHTS, p_values
 from fwerbayes.bayes.contrasts import read_contrasts
-from fwerbayes.bayes.jobs import Calibrator
-from fwerbayes.bayes.protocol import Request
+from fwerbayes.bayes.priors import load_prior, prior_names
+from fwerbayes.bayes.protocol import Hypothesis
 from fwerbayes.bayes.variances import moderate
 from fwerbayes.devices import CPU
 from fwerbayes.resampling import RunOptions
 from tests.bayes.studies import sparse_data, volume_model
 
 
-def task_of(model, prior="mixture"):
-    request = Request(None, (1, -1), np.ones(model.study.space.n_elements, bool), 0.05)
-    calibrator = Calibrator(PRIORS[prior], request, 1, CPU, RunOptions.of())
-    return calibrator.task(read_contrasts(model)[1][0], CPU), model.shuffles([0]).scheme
+def task_of(model, prior="mixture", device=CPU):
+    hypothesis = Hypothesis(None, "two-sided", np.ones(model.study.space.n_elements, bool), 0.05)
+    calibrator = Calibrator(load_prior(prior), hypothesis, 1, CPU, RunOptions.of())
+    contrast = read_contrasts(model)[1][0]
+    return calibrator.task(contrast, device, calibrator.task(contrast, CPU)), model.shuffles(
+        [0]
+    ).scheme
 
 
 @pytest.mark.parametrize("prior", ["mixture", "gaussian", "hierarchical"])
@@ -95,7 +98,7 @@ def test_a_diffuse_effect_under_shared_noise_is_found():
     assert fb.permute(model, n_resamples=200).values("p_fwe_voxel").min() > 0.05
 
 
-@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("prior", prior_names())
 def test_an_effect_on_the_other_side_is_not_claimed(prior):
     model = volume_model(height=3)[0]
     greater, less = (

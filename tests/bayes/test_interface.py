@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import fwerbayes as fb
-from fwerbayes.bayes import PRIORS
+from fwerbayes.bayes.priors import prior_names
 from fwerbayes.cli import main
 from fwerbayes.reporting.maximum import plot_maximum
 from tests.bayes.studies import sparse_data, volume_model
@@ -16,7 +16,7 @@ close = np.testing.assert_allclose
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
-@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("prior", prior_names())
 def test_units_change_nothing(prior):
     plain, tiny = (
         fb.posterior(volume_model(scale=scale)[0], prior=prior, n_resamples=64)
@@ -28,7 +28,7 @@ def test_units_change_nothing(prior):
         close(tiny.values(name) * 1e12, plain.values(name), atol=1e-3)
 
 
-@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("prior", prior_names())
 @pytest.mark.parametrize(
     ("shape", "n", "height"), [((1, 1, 1), 9, 99), ((2, 3, 1), 2, 0), ((8, 8, 1), 12, 1e5)]
 )

@@ -5,9 +5,10 @@ import pytest
 from scipy import stats
 
 import fwerbayes as fb
-from fwerbayes.bayes.claims import bayesian_fdr
-from fwerbayes.bayes.maximum import along, sample_maxima
+from fwerbayes.bayes.decisions import bayesian_fdr
+from fwerbayes.bayes.maximum import sample_maxima
 from fwerbayes.multiplicity import adjust
+from fwerbayes.resampling import SIDES, oriented
 from tests.bayes.studies import sparse_data
 from validation.posteriors.estimation import fitted
 
@@ -18,17 +19,17 @@ def unequal(size, height, seed=0):
     return fb.fit(truth + rng.normal(size=(8, size)) * rng.lognormal(0, 0.4, size))
 
 
-@pytest.mark.parametrize("sides", [(1, -1), (1,), (-1,)])
+@pytest.mark.parametrize("alternative", SIDES)
 @pytest.mark.parametrize(("size", "height"), [(20, 2), (300, 0.8), (300, 30)])
-def test_thinned_maxima_match_those_of_whole_draws(size, height, sides):
+def test_thinned_maxima_match_those_of_whole_draws(size, height, alternative):
     marginals, rng = (
         fitted("mixture", unequal(size, height), 0)[0].marginals,
         np.random.default_rng(0),
     )
     unit = rng.uniform(1, 2, size)
     whole = marginals.subset(np.tile(np.arange(size), 1500)).sample(rng).reshape(1500, size)
-    thinned = sample_maxima(marginals, unit, sides, 3000, rng)
-    assert stats.ks_2samp(thinned, (along(whole, sides) / unit).max(axis=1)).pvalue > 1e-3
+    thinned = sample_maxima(marginals, unit, alternative, count=3000, rng=rng)
+    assert stats.ks_2samp(thinned, (oriented(whole, alternative) / unit).max(axis=1)).pvalue > 1e-3
 
 
 def test_intervals_from_the_grid_match_the_exact_ones():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import fwerbayes as fb
-from fwerbayes.bayes.mixture import NULL_BONUS, fit_prior, fit_weights
+from fwerbayes.bayes.priors.mixture import NULL_BONUS, fit_prior, fit_weights
 from fwerbayes.bayes.student import Student
 from fwerbayes.bayes.variances import moderate
 from tests.bayes.studies import sparse_data

@@ -7,8 +7,8 @@ from scipy import spatial, stats
 
 import fwerbayes as fb
 from fwerbayes.bayes.contrasts import read_contrasts
-from fwerbayes.bayes.graph import Graph, bands
-from fwerbayes.bayes.spatial import Spatial
+from fwerbayes.bayes.fields.graph import Graph, bands
+from fwerbayes.bayes.priors.spatial import Spatial
 from fwerbayes.topology import Neighbours
 from tests.bayes.studies import volume_model
 

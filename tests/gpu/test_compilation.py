@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fwerbayes as fb
-from fwerbayes.bayes import PRIORS
+from fwerbayes.bayes.priors import prior_names
 from fwerbayes.devices import Kernel, first_thread, kernel, selection, thread_step
 from tests.bayes.studies import volume_model
 from tests.gpu.cases import CASES, run
@@ -53,7 +53,7 @@ def test_every_kernel_compiles(pretend):
     pretend.launch(_number_threads, 3, pretend.zeros(3, pretend.xp.int64))
     for case in CASES:
         run(case, "cuda")
-    for prior in PRIORS:
+    for prior in prior_names():
         fb.posterior(volume_model()[0], prior=prior, n_resamples=20, device="cuda")
     # One signature for each kernel; the others differ only in the arrays' layout.
     launched = dict(list(pretend_module.LAUNCHED))

@@ -5,13 +5,13 @@ from unittest.mock import patch
 import numpy as np
 
 import fwerbayes as fb
-from fwerbayes.bayes import PRIORS
-from fwerbayes.bayes.calibration import p_values
-from fwerbayes.bayes.claims import bayesian_fdr, default_h
+from fwerbayes.bayes.calibration.calibrator import Calibrator
+from fwerbayes.bayes.calibration.family_null import p_values
 from fwerbayes.bayes.contrasts import read_contrasts
-from fwerbayes.bayes.jobs import Calibrator
-from fwerbayes.bayes.protocol import Question, Request
-from fwerbayes.bayes.spatial import Spatial
+from fwerbayes.bayes.decisions import bayesian_fdr, default_h
+from fwerbayes.bayes.priors import load_prior, prior_names
+from fwerbayes.bayes.priors.spatial import Spatial
+from fwerbayes.bayes.protocol import Hypothesis, JointQuery
 from fwerbayes.devices import CPU
 from fwerbayes.resampling import Draws, Job, RunOptions, SignFlips, run
 from validation.common import ALPHA
@@ -26,8 +26,8 @@ _OPTIONS = RunOptions.of(workers=1, progress=False)
 _SHUFFLES = 1000
 
 
-def _request(group):
-    return Request(None, (1, -1), np.ones(group.space.n_elements, bool), ALPHA)
+def _hypothesis(group):
+    return Hypothesis(None, "two-sided", np.ones(group.space.n_elements, bool), ALPHA)
 
 
 def _flips(group, count):
@@ -35,12 +35,12 @@ def _flips(group, count):
     return Draws(SignFlips(len(group.data)), 1 + count, 1)
 
 
-def _prob_any_model(prior, model, request):
+def _prob_any_model(prior, model, hypothesis):
     posterior, none = fitted(prior, model, 32)[0], np.zeros(0, int)
-    question = Question(
-        default_h(posterior, request), request.sides, request.region, (), none, ALPHA
+    query = JointQuery(
+        default_h(posterior, hypothesis), hypothesis.alternative, hypothesis.region, ALPHA, (), none
     )
-    return posterior.joint.answer(question, _OPTIONS).prob_any
+    return posterior.joint.summarise(query, _OPTIONS).prob_any
 
 
 def rejections(group, prior, n_runs):
@@ -51,7 +51,7 @@ def rejections(group, prior, n_runs):
     once, and each run is tested against 999 others that it draws from a pool.
     """
     contrast = read_contrasts(fit_volume(group.space, group.residuals))[1][0]
-    task = Calibrator(PRIORS[prior], _request(group), 1, CPU, _OPTIONS).task(contrast, CPU)
+    task = Calibrator(load_prior(prior), _hypothesis(group), 1, CPU, _OPTIONS).task(contrast, CPU)
     draws, rng = _flips(group, 3 * n_runs), np.random.default_rng(2)
     pool, count = run(Job("Pool", task, draws, 32), _OPTIONS), 0
     for number in range(1, 1 + n_runs):
@@ -65,12 +65,12 @@ def false_alarms(quick):
     """The uncalibrated rate takes a whole fit for each run, so it is from the first fifth."""
     n_runs = 20 if quick else 1000
     for group in groups(quick):
-        fooled, request = {prior: [] for prior in PRIORS}, _request(group)
+        fooled, hypothesis = {prior: [] for prior in prior_names()}, _hypothesis(group)
         for signs in _flips(group, n_runs).between(1, 1 + n_runs // 5):
             model = fit_volume(group.space, signs[:, None] * group.residuals)
-            for prior in PRIORS:
-                fooled[prior].append(_prob_any_model(prior, model, request) > 1 - ALPHA)
-        for prior in PRIORS:
+            for prior in prior_names():
+                fooled[prior].append(_prob_any_model(prior, model, hypothesis) > 1 - ALPHA)
+        for prior in prior_names():
             shares = rejections(group, prior, n_runs) / n_runs, np.mean(fooled[prior])
             yield [group.name, prior, n_runs, *(f"{share:.1%}" for share in shares)]
 
@@ -80,14 +80,14 @@ def _false_share(found, truth):
 
 
 def _with_few_draws(model, **options):
-    with patch.dict(PRIORS, spatial=Spatial(n_draws=128)):
+    with patch("fwerbayes.bayes.priors.spatial.PRIOR", Spatial(n_draws=128)):
         return fb.posterior(model, **options)
 
 
 def discoveries(quick):
     """The mean share of false discoveries, with a blob of 6 standard errors in 1% of the voxels."""
     for group in groups(quick):
-        for prior in PRIORS:
+        for prior in prior_names():
             rng, shares = np.random.default_rng(3), []
             for seed in range(1 if quick else 40 if prior == "spatial" else 100):
                 truth = group.planted(group.blob(group.space.n_elements // 100, rng), 6)

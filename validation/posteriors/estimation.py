@@ -4,9 +4,9 @@ import numpy as np
 from scipy import ndimage
 
 import fwerbayes as fb
-from fwerbayes.bayes import PRIORS
 from fwerbayes.bayes.contrasts import read_contrasts
-from fwerbayes.bayes.spatial import Spatial
+from fwerbayes.bayes.priors import load_prior, prior_names
+from fwerbayes.bayes.priors.spatial import Spatial
 from fwerbayes.resampling import RunOptions
 from validation.posteriors.studies import cube, fit_volume, groups, smooth_maps
 
@@ -47,7 +47,7 @@ def estimation(quick):
     """The noise has an FWHM of 2 voxels, and a standard deviation that varies smoothly by 30%."""
     space = cube(10 if quick else 28)
     for name, draw in {"sparse": _sparse, "smooth": _smooth}.items():
-        found = {prior: [] for prior in PRIORS}
+        found = {prior: [] for prior in prior_names()}
         for seed in range(1 if quick else 20):
             rng = np.random.default_rng(seed)
             truth, sd = draw(space, rng), np.exp(0.3 * smooth_maps(space, 4, 1, rng))
@@ -64,7 +64,7 @@ def estimation(quick):
 def fitted(prior, model, n_draws):
     """A posterior without the rest of a result, and with few draws from the spatial one."""
     contrast = read_contrasts(model)[1][0]
-    chosen = Spatial(n_draws) if prior == "spatial" else PRIORS[prior]
+    chosen = Spatial(n_draws) if prior == "spatial" else load_prior(prior)
     posterior = chosen.posterior(
         contrast.evidence(model.study.space), 0.0, RunOptions.of(workers=1)
     )
@@ -75,13 +75,13 @@ def prediction(quick):
     """The squared error with which half of the subjects predict the other half's mean."""
     n_splits = 2 if quick else 200
     for group in groups(quick):
-        rng, errors = np.random.default_rng(0), dict.fromkeys(["raw", *PRIORS], 0.0)
+        rng, errors = np.random.default_rng(0), dict.fromkeys(["raw", *prior_names()], 0.0)
         for _ in range(n_splits):
             half, other = np.array_split(rng.permutation(group.data), 2)
             model, target = fit_volume(group.space, half), other.mean(axis=0)
             errors["raw"] += np.sum((half.mean(axis=0) - target) ** 2)
-            for prior in PRIORS:
+            for prior in prior_names():
                 mean = fitted(prior, model, 2)[0].marginals.moments()[0]
                 errors[prior] += np.sum((mean - target) ** 2)
-        for prior in PRIORS:
+        for prior in prior_names():
             yield [group.name, prior, n_splits, f"{errors[prior] / errors['raw']:.2f}"]

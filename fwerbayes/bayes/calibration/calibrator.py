@@ -5,16 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from fwerbayes.bayes.calibration import Calibration, p_values
-from fwerbayes.bayes.contrasts import Contrast
-from fwerbayes.bayes.energy import Energy
-from fwerbayes.bayes.protocol import Prior, Request, Setting
+from fwerbayes.bayes.calibration.energy import Energy
+from fwerbayes.bayes.calibration.family_null import FamilyNull, p_values
+from fwerbayes.bayes.contrasts import TContrast
+from fwerbayes.bayes.protocol import Hypothesis, NullNoise, Prior
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import ShardFinished
 from fwerbayes.provenance import Fact, Null, TooFewShuffles
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, run, single_threaded_blas
 from fwerbayes.resampling.gpu_checks import checked_on_gpu
 
+# Small, so that 1,000 shuffles keep every worker busy to the end.
 _CPU_BLOCK_SIZE = 32
 _REFIT_MARGIN = 0.05
 
@@ -29,7 +30,7 @@ class FamilyTest:
     facts: tuple[Fact, ...] = ()
 
 
-def _nudged(task: Calibration, side: int, block: Block) -> Arrays:
+def _nudged(task: FamilyNull, side: int, block: Block) -> Arrays:
     """Rounding can move an element to the next bin, and the refitted prior with it."""
     found = task(block)
     for name in ("ranking", "prior"):
@@ -37,10 +38,10 @@ def _nudged(task: Calibration, side: int, block: Block) -> Arrays:
     return found
 
 
-def _facts(null: Null, flips: bool, request: Request) -> tuple[Fact, ...]:
-    mirrored = null.exhaustive and flips and len(request.sides) == 2
+def _facts(null: Null, flips: bool, hypothesis: Hypothesis) -> tuple[Fact, ...]:
+    mirrored = null.exhaustive and flips and len(hypothesis.sides) == 2
     least_p = (1 + mirrored) / null.count
-    if least_p <= request.alpha:
+    if least_p <= hypothesis.alpha:
         return (null,)
     return null, TooFewShuffles(least_p, null.exhaustive, null.contrasts)
 
@@ -48,33 +49,33 @@ def _facts(null: Null, flips: bool, request: Request) -> tuple[Fact, ...]:
 @dataclass(frozen=True)
 class Calibrator:
     prior: Prior
-    request: Request
+    hypothesis: Hypothesis
     n_resamples: int
     device: Device
     options: RunOptions
 
     def task(
-        self, contrast: Contrast, device: Device, like: Calibration | None = None
-    ) -> Calibration:
+        self, contrast: TContrast, device: Device, like: FamilyNull | None = None
+    ) -> FamilyNull:
         """The task on a GPU takes what is made on the host from its `like` on the CPU."""
-        model, request = contrast.fitted, self.request
+        model, hypothesis = contrast.fitted, self.hypothesis
         scheme, space = model.shuffles([contrast.position]).scheme, model.study.space
         fit = model.shuffled(contrast.position, scheme, device)
 
         def reference(count: int) -> np.ndarray:
             signal = fit.moments(scheme.sample(self.options.seed + 1, 0, count))[0]
-            return device.fetch(signal)[:, request.region]
+            return device.fetch(signal)[:, hypothesis.region]
 
-        tail = request.alpha / len(request.sides)
+        tail = hypothesis.alpha / len(hypothesis.sides)
         with single_threaded_blas():
             refit = self.prior.refitter(
-                Setting(device, space.subset(request.region), tail, reference)
+                NullNoise(device, space.subset(hypothesis.region), tail, reference)
             )
-            energy = like.energy if like else Energy.of(fit, request.region)
-        return Calibration(fit, contrast.df, request.sides, request.region, refit, energy)
+            energy = like.energy if like else Energy.of(fit, hypothesis.region)
+        return FamilyNull(fit, contrast.df, hypothesis, refit=refit, energy=energy)
 
-    def test(self, contrast: Contrast, number: int) -> FamilyTest:
-        model, request, device = contrast.fitted, self.request, self.device
+    def test(self, contrast: TContrast, number: int) -> FamilyTest:
+        model, hypothesis, device = contrast.fitted, self.hypothesis, self.device
         shuffling, name = model.shuffles([contrast.position]), contrast.estimate.name
         draws = Draws(shuffling.scheme, self.n_resamples, self.options.seed)
         on_cpu = self.task(contrast, CPU)
@@ -83,17 +84,17 @@ class Calibrator:
             self.task(contrast, device, on_cpu) if device.is_gpu else on_cpu,
             draws,
             device.block_size if device.is_gpu else _CPU_BLOCK_SIZE,
-            identity=model.identity and (model.identity, name, self.prior, request),
+            identity=model.identity and (model.identity, name, self.prior.description, hypothesis),
         )
         job = checked_on_gpu(
             job, device, lambda: [partial(_nudged, on_cpu, side) for side in (-1, 1)]
         )
-        statistics, p = run(job, self.options), np.ones(request.region.size)
-        p[request.region] = p_values(statistics, on_cpu.scores(draws.between(0, 1), statistics))
-        facts = _facts(shuffling.drawn(draws, (name,)), shuffling.scheme.flips, request)
+        statistics, p = run(job, self.options), np.ones(hypothesis.region.size)
+        p[hypothesis.region] = p_values(statistics, on_cpu.scores(draws.between(0, 1), statistics))
+        facts = _facts(shuffling.drawn(draws, (name,)), shuffling.scheme.flips, hypothesis)
         return FamilyTest(p, statistics, shuffling.description, facts)
 
-    def test_all(self, contrasts: list[Contrast]) -> list[FamilyTest]:
+    def test_all(self, contrasts: list[TContrast]) -> list[FamilyTest]:
         """One at a time, because each holds its own copy of the data."""
         tests, unfinished = [], None
         for number, contrast in enumerate(contrasts, 1):

@@ -9,37 +9,39 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fwerbayes.bayes.energy import Energy
-from fwerbayes.bayes.maximum import along
-from fwerbayes.bayes.protocol import Batch, Refitter
+from fwerbayes.bayes.calibration.energy import Energy
+from fwerbayes.bayes.protocol import Hypothesis, Refitter, ShuffledEstimates
 from fwerbayes.bayes.variances import moderate
 from fwerbayes.devices import DeviceArray, DeviceCache
 from fwerbayes.models.shuffled import ShuffledFit
-from fwerbayes.resampling import Arrays, Block, NullDistribution, single_threaded_blas
+from fwerbayes.resampling import Arrays, Block, NullDistribution, oriented, single_threaded_blas
 
 # The largest t guards sparse effects, the energy finds diffuse ones, and the refitted prior's
 # evidence lies between. Unequal weights also keep the statistics' ranks from tying.
 WEIGHTS = {"t": 1.0, "energy": 0.71, "moderated_t": 0.47, "prior": 0.31}
 _CURVE_POINTS = 256
+# Finite, so that the rule for ties can do arithmetic on it.
 _LOWEST = -1e30
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """The task of one contrast. Only the elements in `region` have any part in it."""
+class FamilyNull:
+    """The task of one contrast. Only the hypothesis's region has any part in it."""
 
     fit: ShuffledFit
     df: float
-    sides: tuple[int, ...]
-    region: np.ndarray
+    hypothesis: Hypothesis
     refit: Refitter
     energy: Energy | None
     _cache: DeviceCache = field(default_factory=DeviceCache)
 
     def _on_device(self) -> tuple[DeviceArray | None, DeviceArray]:
-        scale, put = self.fit.scale[self.region], self.fit.device.put
+        scale, put = self.fit.scale[self.hypothesis.region], self.fit.device.put
+        # Clipped, so that the squares stay within float32.
         relative = np.clip(scale / np.median(scale), 1e-8, 1e8).astype(np.float32)
-        return None if self.region.all() else put(np.flatnonzero(self.region)), put(relative)
+        return None if self.hypothesis.region.all() else put(
+            np.flatnonzero(self.hypothesis.region)
+        ), put(relative)
 
     def _maps(self, draws: np.ndarray) -> tuple[dict[str, DeviceArray], Callable[..., np.ndarray]]:
         device, xp = self.fit.device, self.fit.device.xp
@@ -47,18 +49,24 @@ class Calibration:
         signal, variance = self.fit.moments(draws)
         if inside is not None:
             signal, variance = (xp.take(part, inside, axis=1) for part in (signal, variance))
-        variance += 1e-20
+        variance += 1e-20  # A shuffle can fit an element exactly, and its log must exist.
         t = signal / xp.sqrt(variance)
         effect = signal * scale
         variance *= scale * scale
         moderated, df = moderate(variance, self.df, device)
         moderated = effect / xp.sqrt(moderated)
-        ranking, curve = self.refit(Batch(signal, effect, variance, moderated, df, self.df))
+        batch = ShuffledEstimates(
+            signal, effect, variance, moderated_t=moderated, moderated_df=df, df=self.df
+        )
+        ranking, curve = self.refit(batch)
         return {"t": t, "moderated_t": moderated, "prior": ranking}, curve
 
     def _largest(self, maps: DeviceArray) -> np.ndarray:
         device, xp = self.fit.device, self.fit.device.xp
-        ends = [xp.max(maps, axis=1) if side > 0 else -xp.min(maps, axis=1) for side in self.sides]
+        ends = [
+            xp.max(maps, axis=1) if side > 0 else -xp.min(maps, axis=1)
+            for side in self.hypothesis.sides
+        ]
         return np.max([device.fetch(end) for end in ends], axis=0).astype(np.float64)
 
     def statistics(self, draws: np.ndarray) -> Arrays:
@@ -68,18 +76,18 @@ class Calibration:
         found["prior"] = curve(found["ranking"][:, None])[:, 0]
         if self.energy is not None:
             found["energy"] = self.energy(draws)
-        if len(self.sides) == 1:
+        if len(self.hypothesis.sides) == 1:
             # Effects on the other side raise these two as well, so they count only if the map
             # leans to the side that is tested.
             device, t = self.fit.device, maps["t"]
-            lean = self.sides[0] * device.fetch(device.xp.sum(t * t * t, axis=1))
+            lean = self.hypothesis.sides[0] * device.fetch(device.xp.sum(t * t * t, axis=1))
             for name in {"prior", "energy"} & found.keys():
                 found[name] = np.where(lean > 0, found[name], _LOWEST)
         return found
 
     def __call__(self, block: Block) -> Arrays:
         # Many observations make larger batches worth their memory: each batch reads all the data.
-        fitting = self.fit.device.batch_bytes // (11 * self.region.size)
+        fitting = self.fit.device.batch_bytes // (11 * self.hypothesis.region.size)
         step = max(fitting, block.draws.shape[1] // 24, 4)
         parts = []
         for start in range(0, len(block.draws), step):
@@ -92,7 +100,9 @@ class Calibration:
         with single_threaded_blas():
             maps, curve = self._maps(draw)
         scores = {
-            name: along(self.fit.device.fetch(values)[0].astype(np.float64), self.sides)
+            name: oriented(
+                self.fit.device.fetch(values)[0].astype(np.float64), self.hypothesis.alternative
+            )
             for name, values in maps.items()
         }
         ranking = scores["prior"]

@@ -21,6 +21,7 @@ from fwerbayes.devices import (
 )
 from fwerbayes.topology import Neighbours
 
+# Neighbours are summed six at a time, which is all of a lattice's in one pass.
 _GROUP = 6
 _RUN = 64
 

@@ -13,28 +13,41 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_ndtr
 
-from fwerbayes.bayes.graph import Graph, angles, series, truncated
+from fwerbayes.bayes.fields.graph import Graph, angles, series, truncated
+from fwerbayes.bayes.fields.spectra import Fields, Spectra
 from fwerbayes.bayes.marginals import Marginals
-from fwerbayes.bayes.maximum import along
 from fwerbayes.bayes.protocol import (
-    Answer,
-    Batch,
     Evidence,
+    JointQuery,
+    JointSummary,
+    NullNoise,
     Posterior,
-    Question,
     Refit,
     Refitter,
-    Setting,
+    ShuffledEstimates,
 )
-from fwerbayes.bayes.spectra import Fields, Spectra
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import InputError
-from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run, stream
+from fwerbayes.resampling import (
+    Arrays,
+    Block,
+    Draws,
+    Job,
+    RunOptions,
+    Streams,
+    oriented,
+    run,
+    stream,
+)
 from fwerbayes.spaces import Space
 
+# The shuffles need only rank the evidence, so a coarser spectrum and filter serve them.
 _BANDS, _SHUFFLED_BANDS, _SHUFFLED_TERMS = 32, 16, 24
+# More maps than this barely sharpen the noise's spectrum.
 _NOISE_MAPS = 64
+# Maps that are filtered at once: enough to fill the vector registers.
 _WIDTH = 32
+# In units of diffusion time; its standard deviation is 10 steps.
 _WIDEST_SMOOTHING = 50.0
 
 
@@ -125,14 +138,14 @@ class _Correlated:
     errors: _Errors
     count: int
 
-    def _summary(self, question: Question, errors: np.ndarray) -> Arrays:
+    def _summary(self, query: JointQuery, errors: np.ndarray) -> Arrays:
         # In units of h, which float32 can hold whatever the units of the data.
-        errors *= (self.errors.scale / question.h).astype(np.float32)[:, None]
-        errors += (self.mean / question.h).astype(np.float32)[:, None]
-        heights = along(errors, question.sides)
-        passing = np.logical_and.accumulate(heights[question.candidates] > 1, axis=0)
-        inside = heights[question.region]
-        ratios = [(question.h / unit)[question.region, None] for unit in question.units]
+        errors *= (self.errors.scale / query.h).astype(np.float32)[:, None]
+        errors += (self.mean / query.h).astype(np.float32)[:, None]
+        heights = oriented(errors, query.alternative)
+        passing = np.logical_and.accumulate(heights[query.candidates] > 1, axis=0)
+        inside = heights[query.region]
+        ratios = [(query.h / unit)[query.region, None] for unit in query.units]
         maxima = [(inside * ratio).max(axis=0) for ratio in ratios]
         return {
             "any": (inside > 1).any(axis=0),
@@ -140,17 +153,17 @@ class _Correlated:
             "maxima": np.reshape(maxima, (len(maxima), errors.shape[1])).T,
         }
 
-    def answer(self, question: Question, run: RunOptions) -> Answer:
-        found = self.errors.gather(partial(self._summary, question), self.count, run.seed + 2, run)
-        n_credible = np.sort(found["passing"])[int(question.alpha * self.count)]
-        return Answer(float(found["any"].mean()), found["maxima"].T, int(n_credible))
+    def summarise(self, query: JointQuery, run: RunOptions) -> JointSummary:
+        found = self.errors.gather(partial(self._summary, query), self.count, run.seed + 2, run)
+        n_credible = np.sort(found["passing"])[int(query.alpha * self.count)]
+        return JointSummary(float(found["any"].mean()), found["maxima"].T, int(n_credible))
 
 
 @dataclass(frozen=True)
 class _Refitter:
     spectra: Spectra
 
-    def __call__(self, batch: Batch) -> Refit:
+    def __call__(self, batch: ShuffledEstimates) -> Refit:
         spectra, graph, xp = self.spectra, self.spectra.graph, self.spectra.graph.device.xp
         maps = graph.device.empty(batch.signal.shape[::-1], xp.float32)
         maps[...] = batch.signal.T
@@ -163,6 +176,9 @@ class _Refitter:
 
 @dataclass(frozen=True)
 class Spatial:
+    description = (
+        "a spatial prior, with the noise's spatial covariance estimated from the residuals"
+    )
     n_draws: int = 1000
 
     def field(self, evidence: Evidence, centre: float, unit: float) -> Fields:
@@ -196,9 +212,12 @@ class Spatial:
             unit * float(np.sqrt(spectra.average(field.prior(spectra.centres)[0]))),
         )
 
-    def refitter(self, setting: Setting) -> Refitter:
+    def refitter(self, null: NullNoise) -> Refitter:
         """Other shuffles give the noise's spectrum, which so favours no draw over another."""
-        graph = _graph(setting.space, setting.device)
-        samples = setting.reference(_WIDTH)
+        graph = _graph(null.space, null.device)
+        samples = null.reference(_WIDTH)
         noise = samples.T / np.float32(np.sqrt(len(samples)))
         return _Refitter(Spectra.of(graph, noise, _SHUFFLED_BANDS))
+
+
+PRIOR = Spatial()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwerbayes.bayes.graph import Graph, angles, band_angles, bands, series
+from fwerbayes.bayes.fields.graph import Graph, angles, band_angles, bands, series
 
 # The field's precision is (1 + range ** 2 x Laplacian / (2 x order)) ** order. In a volume, an
 # order is a Matern smoothness of order - 1.5; the last is close to a Gaussian correlation.
@@ -13,7 +13,9 @@ ORDERS = (2, 4, 32)
 RANGES = (0, *2 ** np.arange(-1, 4.5, 0.5))
 # The third number is 1 where the field has passed through the same smoothing as the noise.
 _SHAPES = np.array(list(itertools.product(ORDERS, RANGES, (0, 1))))
+# Random maps that count the eigenvalues in each band (Hutchinson's estimator).
 _PROBES = 32
+# An empty band must still have a logarithm.
 _FLOOR = 1e-6
 
 

@@ -14,7 +14,14 @@ from scipy import special
 
 from fwerbayes.bayes.marginals import Components, Marginals, Width
 from fwerbayes.bayes.maximum import Independent
-from fwerbayes.bayes.protocol import Batch, Evidence, Posterior, Refit, Refitter, Setting
+from fwerbayes.bayes.protocol import (
+    Evidence,
+    NullNoise,
+    Posterior,
+    Refit,
+    Refitter,
+    ShuffledEstimates,
+)
 from fwerbayes.bayes.student import Student
 from fwerbayes.bayes.weights import mixture_weights
 from fwerbayes.devices import Device, first_thread, kernel, thread_step
@@ -22,7 +29,9 @@ from fwerbayes.resampling import RunOptions
 
 # The point mass is favoured as if this many more elements were known to lie on it.
 NULL_BONUS = 9
+# In standard errors. A narrower component cannot be told from the point mass.
 _NARROWEST = 0.25
+# Stands in for infinity, for which the t density's formula gives NaN.
 _LARGEST_DF = 1e9
 # Shuffles share one grid of components and of bins, which is even in t / (t + _KNEE).
 _SHUFFLED_REACH, _SHUFFLED_BINS, _KNEE = 64.0, 96, 4.0
@@ -31,6 +40,7 @@ _BINS_PER_UNIT, _STRATA_PER_UNIT = 48, 4
 # another raises the log-likelihood by _CLEAR_GAIN.
 EXPONENTS = np.array([1, 0.75, 0.5, 0.25, 0])
 _CLEAR_GAIN = 3
+# The log of a variance over the median one, beyond which outliers would only add strata.
 _WIDEST = 8
 _NOISE_UPDATES = 2
 
@@ -87,6 +97,7 @@ def fit_prior(t: np.ndarray, noise: np.ndarray, df: float) -> tuple[np.ndarray, 
     weights = fit_weights(logs, np.tile(counts, (len(logs), 1)))
     fits = special.logsumexp(logs, axis=2, b=weights[:, None]) @ counts
     best = np.argmax(fits + NULL_BONUS * np.log(weights[:, 0]) + _CLEAR_GAIN * (EXPONENTS == 1))
+    # A component that holds a thousandth of an element costs time and changes nothing.
     kept = weights[best] * t.size > 1e-3
     return weights[best, kept] / weights[best, kept].sum(), variances[kept], EXPONENTS[best]
 
@@ -103,7 +114,7 @@ class _Refitter:
     device: Device
     tail: float
 
-    def _counts(self, batch: Batch) -> np.ndarray:
+    def _counts(self, batch: ShuffledEstimates) -> np.ndarray:
         device, xp = self.device, self.device.xp
         shares = xp.abs(batch.moderated_t)
         shares += _KNEE
@@ -112,7 +123,7 @@ class _Refitter:
         device.launch(_count_bins, places.shape[0], places, counts, *places.shape)
         return device.fetch(counts)
 
-    def __call__(self, batch: Batch) -> Refit:
+    def __call__(self, batch: ShuffledEstimates) -> Refit:
         centres = np.abs(_KNEE * _SHUFFLED_BINS / (np.arange(_SHUFFLED_BINS + 1) + 0.5) - _KNEE)
         variances, df = component_variances(_SHUFFLED_REACH), batch.moderated_df[:, None]
         logs = _log_likelihoods(centres[:, None], variances, df[:, :, None])
@@ -130,6 +141,11 @@ class _Refitter:
 
 
 class Mixture:
+    description = (
+        "a point mass plus a scale mixture of normals (Stephens, 2017), with moderated variances "
+        "(Smyth, 2004)"
+    )
+
     def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:
         error, df = evidence.moderated
         centre = float(np.median(evidence.effect)) if mean is None else mean
@@ -143,5 +159,8 @@ class Mixture:
         sd = typical * math.sqrt(weights @ variances)
         return Posterior(marginals, Independent([marginals]), error, df, centre, sd)
 
-    def refitter(self, setting: Setting) -> Refitter:
-        return _Refitter(setting.device, setting.tail)
+    def refitter(self, null: NullNoise) -> Refitter:
+        return _Refitter(null.device, null.tail)
+
+
+PRIOR = Mixture()

@@ -10,10 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fwerbayes.bayes.gaussian import pooled, pooled_batch
 from fwerbayes.bayes.marginals import Marginals, shrinking
 from fwerbayes.bayes.maximum import Independent
-from fwerbayes.bayes.protocol import Batch, Evidence, Posterior, Refit, Refitter, Setting
+from fwerbayes.bayes.priors.gaussian import pooled, pooled_batch
+from fwerbayes.bayes.protocol import (
+    Evidence,
+    NullNoise,
+    Posterior,
+    Refit,
+    Refitter,
+    ShuffledEstimates,
+)
 from fwerbayes.bayes.student import Student
 from fwerbayes.devices import Device
 from fwerbayes.distributions import quantile
@@ -33,6 +40,7 @@ def _shrinkage(mean_square: np.ndarray, size: int, df: float) -> tuple[np.ndarra
         return -(size / 2 + 1) * root**2 - size / 2 * misfit
 
     low, high = np.zeros_like(mean_square), np.sqrt(np.log1p(mean_square) + _NEGLIGIBLE)
+    # Many elements make the density a narrow spike, so close in on it before placing the nodes.
     for _ in range(4):
         step = (high - low) / _POINTS
         roots = low + step * np.arange(_POINTS + 1)
@@ -73,7 +81,7 @@ class _Refitter:
     device: Device
     h: float
 
-    def __call__(self, batch: Batch) -> Refit:
+    def __call__(self, batch: ShuffledEstimates) -> Refit:
         z, mean_square = pooled_batch(batch, self.device)
         roots, weights = (part[:, None] for part in _shrinkage(mean_square, z.shape[1], batch.df))
         kept = -np.expm1(-(roots**2))
@@ -86,6 +94,8 @@ class _Refitter:
 
 
 class Hierarchical:
+    description = "a normal prior, integrating over its precision and that of the noise"
+
     def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:
         z, error, centre = pooled(evidence, mean)
         mean_square, df = float(np.mean(z * z)), (evidence.df + 1) * z.size
@@ -111,5 +121,8 @@ class Hierarchical:
             error[0] * float(weights @ np.sqrt(noise * np.expm1(roots**2))),
         )
 
-    def refitter(self, setting: Setting) -> Refitter:
-        return _Refitter(setting.device, float(quantile(setting.tail, "z")))
+    def refitter(self, null: NullNoise) -> Refitter:
+        return _Refitter(null.device, float(quantile(null.tail, "z")))
+
+
+PRIOR = Hierarchical()

@@ -18,6 +18,7 @@ from fwerbayes.resampling import Shuffles
 
 # As a share of G's mean eigenvalue. Power on real noise changes little from 0.5 to 1.
 _RIDGE = 0.7
+# G is inverted, and built from every so many tiles if all would take more products than this.
 _MOST_OBSERVATIONS = 2000
 _MOST_PRODUCTS = 2**35
 _TILE = 1024

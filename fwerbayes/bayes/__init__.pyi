@@ -1,0 +1,1 @@
+from .analysis import posterior as posterior

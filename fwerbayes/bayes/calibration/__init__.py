@@ -1,0 +1,1 @@
+"""What the shuffles add to a posterior: tests and bounds that hold whatever the prior."""

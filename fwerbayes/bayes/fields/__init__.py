@@ -1,0 +1,1 @@
+"""Gaussian fields on a mask or mesh, for the spatial priors."""
