@@ -18,7 +18,6 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 CORRECT = Group(
-    click.option("--roi", metavar="FILE", help="Search only here: a small-volume correction."),
     click.option(
         "--cluster-p",
         type=float,

@@ -79,6 +79,7 @@ MODEL = Group(
 )
 
 TEST = Group(
+    click.option("--roi", metavar="FILE", help="Search only here: a small-volume correction."),
     click.option(
         "--alternative",
         type=click.Choice(["two-sided", "greater", "less"]),

@@ -27,6 +27,11 @@ PERMUTE = Group(
     click.option(
         "--shuffle", type=click.Choice(["auto", "flip", "permute"]), help="[default: auto]"
     ),
+    click.option(
+        "--nuisance",
+        type=click.Choice(["auto", "freedman-lane"]),
+        help="Freedman-Lane is FSL's and PALM's method.  [default: auto]",
+    ),
     click.option("--tfce-e", type=float, help="TFCE's exponent of extent.  [default: 0.5]"),
     click.option("--tfce-h", type=float, help="TFCE's exponent of height.  [default: 2]"),
     click.option("--tfce-steps", type=int, help="Sum TFCE in steps.  [default: exact]"),

@@ -44,7 +44,6 @@ POSTERIOR = Group(
 )
 
 _OWN = Group(
-    click.option("--roi", metavar="FILE", help="Take the maximum, and make claims, only here."),
     click.option("-n", "--n-resamples", type=int, help="Shuffles.  [default: 1000]"),
 )
 

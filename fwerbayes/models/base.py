@@ -14,7 +14,6 @@ from fwerbayes.errors import InputError, listing
 from fwerbayes.models.linear.nuisance_free import COPIES_BYTES
 from fwerbayes.models.shuffled import ShuffledFit
 from fwerbayes.provenance import Fact
-from fwerbayes.resampling import Shuffles
 from fwerbayes.sentences import sentences
 from fwerbayes.spaces import Space
 
@@ -36,7 +35,8 @@ class Estimate:
 
     `kind` is "t", "F", "z" or "chi2". An F contrast has no standard error, and its `effect` is
     the root mean square of what it adds to the fit. With variance groups, t and F are Welch's v
-    and G, and `welch_df` gives each element's own value for the last of `df`.
+    and G, and `welch_df` gives each element's own value for the last of `df`. `residual_sd` is
+    the denominator of Cohen's d, where that has a meaning.
     """
 
     name: str
@@ -47,6 +47,7 @@ class Estimate:
     effect: np.ndarray | None = None
     standard_error: np.ndarray | None = None
     welch_df: np.ndarray | None = None
+    residual_sd: np.ndarray | None = None
 
 
 class Model(ABC):
@@ -81,11 +82,16 @@ class Model(ABC):
     def estimate(self, contrast: int) -> Estimate: ...
 
     @abstractmethod
-    def shuffles(self, family: Sequence[int], shuffle: Any = "auto") -> Shuffling:
-        """One scheme that is valid for all these contrasts."""
+    def shuffles(
+        self, family: Sequence[int], shuffle: Any = "auto", nuisance: str = "auto"
+    ) -> Shuffling:
+        """One way to shuffle that is valid for all these contrasts."""
 
     @abstractmethod
-    def shuffled(self, contrast: int, scheme: Shuffles, device: Device = CPU) -> ShuffledFit: ...
+    def shuffled(
+        self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU
+    ) -> Sequence[ShuffledFit]:
+        """Fits that between them hold each contrast once; those that can share a pass do."""
 
     def independent(self, contrast: int) -> tuple["Model", int]:
         """A model whose observations are independent for this contrast, and its position there.
@@ -93,6 +99,10 @@ class Model(ABC):
         Parametric inference needs this. The elements stay the same.
         """
         return self, contrast
+
+    def subset(self, keep: np.ndarray) -> "Model | None":
+        """The model of some elements alone; None if it cannot be had without the others."""
+        return None
 
     def __repr__(self) -> str:
         space, count = self.study.space, self.residuals.shape[1]

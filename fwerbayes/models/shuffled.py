@@ -1,40 +1,110 @@
-"""A contrast refitted under batches of shuffles."""
+"""Contrasts refitted together under batches of shuffles."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray
+from fwerbayes.topology import Excursions
+
+# Where a tile lies among (maps x elements), its signal and its noise. The maps are all the draws
+# of the first contrast, then all those of the next.
+Tile = tuple[tuple[slice, slice], DeviceArray, DeviceArray]
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """Each map's largest statistic, and its elements beyond a threshold.
+
+    `overflowed` marks the maps with too many such elements; their lists are left empty.
+    """
+
+    maxima: np.ndarray
+    excursions: Excursions
+    overflowed: np.ndarray
+
+
+class Screen(Protocol):
+    """Finds the extremes of shuffled maps without forming the maps."""
+
+    def batch_size(self, threshold: float | None) -> int:
+        """How many draws it should get at once."""
+
+    def __call__(
+        self,
+        draws: np.ndarray,
+        sides: tuple[int, ...],
+        threshold: float | None,
+        sites: DeviceArray,
+        pause: Callable[[], None],
+    ) -> Extremes: ...
+
+
+@dataclass(frozen=True)
+class PureFlips:
+    """A fit whose shuffles only change the signs of observations, or of paired differences.
+
+    `data(start, stop)` gives some elements as float64 rows of length 1, and `tested(draws)` the
+    unit vector that each draw multiplies them by.
+    """
+
+    data: Callable[[int, int], np.ndarray]
+    tested: Callable[[np.ndarray], np.ndarray]
+    n_units: int
 
 
 class ShuffledFit(ABC):
-    """One contrast under the draws of one scheme, on one device.
+    """Contrasts of one kind that share their pass over the data, for one scheme and one device.
 
-    Threads share it, and it is pickled for executors and checkpoints. `scale` (float64, on the
-    host) turns `moments` into data units.
+    Threads share it, and it is pickled for executors and checkpoints. `contrasts` are positions
+    in the model. A fit that has a `screen` offers it as a faster way to maxima and clusters.
     """
 
-    device: Device
+    contrasts: tuple[int, ...]
     kind: str
-    scale: np.ndarray
+    device: Device
+    n_elements: int
+    screen: Screen | None = None
+    pure_flips: PureFlips | None = None
+
+    @property
+    @abstractmethod
+    def scale(self) -> np.ndarray:
+        """Turns `moments` into data units: float64 (contrasts x elements), on the host."""
 
     @abstractmethod
+    def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
+        """The `moments` piece by piece. The caller may overwrite each piece."""
+
     def moments(self, draws: np.ndarray) -> tuple[DeviceArray, DeviceArray]:
-        """`signal` and `noise`, both float32 (draws x elements) and near 1 whatever the units.
+        """`signal` and `noise`: float32 (contrasts x draws x elements), near 1 whatever the units.
 
         t is signal / sqrt(noise) and F is its square. For t, the effect is signal x scale, and
         its squared standard error is noise x scale ** 2.
         """
+        signal, noise = self._empty(draws), self._empty(draws)
+        for place, *tile in self.tiles(draws):
+            signal[place], noise[place] = tile
+        return self._by_contrast(signal), self._by_contrast(noise)
 
     def maps(self, draws: np.ndarray) -> DeviceArray:
-        """The statistic, as float32 (draws x elements)."""
-        return self._ratio(*self.moments(draws))
+        """The statistic, as float32 (contrasts x draws x elements)."""
+        maps = self._empty(draws)
+        for place, signal, noise in self.tiles(draws):
+            if self.kind == "F":
+                signal *= signal
+            else:
+                noise **= 0.5
+            signal /= noise
+            maps[place] = signal
+        return self._by_contrast(maps)
 
-    def _ratio(self, signal: DeviceArray, noise: DeviceArray) -> DeviceArray:
-        """In place, since these can be the largest arrays that a worker holds."""
-        if self.kind == "F":
-            signal *= signal
-        else:
-            noise **= 0.5
-        signal /= noise
-        return signal
+    def _empty(self, draws: np.ndarray) -> DeviceArray:
+        shape = len(self.contrasts) * len(draws), self.n_elements
+        return self.device.empty(shape, self.device.xp.float32)
+
+    def _by_contrast(self, maps: DeviceArray) -> DeviceArray:
+        return self.device.xp.reshape(maps, (len(self.contrasts), -1, self.n_elements))

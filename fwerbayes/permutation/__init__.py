@@ -1,5 +1,7 @@
 """Permutation inference for voxels, clusters and TFCE."""
 
 from fwerbayes.permutation.inference import permute
+from fwerbayes.permutation.maps import Maps
+from fwerbayes.permutation.statistics import Clusters, MapStatistic, Tfce, Voxel
 
-__all__ = ["permute"]
+__all__ = ["Clusters", "MapStatistic", "Maps", "Tfce", "Voxel", "permute"]

@@ -1,11 +1,17 @@
-"""`permute`: max-statistic inference by Freedman-Lane shuffles."""
+"""`permute`: family-wise p-values from the maxima of shuffled maps."""
 
 from collections.abc import Sequence
 from typing import Any, Unpack
 
+from fwerbayes.errors import check_choice
+from fwerbayes.io import read_region
 from fwerbayes.models import Model, check_model
+from fwerbayes.models.subset import Subset
 from fwerbayes.permutation.analysis import Analysis
-from fwerbayes.permutation.settings import DEFAULT_CLUSTER_P, Settings, chosen_statistics
+from fwerbayes.permutation.maps import Neighbourhoods
+from fwerbayes.permutation.settings import Settings, chosen_statistics
+from fwerbayes.permutation.statistics import Clusters, MapStatistic, Tfce, Voxel
+from fwerbayes.provenance import Fact, RegionSearched
 from fwerbayes.resampling import RunKeywords, RunOptions
 from fwerbayes.results import Result
 
@@ -13,7 +19,7 @@ from fwerbayes.results import Result
 def permute(
     model: Model,
     *,
-    statistics: Sequence[str] | str | None = None,
+    statistics: Sequence[str | MapStatistic] | str | MapStatistic | None = None,
     n_resamples: int = 10_000,
     alternative: str = "two-sided",
     alpha: float = 0.05,
@@ -21,7 +27,9 @@ def permute(
     cluster_threshold: float | None = None,
     connectivity: int = 6,
     family: str = "all",
+    roi: Any = None,
     shuffle: Any = "auto",
+    nuisance: str = "auto",
     tfce_e: float = 0.5,
     tfce_h: float = 2.0,
     tfce_steps: int | None = None,
@@ -48,14 +56,43 @@ def permute(
     options: rng, device, workers, executor, checkpoint, shard and progress.
     """
     check_model(model)
-    run, space = RunOptions.of(**options), model.study.space
-    neighbours = space.neighbours(connectivity)
-    forms_clusters = cluster_p is not None or cluster_threshold is not None
-    chosen = chosen_statistics(statistics, forms_clusters, neighbours is not None)
-    if "cluster" in chosen and not forms_clusters:
-        cluster_p = DEFAULT_CLUSTER_P
+    check_choice("connectivity", connectivity, (6, 18, 26))
+    check_choice("nuisance", nuisance, ("auto", "freedman-lane"))
+    facts: list[Fact] = []
+    if roi is not None:
+        space = model.study.space
+        region = read_region(space, roi)
+        model = model.subset(region) or Subset(model, region)
+        facts.append(RegionSearched(int(region.sum()), space.n_elements, space.nouns))
+    run, neighbourhoods = RunOptions.of(**options), Neighbourhoods(model.study.space)
+    has_neighbours = neighbourhoods.neighbours(connectivity) is not None
+    clusters = Clusters(p=cluster_p, threshold=cluster_threshold, connectivity=connectivity)
+    tfce = Tfce(
+        e=tfce_e, h=tfce_h, steps=tfce_steps, step_size=tfce_step_size, connectivity=connectivity
+    )
+    if statistics is None:
+        forms_clusters = cluster_p is not None or cluster_threshold is not None
+        statistics = ["voxel", *["cluster"] * forms_clusters, *["tfce"] * has_neighbours]
+    built_in = {statistic.name: statistic for statistic in (Voxel(), clusters, tfce)}
+    chosen, uncorrected = chosen_statistics(statistics, built_in, has_neighbours)
     settings = Settings(
-        chosen, n_resamples, alternative, alpha, cluster_p, cluster_threshold, connectivity,
-        family, tfce_e, tfce_h, tfce_steps, tfce_step_size, variance_smoothing,
-    )  # fmt: skip
-    return Analysis(model, settings, shuffle, neighbours, run).run()
+        statistics=chosen,
+        uncorrected=uncorrected,
+        n_resamples=n_resamples,
+        alternative=alternative,
+        alpha=alpha,
+        family=family,
+        variance_smoothing=variance_smoothing,
+    )
+    analysis = Analysis(
+        model, settings, {"shuffle": shuffle, "nuisance": nuisance}, neighbourhoods, run
+    )
+    recorded = {
+        "cluster_p": cluster_p,
+        "cluster_threshold": cluster_threshold,
+        "connectivity": connectivity,
+        "shuffle": shuffle if isinstance(shuffle, str) else "given",
+        "nuisance": nuisance,
+        "roi": roi is not None,
+    }
+    return analysis.result(recorded | tfce.options, facts)

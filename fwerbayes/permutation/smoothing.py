@@ -1,12 +1,15 @@
 """Pseudo-t: the variance is smoothed within the mask in every shuffle (Nichols and Holmes 2002)."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from fwerbayes.devices import CPU, Device, DeviceArray, DeviceCache
 from fwerbayes.errors import InputError
 from fwerbayes.models import Estimate, ShuffledFit
+from fwerbayes.models.shuffled import Tile
 from fwerbayes.spaces import Space, Volume
 
 
@@ -18,7 +21,7 @@ def _gaussian(length: int, sigma: float) -> np.ndarray:
 
 
 class Smoother:
-    """Weighted means over the voxels of a mask; `sigma` is in mm."""
+    """Weighted means over the voxels of a mask, for (maps x voxels); `sigma` is in mm."""
 
     def __init__(self, space: Space, sigma: float) -> None:
         if not isinstance(space, Volume):
@@ -26,29 +29,31 @@ class Smoother:
         voxels = np.argwhere(space.mask)
         voxels -= voxels.min(axis=0)
         self._shape = tuple(int(length) for length in voxels.max(axis=0) + 1)
+        self.grid_size = int(np.prod(self._shape))
         self._places = np.ravel_multi_index(tuple(voxels.T), self._shape)
-        self._voxel_at = np.zeros(np.prod(self._shape), np.int64)
+        # Outside the mask, the grid takes a 0 that is put after the last voxel.
+        self._voxel_at = np.full(self.grid_size, len(voxels))
         self._voxel_at[self._places] = np.arange(len(voxels))
-        self._inside = np.zeros(self._voxel_at.size, bool)
-        self._inside[self._places] = True
         self._kernels = [*map(_gaussian, self._shape, sigma / space.voxel_sizes)]
         self._cache = DeviceCache()
 
     def _sums(self, values: DeviceArray, device: Device) -> DeviceArray:
-        xp, arrays = device.xp, (self._places, self._voxel_at, self._inside, *self._kernels)
-        places, voxel_at, inside, *kernels = self._cache.get(
+        xp, arrays = device.xp, (self._places, self._voxel_at, *self._kernels)
+        places, voxel_at, *kernels = self._cache.get(
             device.name, lambda: [device.put(np.asarray(array)) for array in arrays]
         )
-        grid = xp.take(values, voxel_at) * xp.astype(inside, values.dtype)
-        for length, kernel in zip(self._shape, kernels, strict=True):
-            # Each product smooths the first axis and moves it to the end.
-            grid = xp.reshape(grid, (length, -1)).T @ xp.astype(kernel, values.dtype)
-        return xp.take(xp.reshape(grid, (-1,)), places)
+        first, second, third = (xp.astype(kernel, values.dtype) for kernel in kernels)
+        count, (x, y, z) = values.shape[0], self._shape
+        padded = xp.concat([values, device.zeros((count, 1), values.dtype)], axis=1)
+        grid = first @ xp.reshape(xp.take(padded, voxel_at, axis=1), (count, x, y * z))
+        grid = second @ xp.reshape(grid, (count * x, y, z))
+        grid = xp.reshape(grid, (-1, z)) @ third
+        return xp.take(xp.reshape(grid, (count, -1)), places, axis=1)
 
     def __call__(self, values: DeviceArray, device: Device) -> DeviceArray:
         weights = self._cache.get(
             (device.name, str(values.dtype)),
-            lambda: self._sums(device.xp.ones_like(values), device),
+            lambda: self._sums(device.xp.ones_like(values[:1, :]), device),
         )
         return self._sums(values, device) / weights
 
@@ -58,20 +63,32 @@ class Smoother:
                 f"variance_smoothing is for t contrasts, and {estimate.name!r} is an F contrast. "
                 "Test it in a run of its own."
             )
-        error = np.sqrt(self(estimate.standard_error**2, CPU))
+        error = np.sqrt(self(estimate.standard_error[None] ** 2, CPU)[0])
         return replace(estimate, stat=estimate.effect / error, standard_error=error)
 
 
 class SmoothedVariance(ShuffledFit):
     def __init__(self, plain: ShuffledFit, smoother: Smoother) -> None:
-        self.plain, self.smoother = plain, smoother
-        self.device, self.kind = plain.device, plain.kind
-        self.scale = np.full(plain.scale.size, np.median(plain.scale))
+        self.plain, self.smoother, self._cache = plain, smoother, DeviceCache()
+        self.contrasts, self.kind = plain.contrasts, plain.kind
+        self.device, self.n_elements = plain.device, plain.n_elements
 
-    def moments(self, draws: np.ndarray) -> tuple[DeviceArray, DeviceArray]:
-        signal, noise = self.plain.moments(draws)
-        relative = self.device.put((self.plain.scale / self.scale).astype(np.float32))
-        signal *= relative
-        for row in range(len(draws)):
-            noise[row, :] = self.smoother(noise[row, :] * relative * relative, self.device)
-        return signal, noise
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """The same for all voxels, since their variances are averaged."""
+        plain = self.plain.scale
+        return np.broadcast_to(np.median(plain, axis=1, keepdims=True), plain.shape)
+
+    def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
+        device, (signal, noise) = self.device, self.plain.moments(draws)
+        relative = self._cache.get(
+            "relative", lambda: device.put((self.plain.scale / self.scale).astype(np.float32))
+        )
+        step = max(device.batch_bytes // (32 * self.smoother.grid_size), 1)
+        for row in range(len(self.contrasts)):
+            own, first = relative[row, :], row * len(draws)
+            for start in range(0, len(draws), step):
+                stop = min(start + step, len(draws))
+                smoothed = self.smoother(noise[row, start:stop, :] * (own * own), device)
+                place = slice(first + start, first + stop), slice(None)
+                yield place, signal[row, start:stop, :] * own, smoothed

@@ -53,6 +53,12 @@ class NullDistribution:
     def pvalue(self) -> float:
         return float(self.pvalues(self.observed))
 
+    @property
+    def least_pvalue(self) -> float:
+        """The p that the most extreme entry would get. Its mirror image may tie with it."""
+        top = self._ascending[-1]
+        return float(np.mean(self.values >= top - abs(top) * 10 * FLOAT32_TIES))
+
     def pvalues(self, statistics: ArrayLike) -> np.ndarray:
         """The share of entries at or above each statistic; NaN for NaN."""
         statistics = np.asarray(statistics, dtype=np.float64)

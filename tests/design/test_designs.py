@@ -224,7 +224,7 @@ def test_repeated_subjects_are_never_shuffled_freely():
     )
     assert scheme(paired) == "permutations within subjects"
     assert paired.shuffles([0]).scheme.n_distinct == 2**12
-    assert paired.shuffled(0, paired.shuffles([0]).scheme).directions.shape[1] == 1
+    assert paired.shuffled([0], paired.shuffles([0]))[0].products.n_directions == 1
     assert scheme(fit("session + group", "group", SESSIONS)) == "permutations of whole subjects"
     assert scheme(fit("session + group", table=SESSIONS)) == "sign flips of whole subjects"
     assert scheme(fit(None, table=SESSIONS)) == "sign flips of whole subjects"

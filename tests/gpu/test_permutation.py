@@ -3,7 +3,7 @@ import pytest
 
 import fwerbayes as fb
 from fwerbayes.devices import selection
-from fwerbayes.models.linear.products import LinearShuffles
+from fwerbayes.models.linear.ordinary import OrdinaryShuffles
 from tests.gpu.cases import CASES, run
 
 
@@ -81,7 +81,7 @@ def test_a_planted_wrong_sort_stops_the_run(pretend, monkeypatch):
 
 
 def test_a_planted_host_array_is_caught(pretend, monkeypatch):
-    maps = LinearShuffles.maps
-    monkeypatch.setattr(LinearShuffles, "maps", lambda *given: maps(*given) * np.ones(1, "f4"))
+    maps = OrdinaryShuffles.maps
+    monkeypatch.setattr(OrdinaryShuffles, "maps", lambda *given: maps(*given) * np.ones(1, "f4"))
     with pytest.raises(TypeError):
         run("tfce", "cuda")

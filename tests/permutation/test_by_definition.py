@@ -11,7 +11,7 @@ from scipy import ndimage, stats
 import fwerbayes as fb
 from fwerbayes.devices import Device
 from fwerbayes.models.linear import nuisance_free
-from fwerbayes.models.linear.products import LinearShuffles
+from fwerbayes.models.linear.screen import ProductScreen
 from fwerbayes.resampling import Draws
 from tests import naive
 
@@ -190,7 +190,7 @@ def test_scarce_memory_changes_nothing(small, monkeypatch):
     run = partial(fb.permute, statistics=("voxel", "cluster"), cluster_p=0.2, n_resamples=50)
     expected = run(model())
     monkeypatch.setattr(Device, "batch_bytes", 10_000)
-    monkeypatch.setattr(LinearShuffles, "_room", lambda *arguments: 40)
+    monkeypatch.setattr(ProductScreen, "_room", lambda *arguments: 40)
     monkeypatch.setattr(nuisance_free, "COPIES_BYTES", 0)
     found = run(model())
     for name in ("null_voxel", "null_extent", "null_mass"):

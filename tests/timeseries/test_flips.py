@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import nibabel as nib
@@ -28,9 +29,10 @@ def test_shuffled_maps_are_refits_of_flipped_data(make_series, make_events, cont
     series, design = make_series(count=6, rho=[0, 0.7]), design_of(make_events())
     model = fb.fit_timeseries(series, design, contrasts=contrast, noise_model=noise)
     scheme, run = model.shuffles([0]).scheme, model.runs[0]
+    (fit,) = model.shuffled([0], model.shuffles([0]))
     draws = Draws(scheme, 5, 0).between(0, 5)
-    maps = pickle.loads(pickle.dumps(model.shuffled(0, scheme))).maps(draws)
-    feedback = 1 / model.df if noise == "ols" else model.shuffled(0, scheme)._feedback
+    maps = pickle.loads(pickle.dumps(fit)).maps(draws)[0]
+    feedback = 1 / model.df if noise == "ols" else fit._feedback
     typical = linalg.orth(whiten(design.to_numpy().T[rank:], run.probes[0]).T)
     base = linalg.qr(typical.T, pivoting=True)[2][: typical.shape[1]]
     for element, group in enumerate(model._averages[0].groups.labels):
@@ -52,15 +54,13 @@ def test_unflipped_moments_are_the_estimate_even_for_huge_effects(make_series, m
     for run in (0, 2):
         series[run][:, :3] += np.outer(design_of(events[run])["a"], [3, -30, 3000])
     model = fb.fit_timeseries(series, events, t_r=2, contrasts=["a", "a, b"])
-    scheme, t = model.shuffles([0, 1]).scheme, model.estimate(0)
+    t = model.estimate(0)
     draws = np.outer([1, -1], np.ones(480, np.int8))
-    fit = model.shuffled(0, scheme)
-    signal, noise = fit.moments(draws)
+    fit, second = model.shuffled([0, 1], model.shuffles([0, 1]))
+    (signal,), (noise,) = fit.moments(draws)
     np.testing.assert_allclose(signal * fit.scale, [t.effect, -t.effect], rtol=1e-5, atol=1e-6)
-    np.testing.assert_allclose(np.sqrt(noise[0]) * fit.scale, t.standard_error, rtol=1e-5)
-    np.testing.assert_allclose(
-        model.shuffled(1, scheme).maps(draws)[1], model.estimate(1).stat, 1e-4
-    )
+    np.testing.assert_allclose(np.sqrt(noise[0]) * fit.scale[0], t.standard_error, rtol=1e-5)
+    np.testing.assert_allclose(second.maps(draws)[0, 1], model.estimate(1).stat, 1e-4)
 
 
 def test_a_huge_effect_barely_raises_the_threshold(make_series, make_events):
@@ -121,5 +121,32 @@ def test_only_signs_are_accepted_as_shuffles(make_series, make_events):
     signs = Draws(scheme, 20, 0).between(0, 20)
     null = fb.permute(model, shuffle=signs).values("null_voxel")
     np.testing.assert_allclose(
-        null, np.abs(model.shuffled(0, scheme).maps(signs)).max(axis=1), 1e-5
+        null,
+        np.abs(model.shuffled([0], model.shuffles([0], signs))[0].maps(signs)[0]).max(axis=1),
+        1e-5,
     )
+
+
+def test_each_contrast_keeps_its_own_block_cuts(make_series, make_events):
+    series, events = [make_series(seed=seed) for seed in range(3)], make_events()
+    names = ["a", "b", "a - b"]
+    model = fb.fit_timeseries(series, events, t_r=2, contrasts=names)
+    own = [model.shuffles([contrast]) for contrast in range(3)]
+    assert any(
+        first.null == second.null and (first.scheme.units != second.scheme.units).any()
+        for first, second in itertools.combinations(own, 2)
+    )
+    together = fb.permute(model, family="contrast", n_resamples=50)
+    for name in names:
+        alone = fb.permute(fb.fit_timeseries(series, events, t_r=2, contrasts=name), n_resamples=50)
+        np.testing.assert_allclose(
+            together.values("null_voxel", name), alone.values("null_voxel"), rtol=1e-5
+        )
+
+
+def test_a_region_of_a_time_series(make_series, make_events):
+    model = fb.fit_timeseries(make_series(), make_events(), t_r=2, contrasts="a")
+    region, shuffling = np.arange(len(model.residuals)) % 3 == 0, model.shuffles([0])
+    maps = model.shuffled([0], shuffling)[0].maps(Draws(shuffling.scheme, 30, 0).between(0, 30))
+    null = fb.permute(model, roi=region, n_resamples=30).values("null_voxel")
+    np.testing.assert_allclose(null, np.abs(maps[0][:, region]).max(axis=1), rtol=1e-5)

@@ -59,11 +59,13 @@ class Calibrator:
     ) -> FamilyNull:
         """The task on a GPU takes what is made on the host from its `like` on the CPU."""
         model, hypothesis = contrast.fitted, self.hypothesis
-        scheme, space = model.shuffles([contrast.position]).scheme, model.study.space
-        fit = model.shuffled(contrast.position, scheme, device)
+        shuffling, space = model.shuffles([contrast.position]), model.study.space
+        (fit,) = model.shuffled([contrast.position], shuffling, device)
 
         def reference(count: int) -> np.ndarray:
-            signal = fit.moments(scheme.sample(self.options.seed + 1, 0, count))[0]
+            signal = fit.moments(shuffling.scheme.sample(self.options.seed + 1, 0, count))[0][
+                0, ...
+            ]
             return device.fetch(signal)[:, hypothesis.region]
 
         tail = hypothesis.alpha / len(hypothesis.sides)

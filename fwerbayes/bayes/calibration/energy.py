@@ -7,14 +7,12 @@ statistic is their mean along x, with weights that all but ignore the large, sha
 x' (G + ridge)^-1 x / x' (G + ridge)^-2 x.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from fwerbayes.devices import CPU
-from fwerbayes.models.linear.products import LinearShuffles
 from fwerbayes.models.shuffled import ShuffledFit
-from fwerbayes.resampling import Shuffles
 
 # As a share of G's mean eigenvalue. Power on real noise changes little from 0.5 to 1.
 _RIDGE = 0.7
@@ -26,8 +24,7 @@ _TILE = 1024
 
 @dataclass(frozen=True)
 class Energy:
-    scheme: Shuffles
-    tested: np.ndarray
+    tested: Callable[[np.ndarray], np.ndarray]
     inverse: np.ndarray
 
     @classmethod
@@ -37,20 +34,18 @@ class Energy:
         With nuisance or between groups, the statistic would take unequal variances for an effect.
         The fit must be on the CPU.
         """
-        if not isinstance(fit, LinearShuffles) or fit.directions.shape[1] > 1:
-            return None
-        n, orbits = len(fit.directions), np.bincount(fit.scheme.orbits())
-        if n > _MOST_OBSERVATIONS or orbits.max() > 2:
+        flips = fit.pure_flips
+        if flips is None or (n := flips.data(0, 1).shape[1]) > _MOST_OBSERVATIONS:
             return None
         gram, starts = np.zeros((n, n)), np.unique(np.flatnonzero(region) // _TILE) * _TILE
         for start in starts[:: -(-starts.size * _TILE * n * n // _MOST_PRODUCTS)]:
-            tile = fit.data.rebuilt(start, start + _TILE, CPU, np.float64)
+            tile = flips.data(start, start + _TILE)
             tile = tile[region[start : start + _TILE]]
             gram += tile.T @ tile
-        inverse = np.linalg.inv(gram * (orbits.size / np.trace(gram)) + _RIDGE * np.eye(n))
-        return cls(fit.scheme, fit.directions[:, 0], inverse)
+        inverse = np.linalg.inv(gram * (flips.n_units / np.trace(gram)) + _RIDGE * np.eye(n))
+        return cls(flips.tested, inverse)
 
     def __call__(self, draws: np.ndarray) -> np.ndarray:
-        shuffled = self.scheme.apply(draws, self.tested)
+        shuffled = self.tested(draws)
         solved = shuffled @ self.inverse
         return (solved * shuffled).sum(axis=1) / (solved * solved).sum(axis=1)

@@ -36,7 +36,7 @@ class FamilyNull:
     _cache: DeviceCache = field(default_factory=DeviceCache)
 
     def _on_device(self) -> tuple[DeviceArray | None, DeviceArray]:
-        scale, put = self.fit.scale[self.hypothesis.region], self.fit.device.put
+        scale, put = self.fit.scale[0, self.hypothesis.region], self.fit.device.put
         # Clipped, so that the squares stay within float32.
         relative = np.clip(scale / np.median(scale), 1e-8, 1e8).astype(np.float32)
         return None if self.hypothesis.region.all() else put(
@@ -46,7 +46,7 @@ class FamilyNull:
     def _maps(self, draws: np.ndarray) -> tuple[dict[str, DeviceArray], Callable[..., np.ndarray]]:
         device, xp = self.fit.device, self.fit.device.xp
         inside, scale = self._cache.get("region", self._on_device)
-        signal, variance = self.fit.moments(draws)
+        signal, variance = (part[0, ...] for part in self.fit.moments(draws))
         if inside is not None:
             signal, variance = (xp.take(part, inside, axis=1) for part in (signal, variance))
         variance += 1e-20  # A shuffle can fit an element exactly, and its log must exist.

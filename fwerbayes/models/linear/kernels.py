@@ -1,7 +1,7 @@
 """From a tile of products to statistics, while the tile is in the cache.
 
 Each element's data, with the nuisance removed, has length 1. `products` holds its coordinates
-along the shuffled design's directions: all shuffles for the first direction, then all for the
+along the shuffled design's directions: all maps for the first direction, then all for the
 next. With r the length along the tested directions and q the squared length along the others,
 the residual is 1 - r ** 2 - q, and t is r * sqrt(df / residual).
 """
@@ -17,54 +17,50 @@ _MARGIN = 1e-5
 
 
 @kernel(inline="always")
-def _sum_squares(products: np.ndarray, thread: int, n_threads: int, first: int, stop: int) -> None:
+def _sum_squares(products: np.ndarray, thread: int, n_maps: int, first: int, stop: int) -> None:
     """Leave the sum over some directions in the first of them."""
-    target = thread + first * n_threads
+    target = thread + first * n_maps
     for column in range(products.shape[1]):
         products[target, column] = products[target, column] * products[target, column]
     for direction in range(first + 1, stop):
-        row = thread + direction * n_threads
+        row = thread + direction * n_maps
         for column in range(products.shape[1]):
             products[target, column] += products[row, column] * products[row, column]
 
 
 @kernel(fastmath={"contract"})
-def fold(products: np.ndarray, n_threads: int, n_tested: int) -> None:
+def fold(products: np.ndarray, n_maps: int, n_tested: int) -> None:
     """Leave r in the first direction's rows, and q in those of the first untested direction."""
-    n_directions = products.shape[0] // n_threads
-    for thread in range(first_thread(), n_threads, thread_step()):
+    n_directions = products.shape[0] // n_maps
+    for thread in range(first_thread(), n_maps, thread_step()):
         if n_tested > 1:
-            _sum_squares(products, thread, n_threads, 0, n_tested)
+            _sum_squares(products, thread, n_maps, 0, n_tested)
             for column in range(products.shape[1]):
                 products[thread, column] = np.sqrt(products[thread, column])
         if n_directions > n_tested:
-            _sum_squares(products, thread, n_threads, n_tested, n_directions)
+            _sum_squares(products, thread, n_maps, n_tested, n_directions)
 
 
 @kernel
 def _exact_residual(
-    order: np.ndarray,
-    thread: int,
+    row: int,
     element: int,
+    directions: np.ndarray,
     residuals: np.ndarray,
     weights: np.ndarray,
-    directions: np.ndarray,
+    tested: np.ndarray,
 ) -> float:
-    """The residual in float64. `order` holds each shuffle's rows of the design, signed, from 1."""
+    """One map's residual at one element in float64, from the parts that `NuisanceFree` keeps."""
     total, explained = np.float64(0), np.float64(0)
-    for direction in range(directions.shape[1]):
+    for direction in range(directions.shape[0]):
         total = np.float64(0)
         product = np.float64(0)
-        for row in range(order.shape[1]):
-            value = weights[element, 0] * residuals[element, row]
-            for tested in range(weights.shape[1] - 1):
-                value += weights[element, tested + 1] * directions[row, tested]
+        for observation in range(directions.shape[2]):
+            value = weights[element, 0] * residuals[element, observation]
+            for part in range(weights.shape[1] - 1):
+                value += weights[element, part + 1] * tested[part, observation]
             total += value * value
-            source = order[thread, row]
-            if source > 0:
-                product += value * directions[source - 1, direction]
-            else:
-                product -= value * directions[-source - 1, direction]
+            product += value * directions[direction, row, observation]
         explained += product * product
     return max(total - explained, np.float64(1e-15))
 
@@ -72,21 +68,21 @@ def _exact_residual(
 @kernel
 def unexplained(
     products: np.ndarray,
-    n_threads: int,
+    n_maps: int,
+    n_tested: int,
     first_map: int,
     first_element: int,
-    order: np.ndarray,
+    directions: np.ndarray,
     residuals: np.ndarray,
     weights: np.ndarray,
-    directions: np.ndarray,
+    tested: np.ndarray,
     noise: np.ndarray,
 ) -> None:
     """After `fold`, write the tile's residuals into `noise`."""
-    n_tested = weights.shape[1] - 1
-    has_q = directions.shape[1] > n_tested
+    has_q = directions.shape[0] > n_tested
     q_weight = np.float32(has_q)
-    for thread in range(first_thread(), n_threads, thread_step()):
-        q_row, any_small = np.uint64(thread + n_tested * n_threads * has_q), False
+    for thread in range(first_thread(), n_maps, thread_step()):
+        q_row, any_small = np.uint64(thread + n_tested * n_maps * has_q), False
         for column in range(products.shape[1]):
             r = products[thread, column]
             residual = np.float32(1) - r * r - q_weight * products[q_row, column]
@@ -97,7 +93,7 @@ def unexplained(
                 if noise[thread, column] < np.float32(SMALL_RESIDUAL):
                     row, element = first_map + thread, first_element + column
                     noise[thread, column] = _exact_residual(
-                        order, row, element, residuals, weights, directions
+                        row, element, directions, residuals, weights, tested
                     )
 
 
@@ -114,30 +110,30 @@ def record(
     q: float,
     row: int,
     element: int,
-    order: np.ndarray,
+    directions: np.ndarray,
     residuals: np.ndarray,
     weights: np.ndarray,
-    directions: np.ndarray,
+    tested: np.ndarray,
     up: float,
     down: float,
-    threshold: float,
+    thresholds: np.ndarray,
     largest: np.ndarray,
     sites: np.ndarray,
     pairs: np.ndarray,
     heights: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Update a shuffle's `largest` ratio r / sqrt(residual), and list one that reaches `threshold`.
+    """Update a map's `largest` ratio r / sqrt(residual), and list one beyond its threshold.
 
     Of r x `up` and r x `down`, the larger counts. `counts` goes on counting when a list is full.
     """
     residual = 1 - r * r - q
     if residual < SMALL_RESIDUAL:
-        residual = _exact_residual(order, row, element, residuals, weights, directions)
+        residual = _exact_residual(row, element, directions, residuals, weights, tested)
     ratio = r / np.sqrt(residual)
     turned = max(ratio * up, ratio * down)
     largest[row] = max(largest[row], turned)
-    if turned >= threshold:
+    if turned >= thresholds[row]:
         if counts[row] < pairs.shape[1]:
             pairs[row, counts[row], 0] = sites[element]
             heights[row, counts[row], 1] = ratio
@@ -147,16 +143,17 @@ def record(
 @kernel(fastmath={"contract"})
 def extremes(
     products: np.ndarray,
-    n_threads: int,
+    n_maps: int,
+    n_tested: int,
     first_map: int,
     first_element: int,
-    order: np.ndarray,
+    directions: np.ndarray,
     residuals: np.ndarray,
     weights: np.ndarray,
-    directions: np.ndarray,
+    tested: np.ndarray,
     up: float,
     down: float,
-    threshold: float,
+    thresholds: np.ndarray,
     largest: np.ndarray,
     sites: np.ndarray,
     pairs: np.ndarray,
@@ -164,12 +161,11 @@ def extremes(
     counts: np.ndarray,
 ) -> None:
     """After `fold`, `record` the products that can matter."""
-    n_tested = weights.shape[1] - 1
-    has_q = directions.shape[1] > n_tested
-    for thread in range(first_thread(), n_threads, thread_step()):
-        q_row = np.uint64(thread + n_tested * n_threads * has_q)
+    has_q = directions.shape[0] > n_tested
+    for thread in range(first_thread(), n_maps, thread_step()):
+        q_row = np.uint64(thread + n_tested * n_maps * has_q)
         row = first_map + thread
-        c = squared_level(largest[row], threshold)
+        c = squared_level(largest[row], thresholds[row])
         slope, floor = np.float32(c * has_q), np.float32(c - _MARGIN)
         passing = False
         if has_q:
@@ -189,6 +185,6 @@ def extremes(
             if max(r * up, r * down) * np.abs(r) + slope * q >= floor:
                 record(
                     np.float64(r), np.float64(q), row, first_element + column,
-                    order, residuals, weights, directions,
-                    up, down, threshold, largest, sites, pairs, heights, counts,
+                    directions, residuals, weights, tested,
+                    up, down, thresholds, largest, sites, pairs, heights, counts,
                 )  # fmt: skip

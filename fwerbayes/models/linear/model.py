@@ -1,6 +1,8 @@
 """The general linear model, with one design for all elements."""
 
+import copy
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,14 +14,18 @@ from fwerbayes.design.partition import Contrast, DesignSpace, group_means, share
 from fwerbayes.devices import CPU, Device, DeviceCache
 from fwerbayes.errors import InputError
 from fwerbayes.models.base import Estimate, Model, Study
+from fwerbayes.models.linear.directions import FreedmanLane
 from fwerbayes.models.linear.nuisance_free import NuisanceFree
-from fwerbayes.models.linear.products import LinearShuffles
+from fwerbayes.models.linear.ordinary import OrdinaryShuffles
+from fwerbayes.models.linear.products import Products
 from fwerbayes.models.linear.welch import WelchShuffles, group_df
 from fwerbayes.models.shuffled import ShuffledFit
 from fwerbayes.provenance import Averaged
 from fwerbayes.resampling import Shuffles, single_threaded_blas
 
 _CHUNK_VALUES = 2**16
+# Contrasts in one product. More would add memory and no speed.
+_MOST_TOGETHER = 32
 
 
 class LinearModel(Model):
@@ -118,6 +124,13 @@ class LinearModel(Model):
             self.study.space.geometry(),
         )
 
+    def subset(self, keep: np.ndarray) -> "LinearModel":
+        part = copy.copy(self)
+        part.study = replace(self.study, space=self.study.space.subset(keep))
+        part.residuals, part._lengths = self.residuals[keep], self._lengths[keep]
+        part._coordinates, part._shared = [each[keep] for each in self._coordinates], DeviceCache()
+        return part
+
     def _nuisance_free(self, contrast: int) -> NuisanceFree:
         tested, coordinates = self._partitions[contrast].tested, self._coordinates[contrast]
         count = len(self.contrasts)
@@ -146,19 +159,52 @@ class LinearModel(Model):
             length * partition.effect_scale,
             spread * partition.effect_scale if is_t else None,
             welch_df,
+            self._lengths / np.sqrt(self.df) if is_t else None,
         )
 
-    def shuffles(self, family: Sequence[int], shuffle: Any = "auto") -> Shuffling:
+    def shuffles(
+        self, family: Sequence[int], shuffle: Any = "auto", nuisance: str = "auto"
+    ) -> Shuffling:
         tested = {self.contrast_names[i]: self._partitions[i].tested for i in family}
         return self.exchangeability.shuffles(tested, shuffle)
 
-    def shuffled(self, contrast: int, scheme: Shuffles, device: Device = CPU) -> ShuffledFit:
+    def _by_nuisance(self, contrasts: Sequence[int]) -> list[list[int]]:
+        """Contrasts of one kind that test the same directions, and so leave the same nuisance."""
+        groups = defaultdict(list)
+        probe = np.cos(np.arange(self.residuals.shape[1]) ** 2.0)
+        for contrast in contrasts:
+            tested = self._partitions[contrast].tested
+            span = np.round(tested @ (probe @ tested), 9) + 0.0
+            groups[self.contrasts[contrast].kind, span.tobytes()].append(contrast)
+        return [
+            group[start : start + _MOST_TOGETHER]
+            for group in groups.values()
+            for start in range(0, len(group), _MOST_TOGETHER)
+        ]
+
+    def _together(self, group: list[int], shuffling: Shuffling, device: Device) -> ShuffledFit:
+        data, kind = self._nuisance_free(group[0]), self.contrasts[group[0]].kind
+        partitions = [self._partitions[contrast] for contrast in group]
+        designs = [FreedmanLane(partition, shuffling.scheme) for partition in partitions]
+        products = Products(data, designs, partitions[0].tested.shape[1], device)
+        scales = [partition.effect_scale for partition in partitions]
+        return OrdinaryShuffles(group, kind, self.df, scales, products)
+
+    def _welch(self, contrast: int, scheme: Shuffles, device: Device) -> ShuffledFit:
         data, partition = self._nuisance_free(contrast), self._partitions[contrast]
         kind, groups = self.contrasts[contrast].kind, self.exchangeability.variance_groups
-        if groups is not None:
-            return WelchShuffles(data, partition, kind, groups, scheme, device)
+        assert groups is not None
+        return WelchShuffles(contrast, data, partition, kind, groups, scheme, device)
+
+    def shuffled(
+        self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU
+    ) -> list[ShuffledFit]:
+        if self.exchangeability.variance_groups is not None:
+            return [self._welch(contrast, shuffling.scheme, device) for contrast in contrasts]
         with single_threaded_blas():
-            return LinearShuffles(data, partition, kind, self.df, scheme, device)
+            return [
+                self._together(each, shuffling, device) for each in self._by_nuisance(contrasts)
+            ]
 
     def independent(self, contrast: int) -> tuple[Model, int]:
         asked, tested = self.contrasts[contrast], self._partitions[contrast].tested

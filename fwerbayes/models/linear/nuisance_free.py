@@ -32,14 +32,14 @@ class NuisanceFree:
         self._keeps_copy = n_contrasts == 1 or n_contrasts * residuals.nbytes <= COPIES_BYTES
         self._shared, self._own = shared, DeviceCache()
 
-    def on(self, device: Device) -> tuple[DeviceArray, DeviceArray]:
-        """The residuals and the weights."""
+    def on(self, device: Device) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
+        """The residuals, the weights, and the tested directions as rows."""
         residuals = self._shared.get(device.name, lambda: device.put(self.residuals))
-        return residuals, self._own.get("weights", lambda: device.put(self.weights))
+        own = self._own.get("parts", lambda: (device.put(self.weights), device.put(self.tested.T)))
+        return residuals, *own
 
     def rebuilt(self, start: int, stop: int, device: Device, dtype: object) -> DeviceArray:
-        xp, (residuals, weights) = device.xp, self.on(device)
-        tested = self._own.get("tested", lambda: device.put(self.tested.T))
+        xp, (residuals, weights, tested) = device.xp, self.on(device)
         chosen = slice(start, min(stop, len(self.weights)))
         mix = xp.astype(weights[chosen, :], dtype)
         values = mix[:, 1:] @ xp.astype(tested, dtype)

@@ -19,8 +19,14 @@ _squared_level = kernels.squared_level.on_cpu
 _record = kernels.record.on_cpu
 
 
+def tile_width(n_observations: int) -> int:
+    """How many elements `extremes` should get at once: about 2 MB."""
+    return _WIDTH * max(2048 // n_observations, 1)
+
+
 def choices(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """Each observation's two weights and each row's places in the table; None if it has more."""
+    rows = rows.astype(np.float32)
     low, high = rows.min(axis=0), rows.max(axis=0)
     is_high = rows - low > high - rows
     if rows.shape[1] > MAX_OBSERVATIONS or np.abs(np.where(is_high, high, low) - rows).max() > 1e-7:
@@ -67,17 +73,16 @@ def _bound(largest: float, threshold: float, n: int) -> np.int16:
 def extremes(
     elements: np.ndarray,
     first_element: int,
-    rows: np.ndarray,
     low: np.ndarray,
     rise: np.ndarray,
     places: np.ndarray,
-    order: np.ndarray,
+    directions: np.ndarray,
     residuals: np.ndarray,
     weights: np.ndarray,
-    directions: np.ndarray,
+    tested: np.ndarray,
     up: float,
     down: float,
-    threshold: float,
+    thresholds: np.ndarray,
     largest: np.ndarray,
     sites: np.ndarray,
     pairs: np.ndarray,
@@ -85,35 +90,36 @@ def extremes(
     counts: np.ndarray,
 ) -> None:
     """As `kernels.extremes`, from the elements and the shuffled direction in place of products."""
+    rows = directions[0]
     space = np.zeros((places.shape[1] * 16 + 2) * _WIDTH, np.int16)
     space = space[-np.int64(space.ctypes.data) % 64 // 2 :]  # Aligned with the cache's lines.
     sums, table = space[:_WIDTH], space[_WIDTH:]
     bounds = np.empty(len(rows), np.int16)
-    for thread in range(len(rows)):
-        bounds[thread] = _bound(largest[thread], threshold, low.size)
+    for row in range(len(rows)):
+        bounds[row] = _bound(largest[row], thresholds[row], low.size)
     for start in range(0, len(elements), _WIDTH):
         tile = elements[start : start + _WIDTH]
         _tabulate(tile, low, rise, table)
-        for thread in range(len(rows)):
-            a = np.uint64(places[thread, 0])
+        for row in range(len(rows)):
+            a = np.uint64(places[row, 0])
             for column in range(np.uint64(_WIDTH)):
                 sums[column] = table[a + column]
             for four in range(1, places.shape[1], 4):
-                a, b = np.uint64(places[thread, four]), np.uint64(places[thread, four + 1])
-                c, d = np.uint64(places[thread, four + 2]), np.uint64(places[thread, four + 3])
+                a, b = np.uint64(places[row, four]), np.uint64(places[row, four + 1])
+                c, d = np.uint64(places[row, four + 2]), np.uint64(places[row, four + 3])
                 for column in range(np.uint64(_WIDTH)):
                     part = table[a + column] + table[b + column]
                     sums[column] += part + table[c + column] + table[d + column]
             most, least = np.int16(-32767), np.int16(32767)
             for column in range(np.uint64(_WIDTH)):
                 most, least = max(most, sums[column]), min(least, sums[column])
-            if max(most * up, least * down, most * down, least * up) < bounds[thread]:
+            if max(most * up, least * down, most * down, least * up) < bounds[row]:
                 continue
             for index in range(len(tile)):
-                if max(sums[index] * up, sums[index] * down) >= bounds[thread]:
+                if max(sums[index] * up, sums[index] * down) >= bounds[row]:
                     _record(
-                        _dot(rows[thread], tile[index]), 0.0, thread, first_element + start + index,
-                        order, residuals, weights, directions,
-                        up, down, threshold, largest, sites, pairs, heights, counts,
+                        _dot(rows[row], tile[index]), 0.0, row, first_element + start + index,
+                        directions, residuals, weights, tested,
+                        up, down, thresholds, largest, sites, pairs, heights, counts,
                     )  # fmt: skip
-                    bounds[thread] = _bound(largest[thread], threshold, low.size)
+                    bounds[row] = _bound(largest[row], thresholds[row], low.size)

@@ -1,12 +1,14 @@
 """Welch's v and G, for groups of observations whose variances differ (Winkler et al. 2014)."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fwerbayes.design.partition import NEGLIGIBLE, Partition
 from fwerbayes.devices import CPU, Device, DeviceArray
 from fwerbayes.errors import InputError
 from fwerbayes.models.linear.nuisance_free import NuisanceFree
-from fwerbayes.models.shuffled import ShuffledFit
+from fwerbayes.models.shuffled import ShuffledFit, Tile
 from fwerbayes.resampling import Shuffles, SignFlips
 
 
@@ -27,6 +29,7 @@ class WelchShuffles(ShuffledFit):
 
     def __init__(
         self,
+        contrast: int,
         data: NuisanceFree,
         partition: Partition,
         kind: str,
@@ -35,13 +38,18 @@ class WelchShuffles(ShuffledFit):
         device: Device,
     ) -> None:
         self.data, self.kind, self.scheme, self.device = data, kind, scheme, device
-        self.scale = data.lengths * partition.effect_scale
+        self.contrasts, self.n_elements = (contrast,), data.lengths.size
+        self._effect_scale = partition.effect_scale
         self.n_tested = partition.tested.shape[1]
         basis = np.hstack([partition.nuisance, partition.tested])
         self._members = np.eye(groups.max() + 1)[groups]
         self._split = self._members[:, :, None] * basis[:, None, :]
         self._grams = np.einsum("ngp,nq->gpq", self._split, basis)
         self._df = group_df(basis, groups)
+
+    @property
+    def scale(self) -> np.ndarray:
+        return self._effect_scale * self.data.lengths[None]
 
     def _tile(self, draw: np.ndarray, values: DeviceArray) -> tuple[DeviceArray, ...]:
         """Signal, noise and df, for a draw and a tile of (observations x elements)."""
@@ -68,23 +76,20 @@ class WelchShuffles(ShuffledFit):
         quadratic = xp.sum(xp.sum(information * tested, axis=1) * tested, axis=0)
         return xp.sqrt(xp.abs(quadratic)), k + 2 * (k - 1) / (k + 2) * imbalance, welch_df
 
-    def _filled(self, draws: np.ndarray, outputs: list[DeviceArray]) -> None:
-        device, xp = self.device, self.device.xp
-        _, n_groups, p = self._split.shape
+    def _parts(self, draws: np.ndarray) -> Iterator[tuple[slice, slice, tuple[DeviceArray, ...]]]:
+        device, (_, n_groups, p) = self.device, self._split.shape
         width = max(device.tile_rows * device.tile_width // (p * max(p, n_groups) + 16), 64)
-        for start in range(0, self.scale.size, width):
-            stop = min(start + width, self.scale.size)
-            values = self.data.rebuilt(start, stop, device, xp.float64).T
+        for start in range(0, self.n_elements, width):
+            columns = slice(start, min(start + width, self.n_elements))
+            values = self.data.rebuilt(start, columns.stop, device, device.xp.float64).T
             for row in range(len(draws)):
-                parts = self._tile(draws[row : row + 1], values)
-                for output, part in zip(outputs, parts, strict=False):
-                    output[row, start:stop] = xp.astype(part, output.dtype)
+                yield slice(row, row + 1), columns, self._tile(draws[row : row + 1], values)
 
-    def moments(self, draws: np.ndarray) -> tuple[DeviceArray, DeviceArray]:
-        shape = len(draws), self.scale.size
-        signal, noise = (self.device.empty(shape, self.device.xp.float32) for _ in range(2))
-        self._filled(draws, [signal, noise])
-        return signal, noise
+    def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
+        xp = self.device.xp
+        for rows, columns, parts in self._parts(draws):
+            signal, noise = (xp.astype(part[None, :], xp.float32) for part in parts[:2])
+            yield (rows, columns), signal, noise
 
     @classmethod
     def observed(
@@ -92,6 +97,5 @@ class WelchShuffles(ShuffledFit):
     ) -> np.ndarray:
         """Signal, noise and df without a shuffle."""
         scheme = SignFlips(len(groups))
-        outputs = np.empty((3, 1, data.lengths.size))
-        cls(data, partition, kind, groups, scheme, CPU)._filled(scheme.listed(0, 1), list(outputs))
-        return outputs[:, 0]
+        fit = cls(0, data, partition, kind, groups, scheme, CPU)
+        return np.hstack([parts for *_, parts in fit._parts(scheme.listed(0, 1))])

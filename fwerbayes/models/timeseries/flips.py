@@ -13,9 +13,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg
 
-from fwerbayes.devices import Device, DeviceArray, DeviceCache
+from fwerbayes.devices import Device, DeviceCache
 from fwerbayes.distributions import quantile
-from fwerbayes.models.shuffled import ShuffledFit
+from fwerbayes.models.shuffled import ShuffledFit, Tile
 from fwerbayes.models.timeseries.effects import Average
 from fwerbayes.models.timeseries.runs import RunEffects, WhitenedDesign, in_chunks
 
@@ -89,20 +89,22 @@ class BlockFlips(ShuffledFit):
 
     def __init__(
         self,
-        average: Average,
-        residuals: np.ndarray,
-        total_df: float,
-        units: np.ndarray,
+        contrast: int,
         kind: str,
+        average: Average,
+        whitened: tuple[np.ndarray, float],
+        units: np.ndarray,
         device: Device,
     ) -> None:
-        observed = average.standardised
+        """`whitened` holds the model's residuals and their degrees of freedom."""
+        observed, (residuals, total_df) = average.standardised, whitened
         (count, rank), squares = observed.shape, np.sum(observed**2, axis=1)
         ceiling = rank * quantile(CERTAIN_P / count, "F", (rank, average.df))
         removed = 1 - np.sqrt(ceiling / np.maximum(squares, ceiling))[:, None]
         self.kind, self.device, self._cache = kind, device, DeviceCache()
         self._feedback = _feedback(average, units)
-        self.scale = average.standard_error if kind == "t" else np.ones(count)
+        self.contrasts, self.n_elements = (contrast,), count
+        self._scale = average.standard_error if kind == "t" else np.ones(count)
         self._flipped_squares = np.minimum(squares, ceiling).astype(np.float32)
         self._excess = (observed * removed).T.astype(np.float32)
         firsts = [
@@ -121,7 +123,11 @@ class BlockFlips(ShuffledFit):
                 scores = average.standardiser(rows) @ sums * (root / len(average.parts))
                 self._scores[:, rows, blocks] = scores.transpose(1, 0, 2)
 
-    def moments(self, draws: np.ndarray) -> tuple[DeviceArray, DeviceArray]:
+    @property
+    def scale(self) -> np.ndarray:
+        return self._scale[None]
+
+    def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
         device, xp = self.device, self.device.xp
         arrays = self._scores, self._flipped_squares, self._excess
         scores, flipped_squares, excess = self._cache.get("all", lambda: [*map(device.put, arrays)])
@@ -140,4 +146,5 @@ class BlockFlips(ShuffledFit):
         noise = xp.clip(noise + 1, _LEAST_NOISE, None)
         for draw in alike:
             noise[draw, :] = 1
-        return (signal if self.kind == "t" else xp.sqrt(squares / scores.shape[0])), noise
+        signal = signal if self.kind == "t" else xp.sqrt(squares / scores.shape[0])
+        yield (slice(None), slice(None)), signal, noise

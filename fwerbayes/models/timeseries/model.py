@@ -16,7 +16,7 @@ from fwerbayes.models.timeseries.blocks import choose_blocks
 from fwerbayes.models.timeseries.effects import Average
 from fwerbayes.models.timeseries.runs import Run
 from fwerbayes.provenance import Null
-from fwerbayes.resampling import GivenShuffles, Shuffles, SignFlips, single_threaded_blas
+from fwerbayes.resampling import GivenShuffles, SignFlips, single_threaded_blas
 
 
 class TimeSeriesModel(Model):
@@ -53,7 +53,9 @@ class TimeSeriesModel(Model):
         stat, size = np.mean(scores**2, axis=1), average.root_mean_square
         return Estimate(asked.name, asked.description, "F", (scores.shape[1], df), stat, size)
 
-    def shuffles(self, family: Sequence[int], shuffle: Any = "auto") -> Shuffling:
+    def shuffles(
+        self, family: Sequence[int], shuffle: Any = "auto", nuisance: str = "auto"
+    ) -> Shuffling:
         n = self.residuals.shape[1]
         if isinstance(shuffle, str) and shuffle in ("auto", "flip"):
             averages = [self._averages[contrast] for contrast in family]
@@ -67,8 +69,15 @@ class TimeSeriesModel(Model):
             )
         return Shuffling(given, Null("given", block_length=1))
 
-    def shuffled(self, contrast: int, scheme: Shuffles, device: Device = CPU) -> ShuffledFit:
-        units = getattr(scheme, "units", np.arange(self.residuals.shape[1]))
-        average, kind = self._averages[contrast], self.contrasts[contrast].kind
+    def shuffled(
+        self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU
+    ) -> list[ShuffledFit]:
+        units = getattr(shuffling.scheme, "units", np.arange(self.residuals.shape[1]))
+        whitened = self.residuals, self.df
         with single_threaded_blas():
-            return flips.BlockFlips(average, self.residuals, self.df, units, kind, device)
+            return [
+                flips.BlockFlips(
+                    i, self.contrasts[i].kind, self._averages[i], whitened, units, device
+                )
+                for i in contrasts
+            ]
