@@ -4,6 +4,7 @@ from .bayes import posterior as posterior
 from .classical import correct as correct
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError
+from .errors import NoParametricTest as NoParametricTest
 from .errors import ShardFinished as ShardFinished
 from .fitting import fit as fit
 from .fitting import fit_timeseries as fit_timeseries

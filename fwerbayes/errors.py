@@ -14,6 +14,10 @@ class InputError(ValueError):
     """Bad input. The message names the file or option, the value and the remedy."""
 
 
+class NoParametricTest(InputError):
+    """`correct` cannot give valid p-values for these data and this contrast; `permute` can."""
+
+
 class DeviceError(RuntimeError):
     """The GPU failed or disagreed with the CPU, so there is no result."""
 

@@ -150,8 +150,31 @@ class NoRandomField(Fact):
     lacking: Literal["smoothness", "df"]
 
 
-class ConservativeChiSquare(Fact):
-    """The densities of a chi-square field were SPM's."""
+class UnequalNoise(Fact):
+    """The statistic was read against its distribution under each observation's pooled noise level.
+
+    The ordinary p-values would have erred `factor` times as often as they say.
+    """
+
+    contrast: str
+    factor: float
+
+
+class SandwichTest(Fact):
+    """Each element's variance came from the scatter of `count` subjects, blocks or observations."""
+
+    contrast: str
+    count: int
+    units: str
+    df: float
+
+
+class NotNormal(Fact):
+    """Thresholds were raised for skew or tails that would have multiplied errors by `factor`."""
+
+    contrast: str
+    skewness: float
+    factor: float
 
 
 class MedianDf(Fact):

@@ -162,8 +162,33 @@ def _(fact: facts.NoRandomField) -> str:
 
 
 @sentence.register
-def _(fact: facts.ConservativeChiSquare) -> str:
-    return "Random field peak p-values of chi-square maps are SPM's, which are conservative."
+def _(fact: facts.UnequalNoise) -> str:
+    return (
+        f"{fact.contrast}: the p-values and thresholds allow for each observation's noise level, "
+        "pooled over all elements."
+    )
+
+
+@sentence.register
+def _(fact: facts.SandwichTest) -> str:
+    why = (
+        "the variances differ in some places"
+        if fact.units == "observations"
+        else "the repeated observations are not spherical"
+    )
+    return (
+        f"{fact.contrast}: {why}, so the statistic takes its variance from the scatter of the "
+        f"{fact.count} {fact.units} (a bias-reduced sandwich, with {fact.df:g} df)."
+    )
+
+
+@sentence.register
+def _(fact: facts.NotNormal) -> str:
+    return (
+        f"{fact.contrast}: the residuals are not normal (skewness {fact.skewness:.1f}), which "
+        f"would give {fact.factor:.1f} times the stated errors, so p-values and thresholds are "
+        "raised."
+    )
 
 
 @sentence.register

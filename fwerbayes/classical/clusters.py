@@ -37,7 +37,7 @@ class Clusters:
         shares = true_discoveries(self.tests.p, self.labels, alpha) / self._totals()
         return {
             "cluster": self.labels,
-            "cluster_threshold": self.forming,
+            "cluster_threshold": self.tests.statistic_at(self.forming),
             "n_surviving": self._spread(self._totals(surviving), 0),
             "true_discovery_share": self._spread(shares, 0),
         }

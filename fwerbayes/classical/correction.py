@@ -1,21 +1,20 @@
 """Classical corrections of a fitted model or of a bare statistic map."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fwerbayes.classical.clusters import Clusters
 from fwerbayes.classical.elements import Tests, Variables, element_variables
-from fwerbayes.classical.fields import RandomField
 from fwerbayes.classical.regions import Region, check_fwhm, measure_region
+from fwerbayes.classical.validity import Search, valid_tests
 from fwerbayes.errors import InputError, check_choice, check_probability
 from fwerbayes.fitting.maps import is_model, statistic_map
 from fwerbayes.io import read_region
-from fwerbayes.models.base import Estimate, Model, Study
+from fwerbayes.models.base import Estimate, Model
 from fwerbayes.provenance import (
-    ConservativeChiSquare,
     Fact,
     Family,
     MedianDf,
@@ -31,39 +30,17 @@ from fwerbayes.topology import Neighbours
 TABLE_CLUSTER_P = 0.001
 
 
-@dataclass(frozen=True)
-class _Contrast:
-    """An estimate, and the model whose residuals go with it, if there is one."""
-
-    estimate: Estimate
-    model: Model | None = None
-
-
-def _contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[_Contrast]]:
-    if not is_model(source, **for_maps):
-        study, estimate = statistic_map(source, **for_maps)
-        return study, [_Contrast(estimate)]
-    pairs = [source.independent(i) for i in range(len(source.contrast_names))]
-    facts = [fact for model, _ in pairs for fact in model.study.facts]
-    study = replace(source.study, facts=(*source.study.facts, *facts))
-    return study, [_Contrast(model.estimate(position), model) for model, position in pairs]
-
-
-def _within(estimate: Estimate, inside: np.ndarray) -> Estimate:
-    maps = {name: value for name, value in vars(estimate).items() if isinstance(value, np.ndarray)}
-    changes: dict[str, Any] = {name: value[inside] for name, value in maps.items()}
-    return replace(estimate, **changes)
+def _independent(source: Model | Estimate) -> Iterator[tuple[Model | Estimate, int]]:
+    """For each contrast, a model of independent observations and the contrast's place in it."""
+    if isinstance(source, Estimate):
+        return iter([(source, 0)])
+    return map(source.independent, range(len(source.contrast_names)))
 
 
 def _variables(
-    tests: Tests,
-    region: Region | None,
-    neighbours: Neighbours | None,
-    alpha: float,
-    cluster_p: float | None,
+    tests: Tests, search: Search, neighbours: Neighbours | None, cluster_p: float | None
 ) -> Variables:
-    kind = tests.estimate.kind
-    field = None if region is None else RandomField(kind, tests.df, region.resels, tests.tails)
+    region, field, alpha = search.region, search.field(tests), search.alpha
     found = element_variables(tests, field, alpha)
     if region is not None:
         found |= {"fwhm": region.fwhm, "resels": region.resels}
@@ -96,7 +73,6 @@ def _facts(estimates: Sequence[Estimate], region: Region | None, spatial: bool) 
         NoRandomField("df"): any(
             each.kind in ("t", "F") and each.df[-1] <= dimension for each in estimates
         ),
-        ConservativeChiSquare(): dimension > 1 and estimates[0].kind == "chi2",
         MedianDf(): any(each.welch_df is not None for each in estimates),
     }
     return [fact for fact, applies in facts.items() if applies]
@@ -118,47 +94,92 @@ def correct(
 ) -> Result:
     """Bonferroni, Sidak, Holm, FDR and random field corrections, each contrast on its own.
 
-    model_or_map: a fitted model, or a z, t, F or chi-square map.
-    alternative: "two-sided", "greater" or "less"; F and chi-square ignore it.
-    roi: search only this region, which was chosen without seeing the data.
-    cluster_p: the tail at which clusters form. Giving it adds random field cluster-level and
-        set-level p-values and topological FDR, which can be too liberal.
-    connectivity: 6, 18 or 26 neighbours to a voxel.
-    kind, df: a map's statistic, where its header does not say. One df means t, and two mean F.
-    mask, mesh: what was searched in a map (by default, where it is not 0 or NaN), and its surface.
-    fwhm: the noise's smoothness in mm, as one number or three. A model's comes from its residuals.
+    The p-values are the textbook's unless a model's residuals show unequal variances, dependent
+    repeated measures or errors that are not normal. The result then says how it allowed for them.
+
+    Parameters
+    ----------
+    model_or_map : Model, image, path, array or Series
+        A fitted model, or a map of z, t, F or chi-square values.
+    alternative : {"two-sided", "greater", "less"}
+        F and chi-square tests ignore it.
+    alpha : float
+        The error rate that the thresholds control.
+    roi : image, path or array, optional
+        Search only this region, which was chosen without seeing the data.
+    cluster_p : float, optional
+        The tail at which clusters form. Giving it adds random field cluster-level and set-level
+        p-values and topological FDR, which can be too liberal.
+    connectivity : {6, 18, 26}
+        The neighbours of a voxel.
+    kind : {"z", "t", "F", "chi2"}, optional
+        A map's statistic, where its file does not say.
+    df : float or pair of floats, optional
+        A map's degrees of freedom. Without `kind`, one number means t and two mean F.
+    mask : image, path or array, optional
+        What was searched in a map; by default, where it is not 0 or NaN.
+    mesh : path or mesh, optional
+        The surface that a map lies on.
+    fwhm : float or three floats, optional
+        The noise's smoothness in mm. By default a model's comes from its residuals.
+
+    Returns
+    -------
+    Result
+        `p_fwe_peak` decides what survives.
+
+    Raises
+    ------
+    NoParametricTest
+        Where no parametric test is valid, as for lesion maps or strong skew. Use `permute`.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> result = fb.correct([0.3, -1.2, 4.1], kind="z")
+    >>> result.values("p_fwe_peak").round(4).tolist()
+    [1.0, 0.6904, 0.0001]
+
+    References
+    ----------
+    Worsley, K. J. et al. (1996). A unified statistical approach for determining significant
+    signals in images of cerebral activation. Human Brain Mapping, 4, 58-73.
+
+    Rosenblatt, J. D. et al. (2018). All-resolutions inference for brain imaging. NeuroImage, 181,
+    786-796.
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     check_choice("connectivity", connectivity, (6, 18, 26))
     alpha = check_probability("alpha", alpha)
     cluster_p = None if cluster_p is None else check_probability("cluster_p", cluster_p)
     widths = None if fwhm is None else check_fwhm(fwhm)
-    study, contrasts = _contrasts(model_or_map, kind=kind, df=df, mask=mask, mesh=mesh)
-    whole, estimates, facts = (
-        study.space,
-        [contrast.estimate for contrast in contrasts],
-        list[Fact](),
-    )
-    if roi is not None:
-        inside = read_region(whole, roi)
+    source: Model | Estimate = model_or_map
+    if is_model(source, kind=kind, df=df, mask=mask, mesh=mesh):
+        study = source.study
+    else:
+        study, source = statistic_map(source, kind=kind, df=df, mask=mask, mesh=mesh)
+    whole, facts = study.space, list[Fact]()
+    inside = slice(None) if roi is None else read_region(whole, roi)
+    if isinstance(inside, np.ndarray):
         study = replace(study, space=whole.subset(inside))
-        estimates = [_within(estimate, inside) for estimate in estimates]
         facts.append(RegionSearched(study.space.n_elements, whole.n_elements, whole.nouns))
-    sources = [contrast.model if widths is None else widths for contrast in contrasts]
-    distinct = {id(source): source for source in sources}
-    measured = {key: measure_region(whole, study.space, distinct[key]) for key in distinct}
-    regions = [measured[id(source)] for source in sources]
-    neighbours = study.space.neighbours(connectivity)
-    if cluster_p is not None:
-        _check_clusters(regions[0], neighbours)
-        facts.append(ParametricClusters())
-    variables = [
-        _variables(Tests(estimate, alternative), region, neighbours, alpha, cluster_p)
-        for estimate, region in zip(estimates, regions, strict=True)
-    ]
+    neighbours, estimates, variables = study.space.neighbours(connectivity), [], []
+    region, measured = None, None
+    for model, position in _independent(source):
+        smoothness = widths if widths is not None or isinstance(model, Estimate) else model
+        if smoothness is not measured:  # Contrasts that share their residuals share this.
+            region, measured = measure_region(whole, study.space, smoothness), smoothness
+        if cluster_p is not None:
+            _check_clusters(region, neighbours)
+            facts.append(ParametricClusters())
+        search = Search(inside, region, alternative, alpha)
+        tests, done = valid_tests(model, position, search)
+        facts += done
+        estimates.append(tests.estimate)
+        variables.append(_variables(tests, search, neighbours, cluster_p))
     options = {"alternative": alternative, "alpha": alpha, "connectivity": connectivity}
     options |= {"cluster_p": cluster_p, "fwhm": fwhm, "roi": roi is not None}
-    facts += _facts(estimates, regions[0], neighbours is not None)
+    facts += _facts(estimates, region, neighbours is not None)
     return build_result(
         "classical", study, estimates, variables, options, facts, list_all_clusters=bool(cluster_p)
     )

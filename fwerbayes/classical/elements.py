@@ -10,25 +10,48 @@ from fwerbayes.classical.fields import RandomField
 from fwerbayes.distributions import SIGNED_KINDS, quantile, upper_tail
 from fwerbayes.models.base import Estimate
 from fwerbayes.multiplicity import adjust
-from fwerbayes.resampling import oriented
+from fwerbayes.resampling import SIDES, oriented
 
 Variables = dict[str, np.ndarray | float]
 
 
 @dataclass(frozen=True)
+class Rescaling:
+    """A statistic reaches each `actual` value as often as the textbook says of the other."""
+
+    actual: np.ndarray
+    textbook: np.ndarray
+
+    def __call__(self, values: ArrayLike) -> np.ndarray:
+        given, wanted = np.log(self.actual), np.log(self.textbook)
+        with np.errstate(divide="ignore"):
+            return values * np.exp(np.interp(np.log(np.abs(values)), given, wanted - given))
+
+    def inverse(self) -> "Rescaling":
+        return Rescaling(self.textbook, self.actual)
+
+
+@dataclass(frozen=True)
 class Tests:
-    """One contrast's tests, turned so that a larger height is stronger evidence."""
+    """One contrast's tests. A `height` follows the nominal distribution, and larger is stronger.
+
+    `rescalings` take a statistic whose distribution is not the nominal one to its height.
+    `least_tail` bounds the tails of Welch's statistics from below.
+    """
 
     estimate: Estimate
     alternative: str
+    rescalings: tuple[Rescaling, ...] = ()
+    least_tail: np.ndarray | float = 0
 
     @property
-    def signed(self) -> bool:
-        return self.estimate.kind in SIGNED_KINDS
+    def signs(self) -> tuple[int, ...]:
+        """The signs that are looked for; none where the statistic has none."""
+        return SIDES[self.alternative] if self.estimate.kind in SIGNED_KINDS else ()
 
     @property
     def tails(self) -> int:
-        return 2 if self.signed and self.alternative == "two-sided" else 1
+        return len(self.signs) or 1
 
     @cached_property
     def df(self) -> tuple[float, ...]:
@@ -39,26 +62,46 @@ class Tests:
     @cached_property
     def _oriented(self) -> np.ndarray:
         stat = self.estimate.stat
-        return oriented(stat, self.alternative) if self.signed else stat
+        return oriented(stat, self.alternative) if self.signs else stat
 
     @cached_property
-    def _tail(self) -> np.ndarray:
-        own = self.estimate.welch_df
-        df: list[ArrayLike] = [*self.df] if own is None else [*self.df[:-1], own]
-        return upper_tail(self._oriented, self.estimate.kind, df)
+    def tail(self) -> np.ndarray:
+        kind, own = self.estimate.kind, self.estimate.welch_df
+        if own is None:
+            return upper_tail(self.height, kind, self.df)
+        df: list[ArrayLike] = [*self.df[:-1], own]
+        return np.maximum(upper_tail(self._oriented, kind, df), self.least_tail)
 
     @cached_property
     def p(self) -> np.ndarray:
-        return np.minimum(self.tails * self._tail, 1)
+        return np.minimum(self.tails * self.tail, 1)
 
     @cached_property
     def height(self) -> np.ndarray:
-        if self.estimate.welch_df is None:
-            return self._oriented
-        return self.height_at(self._tail.clip(np.finfo(float).tiny))
+        if self.estimate.welch_df is not None:
+            return self.height_at(self.tail.clip(np.finfo(float).tiny))
+        height = self._oriented
+        for rescaling in self.rescalings:
+            height = rescaling(height)
+        return height
 
     def height_at(self, tail: np.ndarray | float) -> np.ndarray:
         return quantile(tail, self.estimate.kind, self.df)
+
+    def statistic_at(self, height: ArrayLike) -> float:
+        for rescaling in reversed(self.rescalings):
+            height = rescaling.inverse()(height)
+        return np.asarray(height, float).item()
+
+    def weakest(self, chosen: np.ndarray) -> float:
+        values = self._oriented if self.estimate.welch_df is None else self.height
+        return values[chosen].min(initial=np.inf)
+
+
+def peak_height(tests: Tests, field: RandomField | None, alpha: float) -> float:
+    """The lower of Bonferroni's threshold and the random field's, as SPM takes it."""
+    bonferroni = float(tests.height_at(alpha / tests.estimate.stat.size / tests.tails))
+    return bonferroni if field is None else min(bonferroni, field.threshold(alpha))
 
 
 def element_variables(tests: Tests, field: RandomField | None, alpha: float) -> Variables:
@@ -67,13 +110,14 @@ def element_variables(tests: Tests, field: RandomField | None, alpha: float) -> 
     levels = {"bonferroni": alpha / count, "sidak": -np.expm1(np.log1p(-alpha) / count)}
     for method, level in levels.items():
         found[f"p_fwe_{method}"] = adjust(p, method)
-        found[f"threshold_{method}"] = float(tests.height_at(level / tests.tails))
+        found[f"threshold_{method}"] = tests.statistic_at(tests.height_at(level / tests.tails))
     for name, method in (("p_fwe_holm", "holm"), ("p_fdr_bh", "fdr_bh"), ("p_fdr_by", "fdr_by")):
         found[name] = adjusted = adjust(p, method)
-        found[f"threshold_{method}"] = tests.height[adjusted <= alpha].min(initial=np.inf)
+        found[f"threshold_{method}"] = tests.weakest(adjusted <= alpha)
     peak, threshold = found["p_fwe_bonferroni"], found["threshold_bonferroni"]
     if field is not None:
-        found |= {"p_fwe_rft": field.peak_p(tests.height), "threshold_rft": field.threshold(alpha)}
+        found["p_fwe_rft"] = field.peak_p(tests.height)
+        found["threshold_rft"] = tests.statistic_at(field.threshold(alpha))
         peak = np.minimum(peak, found["p_fwe_rft"])
         threshold = np.minimum(threshold, found["threshold_rft"])
     return found | {"p_fwe_peak": peak, "threshold_peak": threshold}

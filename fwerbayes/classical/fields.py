@@ -49,18 +49,6 @@ class RandomField:
         """The expected Euler characteristic of the excursion sets, summed over the tails."""
         return self.tails * np.tensordot(self.resels, self._densities(height), 1)
 
-    def _peak_rate(self, height: np.ndarray, terms: np.ndarray | None = None) -> np.ndarray:
-        """The expected Euler characteristic as SPM has it; `terms` are the height's densities.
-
-        SPM's chi-square densities lack a factor of 1 / sqrt(height) in two dimensions and of
-        1 / height in three. Peak p-values keep that, which only makes them larger.
-        """
-        terms = self._densities(height) if terms is None else terms
-        if self.kind == "chi2":
-            root = np.sqrt(np.clip(height, 1, 1e100))
-            terms = np.array([*terms[:2], terms[2] * root, terms[3] * root * root])
-        return self.tails * np.tensordot(self.resels, terms, 1)
-
     @cached_property
     def _grid(self) -> np.ndarray:
         """Heights that span every turn of the Euler characteristic."""
@@ -69,12 +57,12 @@ class RandomField:
     @cached_property
     def _summits(self) -> list[tuple[float, float]]:
         """The height and value of each local maximum of the Euler characteristic."""
-        grid, rates = self._grid, self._peak_rate(self._grid)
+        grid, rates = self._grid, self.expected_euler(self._grid)
         turns = np.flatnonzero((rates[1:-1] > rates[:-2]) & (rates[1:-1] >= rates[2:]))
         heights = [
-            _zoom(grid[i], grid[i + 2], lambda u: self._peak_rate(u).argmax()) for i in turns
+            _zoom(grid[i], grid[i + 2], lambda u: self.expected_euler(u).argmax()) for i in turns
         ]
-        return [(u, float(self._peak_rate(np.array([u]))[0])) for u in [grid[0], *heights]]
+        return [(u, float(self.expected_euler(np.array([u]))[0])) for u in [grid[0], *heights]]
 
     def peak_p(self, height: ArrayLike) -> np.ndarray:
         """The chance that the field's maximum reaches each height. It never rises with height."""
@@ -82,7 +70,8 @@ class RandomField:
             return np.ones(np.shape(height))
         heights = np.array(height, np.float64, ndmin=1)
         terms = self._densities(heights)
-        rate = np.where(heights > self._grid[0], self._peak_rate(heights, terms), 0).clip(0)
+        rate = self.tails * np.tensordot(self.resels, terms, 1)
+        rate = np.where(heights > self._grid[0], rate, 0).clip(0)
         # At low heights the Euler characteristic counts holes and handles instead of peaks, so
         # each height takes the largest value found at or above it.
         for summit, value in self._summits:

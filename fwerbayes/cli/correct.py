@@ -36,7 +36,7 @@ _MAP = Group(
     click.option(
         "--kind",
         type=click.Choice(["z", "t", "F", "chi2"], case_sensitive=False),
-        help="A map's statistic.  [default: from --df or the header, else z]",
+        help="A map's statistic.  [default: from --df, the header or the name]",
     ),
     click.option(
         "--df",

@@ -3,11 +3,14 @@
 from typing import Any, TypeGuard
 
 import numpy as np
+from nibabel.filebasedimages import FileBasedImage
 
-from fwerbayes.distributions import SIGNED_KINDS, to_z
+from fwerbayes.distributions import N_DF, SIGNED_KINDS, to_z
 from fwerbayes.errors import InputError, check_positive
-from fwerbayes.io.headers import identify
+from fwerbayes.io.headers import identify, stated_content
+from fwerbayes.io.images import is_path, load_image
 from fwerbayes.io.maps import read_map, values_at
+from fwerbayes.io.tables import is_table_file
 from fwerbayes.models.base import Estimate, Model, Study
 
 # A whole map has values that are nearer to 0 than this z; a thresholded one has none.
@@ -52,10 +55,20 @@ def statistic_map(
 ) -> tuple[Study, Estimate]:
     """A map of z, t, F or chi-square values."""
     found = read_map(source, "map", mask=mask, mesh=mesh)
-    statistic, origin = identify(getattr(found.image, "header", None), found.name, kind, df)
-    estimate = Estimate("c1", origin, *statistic, found.values)
+    statistic, origin = identify(found.image, found.name, kind, df)
+    estimate = Estimate("c1", origin, statistic.kind, statistic.df, found.values)
     _check_values(estimate, found.name, found.has_gaps, kind is not None)
     return Study(found.space, (found.name,), found.left_out), estimate
+
+
+def _check_role(image: Any, name: str, role: str, wrong: set[str]) -> None:
+    for content in stated_content(image, name):
+        if content.kind in wrong:
+            is_squared = content.kind == "variances" and role == "standard error"
+            raise InputError(
+                f"{name} holds {content} by its {content.source}, so it cannot be the {role}. "
+                f"Give {'its square root, under another name' if is_squared else 'another map'}."
+            )
 
 
 def effect_map(
@@ -68,6 +81,13 @@ def effect_map(
             "standard_error."
         )
     found = read_map(source, "effect map", mask=mask, mesh=mesh)
+    _check_role(found.image, found.name, "effect map", {"p-values", "variances"})
+    if is_path(standard_error) or isinstance(standard_error, FileBasedImage):
+        # Statistics are effects only in units of their standard error, which is then a number.
+        _check_role(found.image, found.name, "effect map", set(N_DF))
+        opened = not is_table_file(standard_error) and load_image(standard_error)
+        image, name = opened or (None, str(standard_error))
+        _check_role(image, name, "standard error", {"p-values", "variances", *N_DF})
     errors = values_at(found.space, standard_error, "standard_error")
     if (errors < 0).any():
         raise InputError(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,15 @@ class Estimate:
     standard_error: np.ndarray | None = None
     welch_df: np.ndarray | None = None
     residual_sd: np.ndarray | None = None
+
+    def within(self, inside: np.ndarray | slice) -> "Estimate":
+        """At some of the elements."""
+        maps: dict[str, Any] = {
+            name: value[inside]
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray)
+        }
+        return replace(self, **maps)
 
 
 class Model(ABC):

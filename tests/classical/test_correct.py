@@ -107,7 +107,7 @@ def test_by_default_only_peaks_decide_and_signs_stay_apart(model):
 
 def test_a_result_without_clusters_is_saved_and_loaded(tmp_path):
     values = np.random.default_rng(0).uniform(-1, 1, (6, 6, 6))
-    result = fb.correct(nib.Nifti1Image(values, AFFINE), fwhm=6, cluster_p=0.001)
+    result = fb.correct(nib.Nifti1Image(values, AFFINE), kind="z", fwhm=6, cluster_p=0.001)
     assert result.clusters().empty and result.values("p_set") == 1
     assert result.values("threshold_fdr_bh") == np.inf
     assert fb.load(result.save(tmp_path / "out")).dataset.equals(result.dataset)
@@ -137,7 +137,9 @@ def test_variance_groups_use_welchs_degrees_of_freedom(data):
     image = nib.Nifti1Image(scaled, AFFINE)
     result = fb.correct(fb.fit(image, np.eye(2)[groups], [1, -1], variance_groups=groups))
     expected = stats.ttest_ind(scaled[..., :7], scaled[..., 7:], axis=3, equal_var=False).pvalue
-    np.testing.assert_allclose(result.values("p_uncorrected"), expected.ravel(), rtol=1e-4)
+    p, expected = result.values("p_uncorrected"), expected.ravel()
+    np.testing.assert_allclose(p[expected > 0.01], expected[expected > 0.01], rtol=1e-4)
+    assert (p > 0.999 * expected).all() and (p > 2 * expected).any()
     assert (
         np.diff(result.values("p_fwe_rft")[np.argsort(result.values("p_uncorrected"))]) >= -1e-12
     ).all()

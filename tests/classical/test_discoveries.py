@@ -41,7 +41,9 @@ def test_the_bounds_equal_nilearns(cluster_p, alpha):
     z[3:10, 3:10, 3:10] += 3.5
     z[14:20, 12:22, 14:19] += 2.5
     image, mask = (nib.Nifti1Image(values, np.eye(4)) for values in (z, np.ones_like(z)))
-    result = fb.correct(image, alternative="greater", alpha=alpha, cluster_p=cluster_p, fwhm=2.8)
+    result = fb.correct(
+        image, kind="z", alternative="greater", alpha=alpha, cluster_p=cluster_p, fwhm=2.8
+    )
     expected = cluster_level_inference(image, mask, stats.norm.isf(cluster_p or 0.001), alpha)
     found = result.img("true_discovery_share").get_fdata()
     np.testing.assert_allclose(found, expected.get_fdata(), atol=1e-7)

@@ -34,12 +34,19 @@ def test_the_auditory_map_matches_spm(reference):
         ("t", (84,), 5.185854),
         ("t", (20,), 7.189166),
         ("F", (3, 40), 16.605508),
-        ("chi2", (4,), 42.755404),
     ],
 )
 def test_thresholds_match_spm(kind, df, expected):
     field = RandomField(kind, df, AUDITORY_RESELS)
     assert field.threshold(0.05) == pytest.approx(expected, abs=1e-6)
+
+
+def test_chi_square_is_the_limit_of_f():
+    threshold = RandomField("chi2", (4,), AUDITORY_RESELS).threshold(0.05)
+    assert threshold == pytest.approx(34.235, abs=1e-3)
+    assert threshold == pytest.approx(
+        4 * RandomField("F", (4, 1e9), AUDITORY_RESELS).threshold(0.05)
+    )
 
 
 def test_peak_and_cluster_p_match_spm():

@@ -27,7 +27,9 @@ def run(*arguments):
 @pytest.mark.parametrize(
     ("header", "options", "expected"),
     [
-        ({}, {}, stats.norm()),
+        ({}, {"kind": "z"}, stats.norm()),
+        ({"intent": ("z score", ())}, {}, stats.norm()),
+        ({"descrip": "z_score of contrast a - b"}, {}, stats.norm()),
         ({}, {"df": 12}, stats.t(12)),
         ({}, {"df": (2, 30)}, stats.f(2, 30)),
         ({}, {"kind": "chi2", "df": [4]}, stats.chi2(4)),
@@ -54,19 +56,19 @@ def test_the_statistic_comes_from_the_user_or_the_header(header, options, expect
         (image(), {"df": 0}, "above 0"),
         (image(), {"df": (1, 2, 3)}, "two for an F"),
         (image(), {"kind": "r"}, "'chi2'"),
-        (image(), {"cluster_p": 0.001}, "Give fwhm"),
+        (image(), {"df": 9, "cluster_p": 0.001}, "Give fwhm"),
         (image(intent=("t test", (0,))), {}, "no df"),
         (image(intent=("p value", ())), {}, "p-values"),
-        (image(descrip="Contrast 1: faces > houses"), {}, "effects"),
+        (image(descrip="Contrast 1: faces > houses"), {}, "estimates"),
         (image(VALUES), {"df": (2, 9)}, "never negative"),
         (image(0 * VALUES), {}, "no values"),
-        (image(np.where(VALUES > 1, VALUES + 2, 0)), {}, "thresholded"),
+        (image(np.where(VALUES > 1, VALUES + 2, 0)), {"kind": "z"}, "thresholded"),
         (image(np.stack([VALUES] * 2, axis=3)), {}, "2 volumes"),
         ([image(), image()], {}, "one map"),
         (VALUES[0], {}, "6 rows|7 rows"),
-        (VALUES[0, 0], {"fwhm": 3}, "volume or a mesh"),
+        (VALUES[0, 0], {"df": 9, "fwhm": 3}, "volume or a mesh"),
         (3.1, {}, "float"),
-        (np.linspace(0, 1, 50), {}, "fb.adjust"),
+        (image(abs(VALUES) % 1, intent=("z score", ())), {}, "fb.adjust"),
     ],
 )
 def test_what_cannot_be_corrected_is_refused(source, options, message):
@@ -85,8 +87,8 @@ def test_a_file_named_as_t_or_f_is_not_taken_for_z(tmp_path, name):
 def test_zeros_are_tests_only_within_a_mask():
     values = VALUES.copy()
     values[0], values[1, 0, :2] = 0, (np.nan, np.inf)
-    assert fb.correct(image(values)).space.n_elements == 210 - 35 - 2
-    masked = fb.correct(image(values), mask=image(np.ones_like(values)))
+    assert fb.correct(image(values), df=9).space.n_elements == 210 - 35 - 2
+    masked = fb.correct(image(values), df=9, mask=image(np.ones_like(values)))
     assert masked.space.n_elements == 210 - 2
     assert masked.record("left_out") == {"NaN or infinite": 2}
     assert "needs the smoothness" in repr(masked) and "p_fwe_rft" not in masked.dataset
@@ -109,7 +111,9 @@ def test_the_command_corrects_a_map(tmp_path):
     assert run(tmp_path / "map.nii", *options, "-o", tmp_path / "out") == 0
     expected = fb.correct(image(), df=(2, 30), fwhm=(3, 3, 4), cluster_p=0.001)
     assert fb.load(tmp_path / "out").dataset.equals(expected.dataset)
-    assert run(tmp_path / "map.nii", "-o", tmp_path / "z") == 0
+    assert run(tmp_path / "map.nii", "-o", tmp_path / "z") == 2
+    image().to_filename(tmp_path / "zstat1.nii")
+    assert run(tmp_path / "zstat1.nii", "-o", tmp_path / "z") == 0
     assert fb.load(tmp_path / "z").dataset["kind"].item() == "z"
 
 

@@ -85,7 +85,7 @@ def test_a_flat_mesh_has_the_resels_of_a_slice():
     stated = fb.correct(fitted.values("stat"), df=11, mesh=mesh, fwhm=10)
     np.testing.assert_allclose(stated.values("resels"), expected)
     with_hole = np.arange(70 * 70) != 35 * 70 + 35
-    assert fb.correct(data[0], mesh=mesh, fwhm=10, roi=with_hole).values("resels")[0] == 0
+    assert fb.correct(data[0], df=9, mesh=mesh, fwhm=10, roi=with_hole).values("resels")[0] == 0
 
 
 def test_the_cortex_and_the_voxels_of_a_cifti_file_add_up():

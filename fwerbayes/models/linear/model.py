@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling
-from fwerbayes.design.partition import Contrast, DesignSpace, group_means, share_between
+from fwerbayes.design.partition import Contrast, DesignSpace, Partition, group_means, share_between
 from fwerbayes.devices import CPU, Device, DeviceCache
 from fwerbayes.errors import InputError
 from fwerbayes.models.base import Estimate, Model, Study
@@ -135,6 +135,10 @@ class LinearModel(Model):
         tested, coordinates = self._partitions[contrast].tested, self._coordinates[contrast]
         count = len(self.contrasts)
         return NuisanceFree(self.residuals, self._lengths, tested, coordinates, count, self._shared)
+
+    def tested_part(self, contrast: int) -> tuple[Partition, np.ndarray]:
+        """The partition, and the data in its tested directions, on the scale of `residuals`."""
+        return self._partitions[contrast], self._coordinates[contrast] / self._lengths[:, None]
 
     def estimate(self, contrast: int) -> Estimate:
         asked, partition = self.contrasts[contrast], self._partitions[contrast]

@@ -1,0 +1,156 @@
+"""What the residuals of all elements together say of the noise. They hold no signal."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from fwerbayes.design.partition import NEGLIGIBLE
+
+# Neighbours repeat each other, so an even sample of this many values says as much as all.
+_SAMPLE_VALUES = 2**20
+_LEAST_SAMPLE = 256
+_ROUNDS = 5
+# With few elements, a level leans on those of similar observations, as if on so many elements.
+_PRIOR_ELEMENTS = 4
+_RELABELLINGS = 100
+# Each test errs this often on normal noise of one variance, which is to keep its exact p-values.
+RARE = 0.002
+
+
+def sample_of(residuals: np.ndarray) -> np.ndarray:
+    """Some elements' rows, spread over all of them, in float64."""
+    wanted = max(_SAMPLE_VALUES // residuals.shape[1], _LEAST_SAMPLE)
+    return residuals[:: -(-len(residuals) // wanted)].astype(np.float64)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return rows / np.maximum(lengths, np.finfo(rows.dtype).tiny)[:, None]
+
+
+def effective_count(rows: np.ndarray, df: float) -> float:
+    """How many independent elements these unit rows are worth: 1 / mean squared correlation."""
+    gram = rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T
+    # Rows that span df dimensions have a mean squared product of 1 / df by chance.
+    shared = (df * np.sum(gram**2) / len(rows) ** 2 - 1) / max(df - 1, 1)
+    return 1 / max(shared, 1 / len(rows))
+
+
+def _normal_variance(weights: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The variance of (squared unit residuals @ each column of weights) under normal noise."""
+    leverage, df = np.sum(basis**2, axis=1), len(basis) - basis.shape[1]
+    through_fit = np.sum(((basis.T * weights.T[:, None]) @ basis) ** 2, axis=(1, 2))
+    trace = (1 - 2 * leverage) @ weights**2 + through_fit
+    return 2 * (trace - ((1 - leverage) @ weights) ** 2 / df) / (df * (df + 2))
+
+
+class PooledNoise:
+    """`levels` is each observation's variance relative to the others', as SPM pools it.
+
+    `whitened` holds a sample of the unit residuals of a fit that is weighted by these levels.
+    `basis` has orthonormal columns that span the design.
+    """
+
+    def __init__(self, residuals: np.ndarray, basis: np.ndarray) -> None:
+        self.sample, self.basis = sample_of(residuals), basis
+        self.df = len(basis) - basis.shape[1]
+        self._whiten(np.ones(len(basis)))
+        for _ in range(_ROUNDS):  # Tyler's (1987) iteration, for a diagonal covariance.
+            seen = self.df * np.mean(self.whitened**2, axis=0)
+            own = self.levels * (seen + NEGLIGIBLE) / (self._room + NEGLIGIBLE)
+            trust = len(self.sample) / (len(self.sample) + _PRIOR_ELEMENTS)
+            self._whiten(trust * own + (1 - trust) * self._of_similar(own))
+        self.n_effective = effective_count(self.whitened, self.df)
+
+    def _whiten(self, levels: np.ndarray) -> None:
+        self.levels = np.maximum(levels / levels.mean(), 1e-6)
+        self._weighted = np.linalg.qr(self.basis / np.sqrt(self.levels)[:, None])[0]
+        self._room = 1 - np.sum(self._weighted**2, axis=1)
+        scaled = self.sample / np.sqrt(self.levels)
+        self.whitened = unit_rows(scaled - scaled @ self._weighted @ self._weighted.T)
+
+    def _of_similar(self, levels: np.ndarray) -> np.ndarray:
+        """Means with the squared hat matrix as weights: in a design of groups, the group's."""
+        basis = self.basis
+        total = np.sum(basis @ (basis.T * levels @ basis) * basis, axis=1)
+        return (total + NEGLIGIBLE) / (np.sum(basis**2, axis=1) + NEGLIGIBLE)
+
+    def is_unequal(self, tested: np.ndarray) -> bool:
+        """Whether the levels differ at all, or are higher where the contrast has its weight."""
+        room = 1 - np.sum(self.basis**2, axis=1)
+        squares = self.df * np.mean(self.sample**2, axis=0)
+        free = room > NEGLIGIBLE
+        spread = self.n_effective * np.sum((squares[free] / room[free] - 1) ** 2) / 2
+        if special.chdtrc(free.sum(), spread) < RARE:
+            return True
+        weights = np.sum(tested**2, axis=1)
+        weights -= weights.min()
+        variance = _normal_variance(weights[:, None], self.basis)[0] * self.df**2
+        if variance < NEGLIGIBLE**2:
+            return False
+        # A gamma distribution with the mean and variance of the weighted squares.
+        expected = weights @ room
+        shape = self.n_effective * expected**2 / variance
+        return bool(special.gammaincc(shape, shape * (weights @ squares) / expected) < 2 * RARE)
+
+    def local_variation(self, weights: np.ndarray) -> float:
+        """The SD, between elements, of the noise's mean of these weights; 0 if chance explains it.
+
+        Heavy tails make it vary too, but for any labelling, so random ones are the yardstick.
+        """
+        if np.std(weights) <= 0.05 * abs(weights.mean()) or len(self.sample) < 3:
+            return 0.0
+        relabelled = np.random.default_rng(0).permuted(np.tile(weights, (_RELABELLINGS, 1)), axis=1)
+        columns = np.vstack([weights, relabelled]).T - weights.mean()
+        seen = np.var(self.whitened**2 @ columns, axis=0)
+        tiny = NEGLIGIBLE * seen.mean() + 1e-300
+        expected = np.abs(_normal_variance(columns, self._weighted))
+        own, *others = np.cbrt((seen + tiny) / (expected + tiny))  # Cube roots are near normal.
+        if own - np.mean(others) < -special.ndtri(RARE) * np.std(others) + 1e-3:
+            return 0.0
+        return float(np.sqrt(seen[0] * (1 - (np.mean(others) / own) ** 3)))
+
+    @cached_property
+    def _moments(self) -> tuple[float, float]:
+        """The mean sums of third and fourth powers, beyond what normal noise gives."""
+        squares, df = self.whitened**2, self.df
+        cubes, fourths = (
+            np.vdot(squares, each) / len(squares) for each in (self.whitened, squares)
+        )
+        return cubes, fourths - 3 * np.sum(self._room**2) / (df * (df + 2))
+
+    @property
+    def skewness(self) -> float:
+        # Fitting mixes the errors, and scaling to unit length trims the largest of them.
+        return float(self._moments[0] * (self.df + 4) ** 1.5 / np.sum(self._room**3))
+
+    @property
+    def kurtosis(self) -> float:
+        """The excess over a normal distribution's."""
+        return float(self._moments[1] * (self.df + 4) * (self.df + 6) / np.sum(self._room**4))
+
+    def departs(self, power: int, count: float) -> bool:
+        """Whether the third or fourth moment is not a normal one's, judged on `count` elements."""
+        variance = math.factorial(power) * np.sum(self._room**power)
+        variance /= np.prod(self.df + 2.0 * np.arange(power)) * count
+        return bool(self._moments[power - 3] ** 2 > special.ndtri(RARE / 2) ** 2 * variance)
+
+    @property
+    def is_normal(self) -> bool:
+        # What all elements share would count them as very few. If it alone raises the alarm, the
+        # shuffles that follow find no fault, since such elements seldom pass a threshold.
+        local = effective_count(unit_rows(self.whitened - self.whitened.mean(axis=0)), self.df)
+        return not any(self.departs(power, max(local, self.n_effective)) for power in (3, 4))
+
+
+def is_skewed(rows: np.ndarray) -> bool:
+    """Whether unit rows lean one way, with each column as one independent piece of evidence.
+
+    One subject who is low everywhere skews every element, yet says nothing of the population.
+    """
+    count = rows.shape[1]
+    cubes = np.mean(rows * (rows**2 - 3 / count), axis=0)
+    error = np.std(cubes, ddof=1) / np.sqrt(count)
+    return bool(abs(cubes.mean()) > -special.stdtrit(count - 1, RARE / 2) * error + NEGLIGIBLE)
