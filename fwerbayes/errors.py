@@ -18,6 +18,10 @@ class NoParametricTest(InputError):
     """`correct` cannot give valid p-values for these data and this contrast; `permute` can."""
 
 
+class UnknownKeyword(InputError, TypeError):
+    """A keyword that the function does not have. It is a TypeError too, as Python's own is."""
+
+
 class DeviceError(RuntimeError):
     """The GPU failed or disagreed with the CPU, so there is no result."""
 

@@ -46,6 +46,18 @@ class VarianceGroups(Fact):
     count: int
 
 
+class CoverageCosts(Fact):
+    """For each observation, at how many of the elements that were left out it has no data."""
+
+    missing: tuple[int, ...]
+
+
+class NoiseLevels(Fact):
+    """For each observation, the size of its residuals, where 1 is the average."""
+
+    levels: tuple[float, ...]
+
+
 # Time series
 
 

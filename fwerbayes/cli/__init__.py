@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -39,8 +40,13 @@ def run_command(command: click.Command, arguments: Sequence[str] | None = None) 
     # Collecting garbage among the libraries' objects would take a fifth of a small job's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    for stream in sys.stdout, sys.stderr:
+        # A name that the console cannot show must not end a finished analysis in a traceback.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
-        status = command.main(arguments, standalone_mode=False)
+        # We expand patterns ourselves, in an order that does not depend on the system.
+        status = command.main(arguments, standalone_mode=False, windows_expand_args=False)
     except click.ClickException as error:
         error.show()
         sys.exit(2)

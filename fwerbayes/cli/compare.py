@@ -1,7 +1,7 @@
 """`fwerbayes compare`."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from fwerbayes.cli import options
 from fwerbayes.cli.options import Given
 from fwerbayes.cli.permute import PERMUTE, permute_keywords
 from fwerbayes.cli.posterior import POSTERIOR
-from fwerbayes.errors import ShardFinished
+from fwerbayes.errors import NoParametricTest
 
 if TYPE_CHECKING:
     from fwerbayes.models import Model
@@ -23,42 +23,56 @@ _MOST_CALIBRATING = 1000
 
 def check_folder(given: Given) -> Path:
     """Call this before the work."""
-    from fwerbayes.reporting.page import check_target
+    from fwerbayes.results.saving import check_folder
 
-    options.check_output(given)
-    return check_target(Path(given["output"], PAGE), given["overwrite"]).parent
+    return check_folder(given["output"], given["overwrite"], comparison=True)
 
 
 def _own_checkpoint(run: Given, method: str) -> Given:
     return {**run, "checkpoint": Path(run["checkpoint"], method)} if "checkpoint" in run else run
 
 
-def _each_way(model: "Model", given: Given, run: Given) -> Iterator["Result"]:
-    """The quickest comes first, so that a design which it refuses costs no long run."""
+def analyse(model: "Model", given: Given) -> tuple[list["Result"], list[str]]:
+    """The results of permutation, classical and Bayesian inference, and why any is left out."""
     from fwerbayes.bayes import posterior
     from fwerbayes.classical import correct
     from fwerbayes.permutation import permute
+    from fwerbayes.resampling import run_each
 
     test, permuting = options.TEST.take(given), permute_keywords(given)
-    yield correct(model, connectivity=permuting.get("connectivity", 6), **test)
-    if any(model.estimate(i).kind in ("t", "z") for i in range(len(model.contrast_names))):
-        count = min(permuting.get("n_resamples", _MOST_CALIBRATING), _MOST_CALIBRATING)
-        keywords = POSTERIOR.take(given) | test | _own_checkpoint(run, "bayes")
-        with suppress(ShardFinished):  # The shard has its part of the permutations still to do.
-            yield posterior(model, n_resamples=count, **keywords)
-    else:
-        click.echo("Empirical Bayes is left out: it needs a t contrast.")
-    yield permute(model, **permuting, **_own_checkpoint(run, "permutation"))
-
-
-def analyse_and_save(model: "Model", given: Given, folder: Path) -> list["Result"]:
-    """Classical, permutation and Bayes results, each saved in a folder of its own."""
+    classical, omissions = [], []
+    # The quickest comes first, so that a design which it refuses costs no long run.
+    try:
+        classical.append(correct(model, connectivity=permuting.get("connectivity", 6), **test))
+    except NoParametricTest as refusal:
+        omissions.append(f"Classical inference is left out. {refusal}")
     with options.run_keywords(given) as run:
-        classical, *bayes, permuted = _each_way(model, given, run)
-    results = [classical, permuted, *bayes]
-    for result in results:
-        result.save(folder / result.method, overwrite=given["overwrite"])
-    return results
+        analyses: list[Callable[[], Result]] = []
+        if any(model.estimate(i).kind in ("t", "z") for i in range(len(model.contrast_names))):
+            count = min(permuting.get("n_resamples", _MOST_CALIBRATING), _MOST_CALIBRATING)
+            keywords = POSTERIOR.take(given) | test | _own_checkpoint(run, "bayes")
+            analyses.append(partial(posterior, model, n_resamples=count, **keywords))
+        else:
+            omissions.append("Empirical Bayes is left out: it needs a t contrast.")
+        analyses.append(partial(permute, model, **permuting, **_own_checkpoint(run, "permutation")))
+        *bayes, permuted = run_each(analyses)
+    return [permuted, *classical, *bayes], omissions
+
+
+def save(results: list["Result"], given: Given, *, truth: Any = None, **looks: Any) -> Path:
+    """A folder for each result, and their report, in place of a whole earlier comparison."""
+    from fwerbayes.reporting import report
+    from fwerbayes.results.saving import replacing, write_result
+
+    atlas = given.get("atlas")
+    page = report(results, truth=truth, atlas=atlas, **looks)
+    with replacing(given["output"], given["overwrite"], comparison=True) as scratch:
+        for result in results:
+            write_result(result, scratch / result.method, atlas)
+        (scratch / PAGE).write_text(page.html, "utf-8")
+        if truth is not None:
+            truth.to_filename(scratch / "truth.nii.gz")
+    return Path(given["output"], PAGE).expanduser()
 
 
 @click.command("compare")
@@ -76,13 +90,16 @@ def command(**given: Any) -> None:
     IMAGES are 3D images, one 4D image, or a table. With no design, their mean is tested. Empirical
     Bayes is calibrated with as many shuffles as -n gives, up to 1,000.
     """
-    folder = check_folder(given)
-    from fwerbayes.reporting import report
-    from fwerbayes.reporting.scenes import given_anatomy
+    check_folder(given)
+    options.read_atlas(given)
+    from fwerbayes.io.anatomy import read_anatomy
 
     model = options.fit_model(given)
+    # Whatever could refuse the report must do so before the long work.
+    read_anatomy(model.study.space, given["background"])
+    if given["atlas"]:
+        given["atlas"].regions(model.study.space)
+    results, omissions = analyse(model, given)
     looks = {name: given[name] for name in ("title", "background") if given[name]}
-    given_anatomy(model.study.space, given["background"])
-    results = analyse_and_save(model, given, folder)
-    report(results, folder / PAGE, overwrite=given["overwrite"], **looks)
-    click.echo("\n\n".join([*map(str, results), f"Open the report: {folder / PAGE}"]))
+    page = save(results, given, remarks=omissions, **looks)
+    click.echo("\n\n".join([*map(str, results), *omissions, f"Open the report: {page}"]))

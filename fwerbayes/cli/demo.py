@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fwerbayes.cli.compare import PAGE, analyse_and_save, check_folder
+from fwerbayes.cli.compare import analyse, check_folder, save
 
 if TYPE_CHECKING:
     from fwerbayes.results import Result
@@ -16,7 +16,7 @@ _ROW = "{:<13}{:<30}{:>10}{:>13}{:>14}{:>16}"
 
 def _scores(results: Sequence["Result"], truth: Any) -> Iterator[str]:
     from fwerbayes.io import read_values
-    from fwerbayes.results.notebook import outcomes
+    from fwerbayes.results.outcomes import outcomes
     from fwerbayes.simulation import Score
 
     yield _ROW.format(
@@ -46,25 +46,20 @@ def _scores(results: Sequence["Result"], truth: Any) -> Iterator[str]:
 @click.option("--workers", type=int, help="Threads.  [default: all cores]")
 def command(**given: Any) -> None:
     """Simulate a study, analyse it all three ways, and score each against the truth."""
-    folder = check_folder(given)
+    check_folder(given)
     click.echo(
         f"Simulating {_SUBJECTS} subjects at {_RESOLUTION} mm, and analysing them three ways."
     )
     from fwerbayes.fitting import fit
-    from fwerbayes.reporting import report
-    from fwerbayes.results.folders import staged
     from fwerbayes.simulation import simulate_study
 
     keywords = {name: given[name] for name in ("effect", "rng", "workers")}
     study = simulate_study(_SUBJECTS, resolution=_RESOLUTION, **keywords)
     model = fit(study.images, contrasts={"mean": [1]}, mask=study.mask)
-    results = analyse_and_save(model, given | {"statistics": ("voxel", "cluster", "tfce")}, folder)
-    with staged(folder) as scratch:
-        study.truth.to_filename(scratch / "truth.nii.gz")
-    title = "A simulated study"
-    report(results, folder / PAGE, title=title, truth=study.truth, overwrite=given["overwrite"])
+    results, omissions = analyse(model, given | {"statistics": ("voxel", "cluster", "tfce")})
+    page = save(results, given, truth=study.truth, title="A simulated study", remarks=omissions)
     click.echo("\n".join(["", *_scores(results, study.truth), ""]))
     click.echo(
         "Cluster and TFCE inference speak of regions, so they may spill over an effect's edge.\n"
-        f"FDR allows some false voxels by design.\n\nOpen the report: {folder / PAGE}"
+        f"FDR allows some false voxels by design.\n\nOpen the report: {page}"
     )

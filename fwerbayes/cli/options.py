@@ -6,6 +6,7 @@ An option that is not given is not passed on, so the defaults stand in one place
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -42,6 +43,12 @@ class Group:
 OUTPUT = Group(
     click.option("-o", "--output", required=True, metavar="DIR", help="A new or empty folder."),
     click.option("--overwrite", is_flag=True, help="Replace an earlier result in that folder."),
+    click.option(
+        "--atlas",
+        multiple=True,
+        metavar="FILE",
+        help="Label the tables from this image, FSL XML or label file; repeat for two hemispheres.",
+    ),
 )
 
 MODEL = Group(
@@ -78,8 +85,24 @@ MODEL = Group(
     ),
 )
 
+
+def _region(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    try:
+        *centre, radius = map(float, (text or "").split(","))
+    except ValueError:
+        return text
+    from fwerbayes.io.spheres import sphere
+
+    return sphere(centre, radius) if centre else text
+
+
 TEST = Group(
-    click.option("--roi", metavar="FILE", help="Search only here: a small-volume correction."),
+    click.option(
+        "--roi",
+        metavar="FILE|X,Y,Z,R",
+        callback=_region,
+        help="Search only in this mask, or in this sphere in mm: a small-volume correction.",
+    ),
     click.option(
         "--alternative",
         type=click.Choice(["two-sided", "greater", "less"]),
@@ -149,13 +172,27 @@ def run_keywords(given: Given) -> Iterator[Given]:
         yield {**keywords, "executor": client}
 
 
+def read_atlas(given: Given) -> None:
+    """Put the atlas in place of its files."""
+    from fwerbayes.io.atlases import Atlas
+
+    given["atlas"] = Atlas(given["atlas"]) if given["atlas"] else None
+
+
 def check_output(given: Given) -> None:
     """Call this before the work."""
-    from fwerbayes.results import folders
+    from fwerbayes.results.saving import check_folder
 
-    folders.check_output(given["output"], given["overwrite"])
+    check_folder(given["output"], given["overwrite"])
+    read_atlas(given)
 
 
 def finish(result: "Result", given: Given) -> None:
-    folder = result.save(given["output"], overwrite=given["overwrite"])
-    click.echo(f"{result}\n\nSaved in {folder}")
+    save = partial(result.save, given["output"], overwrite=given["overwrite"])
+    try:
+        if given["atlas"]:
+            given["atlas"].regions(result.space)
+    except InputError as error:
+        # An atlas that does not fit must not cost the run.
+        raise InputError(f"{error} The result is saved in {save()}, without labels.") from None
+    click.echo(f"{result}\n\nSaved in {save(atlas=given['atlas'])}")

@@ -76,7 +76,7 @@ def _read_image(source: Any, role: str, mask: Any, mesh: Any) -> BareMap:
     space = _whole_space(source, image, name, mesh)
     values = read_values(space, source)
     # NaN is an image's other way to mark its background, so only a mask makes it a loss.
-    asked = ~np.isnan(values) if mask is None else read_region(space, mask)
+    asked = ~np.isnan(values) if mask is None else read_region(space, mask, "mask")
     kept = asked & np.isfinite(values)
     lost = int(asked.sum() - kept.sum())
     has_gaps = bool(lost) or (mask is None and not kept.all())

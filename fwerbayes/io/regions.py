@@ -8,6 +8,7 @@ import numpy as np
 
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.images import ImageFile, is_path, reading
+from fwerbayes.io.spheres import Sphere, positions_mm, sample_nearest
 from fwerbayes.io.surface_files import SurfaceReader
 from fwerbayes.spaces import Columns, Space, Surface, Volume
 
@@ -33,6 +34,10 @@ def _read(space: Space, source: Any, role: str) -> tuple[np.ndarray, str]:
         return values, f"The {role}"
     if isinstance(space, Volume):
         opened = ImageFile.open(source, role)
+        if role == "region":
+            # A region is a place in mm, whereas a mask or map on another grid is a mix-up.
+            volume, points = opened.single_volume(), np.asarray(positions_mm(space))
+            return sample_nearest(volume, opened.image.affine, points), opened.name
         opened.check_grid(space.mask.shape, space.affine, "the data")
         return opened.single_volume(), opened.name
     if is_path(source) and Path(source).suffix == ".label":
@@ -67,6 +72,8 @@ def _named_columns(space: Columns, region: Any) -> np.ndarray:
 
 def read_region(space: Space, source: Any, role: str = "region") -> np.ndarray:
     """Which elements lie in a mask or region."""
+    if isinstance(source, Sphere):
+        return source.select(space)
     source = _named_columns(space, source) if isinstance(space, Columns) else source
     values, name = _read(space, source, role)
     inside = _at_elements(space, values > 0)

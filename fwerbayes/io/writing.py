@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from fwerbayes.io.intents import Intent, with_intent
 from fwerbayes.spaces import Columns, Space
 from fwerbayes.spaces.surface_formats import HEMISPHERES, Hemispheres, gifti_image
 
@@ -22,15 +23,18 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     )
 
 
-def write_map(space: Space, image: Any, path: Path) -> None:
-    """Write what `space.image` gave."""
+def write_map(space: Space, image: Any, path: Path, intent: Intent | None = None) -> list[Path]:
+    """Write what `space.image` gave, and list the files. `intent` is for hemispheres."""
+    written = [path]
     if isinstance(space, Columns):
         write_table(image.reset_index(), path)
     elif isinstance(space, Hemispheres):
         # GIFTI holds one hemisphere, so the name gets hemi-L or hemi-R.
-        stem = path.name.removesuffix(space.suffix)
+        stem, written = path.name.removesuffix(space.suffix), []
         for side, values in image.data.parts.items():
             half = gifti_image(values.reshape(len(values), -1).T, HEMISPHERES[side])
-            half.to_filename(path.with_name(f"{stem}_hemi-{side[0].upper()}{space.suffix}"))
+            written.append(path.with_name(f"{stem}_hemi-{side[0].upper()}{space.suffix}"))
+            (with_intent(half, intent) if intent else half).to_filename(written[-1])
     else:
         image.to_filename(path)
+    return written

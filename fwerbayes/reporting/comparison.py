@@ -13,7 +13,7 @@ import pandas as pd
 from fwerbayes.errors import InputError
 from fwerbayes.io import read_values
 from fwerbayes.results import Result, load
-from fwerbayes.results.notebook import Outcome, outcomes
+from fwerbayes.results.outcomes import Outcome, outcomes
 from fwerbayes.simulation import Score
 
 MAX_RESULTS = 12

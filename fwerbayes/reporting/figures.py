@@ -9,20 +9,16 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize
+from matplotlib.colors import Colormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fwerbayes.reporting.comparison import Reading
 from fwerbayes.reporting.views import View
-from fwerbayes.results.notebook import number
+from fwerbayes.results.colours import COLOURS, POSITIVE_COLOURS
+from fwerbayes.results.outcomes import number
 
 INK, MUTED, ACCENT = "#1c2430", "#5d6877", "#c2410c"
-COLOURS = LinearSegmentedColormap.from_list(
-    "effects",
-    [(0, "#10106e"), (0.13, "#1544d8"), (0.3, "#1e9bf0"), (0.499, "#c9f3ff"),
-     (0.501, "#fff3a8"), (0.7, "#ff9410"), (0.87, "#e01414"), (1, "#74000c")],
-)  # fmt: skip
 NULLS = {
     "voxel": "largest statistic",
     "extent": "largest cluster extent",
@@ -87,9 +83,7 @@ def maps_figure(
 ) -> Figure:
     """A row of views for each map, all on one colour scale."""
     if colours is None:
-        colours = COLOURS
-        if limits[0] == 0:
-            colours = LinearSegmentedColormap.from_list("positive", COLOURS(np.linspace(0.505, 1)))
+        colours = COLOURS if limits[0] else POSITIVE_COLOURS
     scale = ScalarMappable(Normalize(*limits), colours)
     strips = [_strip(views, row, scale) for row in rows]
     shape, margin = strips[0].shape[0] / strips[0].shape[1], _LABEL_WIDTH * bool(rows[0].heading)

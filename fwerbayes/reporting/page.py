@@ -106,6 +106,8 @@ def report(
     contrasts: Sequence[int | str] | int | str | None = None,
     background: Any = "auto",
     truth: Any = None,
+    atlas: Any = None,
+    remarks: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Report:
     """Show results of one study side by side, on a page that works offline.

@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from fwerbayes.errors import InputError
+from fwerbayes.io.anatomy import read_anatomy
 from fwerbayes.reporting import figures, views
 from fwerbayes.reporting.comparison import Reading
 from fwerbayes.reporting.figures import Row
-from fwerbayes.reporting.grids import Anatomy, Grid, standard_anatomy
+from fwerbayes.reporting.grids import Grid
 from fwerbayes.reporting.maximum import plot_maximum
 from fwerbayes.results.summary import statistic_name
 from fwerbayes.spaces import Space, Surface, Volume
@@ -48,16 +48,10 @@ def _rows(readings: Sequence[Reading], nouns: str) -> list[Row]:
     fullest = max(readings, key=lambda reading: reading.inside.sum())
     rows = [Row("Unthresholded", "weak values faded", fullest.stat, 0.4 * colour_limit(readings))]
     for reading in readings:
-        for outcome in [each for each in reading.outcomes if each.decisive] or reading.outcomes:
+        for outcome in [each for each in reading.outcomes if each.decides] or reading.outcomes:
             detail = f"{outcome.label}\n{nouns}: {outcome.count:,}"
             rows.append(Row(reading.label, detail, reading.stat * reading.survivors(outcome.name)))
     return rows
-
-
-def given_anatomy(space: Space, background: Any) -> Anatomy | None:
-    if background is not None and not isinstance(space, Volume):
-        raise InputError("A background image is for volumes only. Leave it out.")
-    return None if background is None else Anatomy.of(background, "the given background")
 
 
 class Scene:
@@ -66,10 +60,8 @@ class Scene:
     def __init__(self, space: Space, background: Any, truth: np.ndarray | None) -> None:
         self.space, self.grid, self._truth = space, None, truth
         self._outlines: Sequence[views.View] = []
-        is_automatic = isinstance(background, str) and background == "auto"
-        self._anatomy = None if is_automatic else given_anatomy(space, background)
+        self._anatomy = read_anatomy(space, background)
         if isinstance(space, Volume):
-            self._anatomy = standard_anatomy(space) if is_automatic else self._anatomy
             self.grid = self._grid(space.mask)
             self._outlines = views.projections(self.grid)
         elif isinstance(space, Surface) and not np.isnan(space.grayordinates.sizes).any():

@@ -11,7 +11,7 @@ from fwerbayes.reporting import scenes, viewer
 from fwerbayes.reporting.comparison import Comparison, Reading
 from fwerbayes.reporting.scenes import Scene
 from fwerbayes.results import VARIABLES, Result
-from fwerbayes.results.notebook import key_numbers, number
+from fwerbayes.results.outcomes import key_numbers, number
 from fwerbayes.results.summary import statistic_name
 
 MAX_CLUSTER_ROWS = 50

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.reporting.comparison import Reading
-from fwerbayes.reporting.figures import COLOURS
 from fwerbayes.reporting.grids import Grid
+from fwerbayes.results.colours import COLOURS
 from fwerbayes.results.variable import is_p_value
 
 
@@ -37,7 +37,7 @@ def _decisions(reading: Reading, order: np.ndarray) -> list[dict[str, Any]]:
             "label": outcome.label,
             "kept": _packed(reading.survivors(outcome.name)[order], "u1"),
         }
-        if is_p_value(outcome.name) and outcome.decisive:
+        if is_p_value(outcome.name) and outcome.decides:
             p = np.nan_to_num(reading.values(outcome.name, 1)[order], nan=1)
             entry["p"] = _packed(p.clip(np.finfo(np.float32).tiny), "<f4")
         found.append(entry)

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from fwerbayes.errors import InputError, check_choice, check_count
+from fwerbayes.errors import InputError, UnknownKeyword, check_choice, check_count, listing
 
 MAX_WORKERS = 4096
 
@@ -77,6 +77,7 @@ class RunOptions:
         checkpoint: str | os.PathLike[str] | None = None,
         shard: str | tuple[int, int] | None = None,
         progress: bool | None = None,
+        **unknown: Any,
     ) -> "RunOptions":
         """Check the keywords that a user gave.
 
@@ -89,6 +90,11 @@ class RunOptions:
         shard: "i/n" fills the i-th of n parts of the checkpoint, then raises `ShardFinished`.
         progress: show a bar; by default only in a terminal or notebook.
         """
+        if unknown:
+            raise UnknownKeyword(
+                f"There is no option {listing(unknown)}. See the function's help for its own; "
+                f"those of the run are {', '.join(RunKeywords.__annotations__)}."
+            )
         check_choice("device", device, ("auto", "cpu", "cuda"))
         if executor is not None and not hasattr(executor, "submit"):
             raise InputError(

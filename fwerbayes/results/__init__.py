@@ -1,9 +1,8 @@
-"""Results: their variables, summary, cluster table and saved form."""
+"""Results: their variables, summary, tables, figure and saved form."""
 
 from fwerbayes.results.assembly import build_result
 from fwerbayes.results.folders import check_output
-from fwerbayes.results.result import Result
-from fwerbayes.results.saving import load
+from fwerbayes.results.result import Result, load
 from fwerbayes.results.variable import Variable, max_statistic_variables
 from fwerbayes.results.variables import VARIABLES
 

@@ -10,8 +10,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from fwerbayes.distributions import to_z
 from fwerbayes.models.base import Estimate, Study
-from fwerbayes.provenance import Fact, to_record
+from fwerbayes.provenance import Fact, PseudoT, facts_of, to_record
+from fwerbayes.results.findings import encodable
 from fwerbayes.results.result import Result
 from fwerbayes.results.variable import Variable
 from fwerbayes.results.variables import VARIABLES
@@ -36,7 +38,7 @@ def _stacked(rows: Sequence[ArrayLike | None]) -> np.ndarray:
 
 
 def _text(values: Any) -> np.ndarray:
-    return np.array([*map(str, values)], dtype=object)
+    return np.array([*map(encodable, values)], dtype=object)
 
 
 def _plain(value: Any) -> Any:
@@ -52,6 +54,7 @@ def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
         "kind": ("contrast", _text(estimate.kind for estimate in estimates)),
         "df1": ("contrast", degrees[:, 0]),
         "df2": ("contrast", degrees[:, 1]),
+        "df_varies": ("contrast", [estimate.welch_df is not None for estimate in estimates]),
         "element": labels if labels.dtype.kind in "iu" else _text(labels),
     }
     if study.design is not None:
@@ -59,6 +62,19 @@ def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
         coordinates["regressor"] = _text(study.design.columns)
         coordinates["design"] = ("observation", "regressor"), study.design.to_numpy(float)
     return coordinates
+
+
+def _shared_maps(estimate: Estimate, is_pseudo_t: bool) -> dict[str, Any]:
+    """What every method reports. Pseudo-t has no distribution to give it a z."""
+    df: Any = estimate.df if estimate.welch_df is None else (*estimate.df[:-1], estimate.welch_df)
+    effect, spread = estimate.effect, estimate.residual_sd
+    return {
+        "stat": estimate.stat,
+        "z": None if is_pseudo_t else to_z(estimate.stat, estimate.kind, df),
+        "effect": effect,
+        "standard_error": estimate.standard_error,
+        "cohens_d": None if effect is None or spread is None else effect / spread,
+    }
 
 
 def build_result(
@@ -76,11 +92,11 @@ def build_result(
 
     `options` must hold `alpha` and `alternative`, and whatever else can change the numbers.
     `facts` join those of the study, and `declared` adds to `VARIABLES`.
-    With `list_all_clusters`, the default cluster table
-    lists every cluster of the map `cluster`, whether or not anything in it survives.
+    With `list_all_clusters`, the default tables list every cluster of the map `cluster`,
+    whether or not anything in it survives.
     """
     for estimate, row in zip(estimates, variables, strict=True):
-        row.update({"stat": estimate.stat, "effect": estimate.effect, **row})
+        row.update(_shared_maps(estimate, bool(facts_of(facts, PseudoT))) | row)
     names = dict.fromkeys(name for row in variables for name in row if row[name] is not None)
     known = VARIABLES | dict(declared or {})
     arrays = {

@@ -12,11 +12,15 @@ from fwerbayes.errors import check_choice
 from fwerbayes.models.base import contrast_position
 from fwerbayes.provenance import Fact, from_record
 from fwerbayes.results.variable import MAP, Variable, is_p_value
-from fwerbayes.sentences import sentences
 from fwerbayes.spaces import Space
 from fwerbayes.topology import Neighbours
 
 _RECORDS = ("options", "sources", "left_out", "notes", "versions", "facts", "variables")
+
+
+def encodable(text: object) -> str:
+    """A file name that is not UTF-8 reaches Python with stray surrogates, which no file takes."""
+    return str(text).encode(errors="backslashreplace").decode()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +43,11 @@ class Findings:
     def record(self, name: str) -> Any:
         """The "options", "sources", "left_out", "notes" or "versions" of the analysis."""
         check_choice("name", name, _RECORDS)
-        return sentences(self.facts) if name == "notes" else json.loads(self.dataset.attrs[name])
+        if name == "notes":
+            return list(
+                dict.fromkeys(each["text"] for each in self.record("facts") if each["text"])
+            )
+        return json.loads(self.dataset.attrs[name])
 
     @property
     def options(self) -> dict[str, Any]:

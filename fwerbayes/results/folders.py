@@ -5,13 +5,16 @@ import re
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from fwerbayes.errors import InputError, listing
 
 _STAGING = ".fwerbayes-writing-"
+_FINGERPRINT = re.compile(r"[0-9a-f]{40}")
 
 
 def safe_names(names: Sequence[str]) -> list[str]:
@@ -41,15 +44,22 @@ def writing(place: str | os.PathLike[str]) -> Iterator[None]:
         ) from None
 
 
+def _holds_no_result(entry: Path) -> bool:
+    """Whether it is hidden, an empty folder or a checkpoint, which ends in fingerprints."""
+    if entry.name.startswith(".") or _FINGERPRINT.fullmatch(entry.name):
+        return True
+    return entry.is_dir() and not entry.is_symlink() and all(map(_holds_no_result, entry.iterdir()))
+
+
 def check_output(folder: str | os.PathLike[str], overwrite: bool = False) -> Path:
     """Refuse a folder that is filled or cannot be written. Nothing is created."""
     path = Path(folder).expanduser()
     with writing(path):
         nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
         tempfile.TemporaryDirectory(prefix=_STAGING, dir=nearest).cleanup()
-        entries = path.iterdir() if path.is_dir() else ()
-        held = sorted(entry.name for entry in entries if not entry.name.startswith("."))
-    if held and not overwrite:
+        entries = path.iterdir() if path.is_dir() and not overwrite else ()
+        held = sorted(entry.name for entry in entries if not _holds_no_result(entry))
+    if held:
         raise InputError(
             f"The folder {path} already holds {listing(held, 3)}. Give a new or empty folder, or "
             "replace the earlier result with overwrite=True (--overwrite)."
@@ -57,31 +67,51 @@ def check_output(folder: str | os.PathLike[str], overwrite: bool = False) -> Pat
     return path
 
 
+def _move_all(moves: Iterable[tuple[Path, Path]]) -> None:
+    """All of them or, after any failure, none."""
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            target.replace(source)
+        raise
+
+
 @contextmanager
-def staged(folder: Path, *, obsolete: Sequence[str] = (), last: str = "") -> Iterator[Path]:
+def staged(folder: Path, *, obsolete: Iterable[Path] = (), last: str = "") -> Iterator[Path]:
     """Give a scratch folder, whose files move into `folder` only once all of them are written.
 
-    The `obsolete` files go. The file `last` marks a whole result, so it goes first and comes last.
+    The `obsolete` files, relative to `folder`, go. A file named `last` marks a whole result, so it
+    goes first and comes last.
     """
+    # Not mkdtemp: on Windows, files would keep that folder's owner-only permissions after a move.
+    scratch = folder / f"{_STAGING}{uuid.uuid4().hex[:8]}"
+    new, old = scratch / "new", scratch / "old"
     with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=_STAGING, dir=folder))
-        new, old = scratch / "new", scratch / "old"
-        moves: list[tuple[Path, Path]] = []
+        new.mkdir(parents=True)
         try:
-            new.mkdir()
-            old.mkdir()
             yield new
-            names = sorted((entry.name for entry in new.iterdir()), key=lambda name: name == last)
-            present = {entry.name for entry in folder.iterdir()}
-            leaving = [name for name in dict.fromkeys([*names[::-1], *obsolete]) if name in present]
-            planned = [(folder / name, old / name) for name in leaving]
-            for source, target in planned + [(new / name, folder / name) for name in names]:
-                source.replace(target)
-                moves.append((source, target))
+            coming = [path.relative_to(new) for path in new.rglob("*") if path.is_file()]
+            coming.sort(key=lambda path: path.name == last)
+            leaving = list(dict.fromkeys([*obsolete, *coming]))
+            leaving.sort(key=lambda path: path.name != last)
+            _move_all(
+                chain(
+                    # Looked for one by one, since two names are one file where case is ignored.
+                    ((folder / path, old / path) for path in leaving if (folder / path).is_file()),
+                    ((new / path, folder / path) for path in coming),
+                )
+            )
         except BaseException:
-            for source, target in reversed(moves):
-                target.replace(source)
-            shutil.rmtree(scratch)
+            # If even moving them back has failed, the earlier files must not be deleted.
+            if not any(path.is_file() for path in old.rglob("*")):
+                shutil.rmtree(scratch)
             raise
         shutil.rmtree(scratch)
+    for emptied in {path.parent for path in leaving} - {Path()}:
+        with suppress(OSError):
+            (folder / emptied).rmdir()

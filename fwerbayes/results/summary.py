@@ -1,71 +1,85 @@
-"""A result in words."""
+"""A result in words. They are ASCII, apart from the user's own names, so any console shows them."""
 
-import numpy as np
+from fwerbayes.distributions import SIGNED_KINDS
+from fwerbayes.provenance import RegionSearched, facts_of
+from fwerbayes.results.findings import Findings, encodable
+from fwerbayes.results.outcomes import Outcome, key_numbers, outcomes
+from fwerbayes.spaces import Space
 
-from fwerbayes.results.result import Result
-from fwerbayes.results.variable import MAP, is_p_value
-
-TITLES = {
-    "permutation": "Permutation inference",
-    "classical": "Classical inference",
-    "bayes": "Empirical-Bayes inference",
-}
+METHODS = {"classical": "Classical", "permutation": "Permutation", "bayes": "Empirical Bayes"}
 
 
-def statistic_name(result: Result, contrast: int) -> str:
+def counted(space: Space, count: int) -> str:
+    """Such as "2,281 voxels"."""
+    return f"{count:,} {space.noun if count == 1 else space.nouns}"
+
+
+def statistic_name(result: Findings, contrast: int) -> str:
     """Such as "t(15)" or "F(2, 27)"."""
-    row = result.dataset.isel(contrast=contrast)
-    degrees = [f"{float(row[name]):g}" for name in ("df1", "df2") if np.isfinite(row[name])]
-    return str(row["kind"].item()) + (f"({', '.join(degrees)})" if degrees else "")
+    degrees = ", ".join(f"{number:g}" for number in result.df(contrast))
+    return result.kind(contrast) + (f"({degrees})" if degrees else "")
 
 
-def describe_data(result: Result) -> list[str]:
+def sidedness(result: Findings, contrast: int | None = None) -> str:
+    """Which effects are looked for, in one contrast or in all."""
+    kinds = result.dataset["kind"].values if contrast is None else [result.kind(contrast)]
+    if not set(kinds) & set(SIGNED_KINDS):
+        return "effects in any direction"
+    tails = {"greater": "positive effects", "less": "negative effects"}
+    return tails.get(result.options["alternative"], "two-sided")
+
+
+def heading(result: Findings) -> str:
+    method = METHODS[result.method].replace(" ", "-")
+    return f"{method} inference, {sidedness(result)}, alpha {result.options['alpha']:g}"
+
+
+def analysable(result: Findings) -> int:
+    """How many elements had data, in a region of interest or not."""
+    regions = facts_of(result.facts, RegionSearched)
+    return regions[0].total if regions else result.space.n_elements
+
+
+def describe_data(result: Findings) -> list[str]:
     """Sentences on what was analysed and what was left out."""
-    space, left_out = result.space, result.record("left_out")
+    space, left_out, whole = result.space, result.record("left_out"), analysable(result)
     count = result.dataset.sizes.get("observation")
-    observations = f"{count:,} observations, " if count else ""
-    sentences = [f"Data: {observations}{space.n_elements:,} {space.nouns}."]
+    sentences = [f"Data: {f'{count:,} observations, ' if count else ''}{counted(space, whole)}."]
     if left_out:
         lost = sum(left_out.values())
         causes = ", ".join(f"{number:,} {cause}" for cause, number in left_out.items())
-        share = lost / (lost + space.n_elements)
-        sentences.append(f"Left out: {lost:,} {space.nouns} ({share:.1%}): {causes}.")
+        sentences.append(
+            f"Left out: {counted(space, lost)} ({lost / (lost + whole):.1%}): {causes}."
+        )
     return sentences
 
 
-def _decision(result: Result, name: str, contrast: int) -> str:
-    count = int(result.survivors(name, contrast).sum())
-    details, threshold = [], result.declared[name].threshold
-    if threshold in result.dataset and np.isfinite(result.values(threshold, contrast)):
-        details.append(f"threshold {float(result.values(threshold, contrast)):.5g}")
-    if is_p_value(name):
-        details.append(f"smallest p {result.values(name, contrast).min():.3g}")
-    noun = f"{result.space.noun} survives" if count == 1 else f"{result.space.nouns} survive"
-    return f"{count:,} {noun}" + (f" ({', '.join(details)})" if details else "")
+def describe_deciding(result: Findings) -> list[str]:
+    if not result.has(result.deciding) or len(outcomes(result, 0)) < 2:
+        return []
+    label = result.declared[result.deciding].label
+    return [f"{label} decides what survives; the other corrections are for comparison."]
 
 
-def _contrast(result: Result, contrast: int) -> list[str]:
+def _survivors(space: Space, outcome: Outcome) -> str:
+    details = f"threshold {outcome.rule}"
+    details += f", smallest p {outcome.smallest_p}" if outcome.smallest_p else ""
+    return f"{counted(space, outcome.count)} survive{'s' * (outcome.count == 1)} ({details})"
+
+
+def _contrast(result: Findings, contrast: int) -> list[str]:
     stat, description = result.values("stat", contrast), result.dataset["description"][contrast]
-    entries = {statistic_name(result, contrast): f"from {stat.min():.4g} to {stat.max():.4g}"}
-    for name in result.variables:
-        label, values = result.declared[name].label, result.values(name, contrast)
-        if label and not np.isnan(values).all():
-            is_map = result.declared[name].dims == MAP
-            numbers = (f"{value:.4g}" for value in values.ravel())
-            entries[label] = _decision(result, name, contrast) if is_map else ", ".join(numbers)
+    entries = {each.label: _survivors(result.space, each) for each in outcomes(result, contrast)}
+    entries[statistic_name(result, contrast)] = f"from {stat.min():.4g} to {stat.max():.4g}"
+    entries |= key_numbers(result, contrast)
     width = max(map(len, entries))
     rows = [f"  {label:<{width}}  {text}" for label, text in entries.items()]
     return ["", f"{result.contrasts[contrast]}: {description.item()}", *rows]
 
 
-def summary(result: Result) -> str:
-    options = result.options
-    tails = {"greater": "positive effects", "less": "negative effects"}
-    sides = tails.get(options["alternative"], "two-sided")
-    if set(result.dataset["kind"].values) <= {"F", "chi2"}:
-        sides = "effects in any direction"
-    lines = [f"{TITLES[result.method]}, {sides}, alpha {options['alpha']:g}"]
-    lines += describe_data(result) + result.record("notes")
+def summary(result: Findings) -> str:
+    lines = [heading(result), *describe_deciding(result), *describe_data(result)]
+    lines += result.record("notes")
     for contrast in range(len(result.contrasts)):
         lines += _contrast(result, contrast)
-    return "\n".join(lines)
+    return encodable("\n".join(lines))

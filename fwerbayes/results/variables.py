@@ -1,7 +1,4 @@
-"""The variables of the package's own methods.
-
-A result saved in format 1 finds its declarations here, so none that was released may go.
-"""
+"""The variables of the package's own methods."""
 
 from typing import Any
 

@@ -13,7 +13,8 @@ from fwerbayes.io import read_observations
 from fwerbayes.reporting import views
 from fwerbayes.reporting.methods import describe
 from fwerbayes.reporting.scenes import Scene
-from fwerbayes.results.notebook import as_html, outcomes
+from fwerbayes.results.notebook import as_html
+from fwerbayes.results.outcomes import outcomes
 from fwerbayes.simulation import Score, simulate_study
 
 

@@ -1,0 +1,150 @@
+"""The names of a label image's regions: from a BIDS table, FSL's XML, or a nilearn atlas."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+
+from fwerbayes.errors import InputError, listing, read_text
+from fwerbayes.io.images import is_path
+
+Names = dict[int, str]
+_IMAGE_SUFFIXES = (".nii.gz", ".nii", ".mgz", ".mgh", ".img", ".hdr")
+
+
+def as_text(name: Any) -> str:
+    return " ".join(
+        (name.decode(errors="replace") if isinstance(name, bytes) else str(name)).split()
+    )
+
+
+def _stem(path: Path) -> str:
+    return next((path.name[: -len(s)] for s in _IMAGE_SUFFIXES if path.name.endswith(s)), path.name)
+
+
+def _numbered(indices: Any, names: Any, source: str) -> Names:
+    numbers = pd.to_numeric(pd.Series(list(indices), dtype=object), errors="coerce")
+    if len(numbers) != len(names) or (numbers % 1 != 0).any() or numbers.duplicated().any():
+        raise InputError(f"In {source}, each region needs a whole number of its own as its index.")
+    return dict(zip(numbers.astype(int).tolist(), map(as_text, names), strict=True))
+
+
+def _from_table(table: pd.DataFrame, source: str) -> Names:
+    columns = {str(column).strip().lower(): column for column in table}
+    # BIDS says "name"; XCP-D and QSIRecon write "label".
+    words = columns.get("name", columns.get("label"))
+    if "index" not in columns or words is None:
+        raise InputError(
+            f"{source} has the columns {listing(table.columns, 5)}. An atlas's table needs "
+            "'index' and 'name'."
+        )
+    table = table[(table != "").any(axis=1)]
+    return _numbered(table[columns["index"]], table[words], source)
+
+
+def _read_table(path: Path) -> Names:
+    from io import StringIO
+
+    # Every cell is text, since "NA" is the nucleus accumbens.
+    separator = "," if path.suffix.lower() == ".csv" else "\t"
+    try:
+        table = pd.read_csv(StringIO(read_text(path)), sep=separator, dtype=str, na_filter=False)
+    except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise InputError(f"Cannot read {path} as a table of regions: {error}".strip()) from None
+    return _from_table(table, str(path))
+
+
+def _xml(path: Path) -> ElementTree.Element:
+    try:
+        return ElementTree.parse(path).getroot()
+    except (OSError, ElementTree.ParseError) as error:
+        raise InputError(f"Cannot read {path} as an FSL atlas ({error}). Check the file.") from None
+
+
+def _fsl_names(path: Path) -> Names:
+    """A probabilistic atlas lists its volumes from 0, and its label images add 1 to that."""
+    root = _xml(path)
+    labels = root.findall("data/label")
+    if not labels:
+        raise InputError(f"{path} lists no regions. Give the XML file of an FSL atlas.")
+    shift = root.findtext("header/type", "").strip().lower().startswith("probab")
+    names = _numbered([e.get("index") for e in labels], [e.text or "" for e in labels], str(path))
+    return {index + shift: name for index, name in names.items()}
+
+
+def fsl_image(path: Path) -> Path:
+    """The first label image that FSL's XML lists and that is there."""
+    listed = [e.text.strip() for e in _xml(path).iter("summaryimagefile") if e.text]
+    places = [
+        path.parent / f"{name.lstrip('/')}{s}" for name in listed for s in ("", ".nii.gz", ".nii")
+    ]
+    for place in places:
+        if place.is_file():
+            return place
+    raise InputError(
+        f"{path} names the images {listing(listed, 2)}, which are not beside it. Give the label "
+        "image and the XML as a pair: atlas=(image, xml)."
+    )
+
+
+def _describes(xml: Path, stem: str) -> bool:
+    """FSL keeps several thresholds of a label image, of which its XML lists one."""
+    try:
+        listed = [e.text or "" for e in _xml(xml).iter() if e.tag.endswith("imagefile")]
+    except InputError:
+        return False
+    plain = {re.sub(r"thr\d+", "", _stem(Path(name.strip()))) for name in listed}
+    return re.sub(r"thr\d+", "", stem) in plain
+
+
+def names_beside(image: Path) -> Path | None:
+    """The file of the same name; or by BIDS's inheritance; or where FSL keeps its XML."""
+    stem, folder = _stem(image), image.absolute().parent
+    for suffix in (".tsv", ".xml"):
+        if (folder / f"{stem}{suffix}").is_file():
+            return folder / f"{stem}{suffix}"
+    parts = stem.split("_")
+    tables = [p for p in folder.glob("*dseg.tsv") if set(p.stem.split("_")) <= set(parts)]
+    if tables:
+        return max(sorted(tables), key=lambda path: path.stem.count("_"))
+    candidates = sorted([*folder.glob("*.xml"), *folder.parent.glob("*.xml")])
+    return next((xml for xml in candidates if _describes(xml, stem)), None)
+
+
+def _from_list(names: list[Any], largest: int, probabilistic: bool) -> Names:
+    """A list starts at 0 if it names the background, and otherwise at 1."""
+    with_background = bool(names) and as_text(names[0]).lower() in ("background", "unknown")
+    if not with_background and len(names) != largest:
+        raise InputError(
+            f"The atlas has labels up to {largest}, and {len(names)} names that could start at 0 "
+            "or at 1. Give the names as a dict from label to name."
+        )
+    first = 0 if with_background and not (probabilistic and len(names) == largest) else 1
+    return dict(enumerate(map(as_text, names), first))
+
+
+def read_names(source: Any, largest: int, probabilistic: bool = False) -> Names:
+    """From a file, table, dict or list, for an image whose highest label is `largest`."""
+    if is_path(source):
+        path = Path(source).expanduser()
+        return _fsl_names(path) if path.suffix.lower() == ".xml" else _read_table(path)
+    if isinstance(source, pd.DataFrame):
+        return _from_table(source, "the atlas's table")
+    if isinstance(source, Mapping):
+        return _numbered(source.keys(), list(source.values()), "the atlas's names")
+    if not isinstance(source, list | tuple | np.ndarray | pd.Series):
+        raise InputError(f"The atlas's names are a {type(source).__name__}. Give a file or a dict.")
+    return _from_list(list(source), largest, probabilistic)
+
+
+def nilearn_names(atlas: Mapping[str, Any]) -> Any:
+    """What `read_names` needs from a nilearn atlas, whose labels need not count up from 0."""
+    if atlas.get("lut") is not None:
+        return atlas["lut"]
+    if atlas.get("indices") is not None:
+        return _numbered(atlas["indices"], atlas["labels"], "the atlas")
+    return atlas.get("labels")

@@ -1,0 +1,229 @@
+"""One figure of what survives, for a paper."""
+
+import math
+import textwrap
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.pyplot as plt
+import nibabel as nib
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from nilearn import plotting
+
+from fwerbayes.errors import check_choice
+from fwerbayes.io.anatomy import read_anatomy
+from fwerbayes.io.spheres import positions_mm
+from fwerbayes.results.colours import COLOURS, POSITIVE_COLOURS
+from fwerbayes.results.findings import Findings
+from fwerbayes.results.summary import counted, statistic_name
+from fwerbayes.results.tables import PEAK_DISTANCE_MM, Clusters
+from fwerbayes.spaces import Surface, Volume
+
+# One column of a journal is 89 mm, and type below 7 points is refused.
+_WIDTH, _TYPE_SIZE = 3.5, 7
+_TOP, _BOTTOM = 0.42, 0.42
+_MOST_SLICES, _MOST_NAMED = 4, 70
+
+
+@dataclass(frozen=True, eq=False)
+class _Shown:
+    """The statistic where it survives and 0 elsewhere, with its colours."""
+
+    values: np.ndarray
+    colours: LinearSegmentedColormap
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "_Shown":
+        high = float(np.abs(values).max()) or 1.0
+        return (
+            cls(values, COLOURS, -high, high)
+            if values.min() < 0
+            else cls(values, POSITIVE_COLOURS, 0, high)
+        )
+
+    @property
+    def style(self) -> dict[str, Any]:
+        """For nilearn, which hides what is below the threshold."""
+        style = {"cmap": self.colours, "vmin": self.low, "vmax": self.high, "colorbar": False}
+        return style | {"threshold": 1e-9 * self.high, "symmetric_cbar": False}
+
+
+def _panels(count: int, height: float, **keywords: Any) -> tuple[Figure, list[Any]]:
+    """Axes in two columns (three if there are three), each `height` times as high as wide."""
+    columns = count if count <= 3 else 2
+    rows = math.ceil(count / columns)
+    total = min(_WIDTH / columns * height, 2.6) * rows + _TOP + _BOTTOM
+    figure = plt.figure(figsize=(_WIDTH, total), dpi=300)
+    grid = figure.add_gridspec(
+        rows, columns, left=0.01, right=0.99, top=1 - _TOP / total, bottom=_BOTTOM / total
+    )
+    grid.update(wspace=0.02, hspace=0.02)
+    return figure, [figure.add_subplot(grid[i], **keywords) for i in range(count)]
+
+
+def _cuts(space: Volume, peaks: np.ndarray) -> list[tuple[str, float]]:
+    """Axial slices through the first peaks that are apart, and other planes if those are few."""
+    positions = np.asarray(positions_mm(space))
+    spans, sizes = np.ptp(positions, axis=0), space.voxel_sizes
+    if spans.min() < sizes.min() / 2:
+        return [("xyz"[spans.argmin()], positions[0, spans.argmin()])]
+    levels: list[float] = []
+    for z in positions[peaks, 2]:
+        if all(abs(z - level) >= PEAK_DISTANCE_MM for level in levels):
+            levels.append(z)
+    cuts = [("z", z) for z in sorted(levels[:_MOST_SLICES])]
+    x, y, _ = positions[peaks[0]]
+    return (cuts + [("y", y), ("x", x)])[:_MOST_SLICES]
+
+
+def _slices(space: Volume, shown: _Shown, peaks: np.ndarray, background: Any) -> Figure:
+    cuts, anatomy = _cuts(space, peaks), read_anatomy(space, background)
+    if anatomy is None:
+        under = nib.Nifti1Image(
+            np.pad(space.mask, 1).astype(np.float32),
+            space.affine @ nib.affines.from_matvec(np.eye(3), [-1] * 3),
+        )
+    else:
+        under = nib.Nifti1Image(anatomy.values, anatomy.affine)
+    figure, panels = _panels(len(cuts), 1.15)
+    image = space.image(shown.values.astype(np.float32))
+    for (axis, place), axes in zip(cuts, panels, strict=True):
+        display = plotting.plot_anat(
+            under,
+            cut_coords=[place],
+            display_mode=axis,
+            figure=figure,
+            axes=axes,
+            annotate=False,
+            black_bg=False,
+            colorbar=False,
+            threshold=0.05,
+            vmin=-0.15 if anatomy else -4,
+            vmax=1.1 if anatomy else 2,
+            dim=0,
+        )
+        if shown.values.any():
+            style = {k: v for k, v in shown.style.items() if k != "symmetric_cbar"}
+            display.add_overlay(image, resampling_interpolation="nearest", **style)
+        display.annotate(size=_TYPE_SIZE)
+    return figure
+
+
+def _surfaces(space: Surface, shown: _Shown) -> Figure:
+    """Each mesh from the left and from the right."""
+    listed, values = space.grayordinates, np.zeros(space.mask.size)
+    values[space.mask] = shown.values
+    triangles = listed.triangles[(listed.triangles >= 0).all(axis=1)]
+    structures = np.unique(listed.structures[triangles])
+    figure, panels = _panels(2 * structures.size, 0.75, projection="3d")
+    for number, axes in enumerate(panels):
+        structure, view = structures[number // 2], ("lateral", "medial")[number % 2]
+        own = triangles[listed.structures[triangles[:, 0]] == structure]
+        used, faces = np.unique(own, return_inverse=True)
+        side = {"CortexLeft": "left", "CortexRight": "right"}.get(listed.names[structure], "")
+        mesh = listed.positions[used], faces.reshape(own.shape)
+        plotting.plot_surf_stat_map(
+            mesh,
+            values[used],
+            bg_map=_shading(*mesh),
+            hemi=side or "left",
+            view=view,
+            figure=figure,
+            axes=axes,
+            **shown.style,
+        )
+        axes.set_rasterized(True)  # As vectors, a mesh makes a file of many megabytes.
+        title = f"{side} {view}" if side else ("from the left", "from the right")[number % 2]
+        axes.text2D(0.02, 0.98, title, size=_TYPE_SIZE, va="top", transform=axes.transAxes)
+    if below := int(np.count_nonzero(values[listed.is_voxel])):
+        figure.text(0.02, 0.01, f"Not shown: {below:,} subcortical", size=_TYPE_SIZE)
+    return figure
+
+
+def _shading(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """From 0 to 1, darker where the mesh turns away from an eye at its side. nilearn has no light."""
+    normals, corners = np.zeros(points.shape), points[faces]
+    sides = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    np.add.at(normals, faces, sides[:, None])
+    return 0.65 - 0.5 * np.abs(normals[:, 0]) / np.linalg.norm(normals, axis=1).clip(1e-12)
+
+
+def _matrix(labels: np.ndarray, shown: _Shown) -> Figure:
+    """A cell for each measure: with its name if they are few, or else in rows of a square."""
+    count, named = labels.size, labels.size <= _MOST_NAMED
+    width = 1 if named else math.ceil(math.sqrt(count))
+    cells = np.full(math.ceil(count / width) * width, np.nan)
+    cells[:count] = shown.values
+    cells = cells.reshape(-1, width)
+    figure, (axes,) = _panels(1, 1)
+    height = (0.14 * count if named else 2.7) + _TOP + _BOTTOM + 0.3
+    figure.set_figheight(height)
+    left, bottom = 0.7 if named else 0.2, (_BOTTOM + 0.3) / height
+    axes.set_position((left, bottom, 0.95 - left, 1 - bottom - _TOP / height))
+    common: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
+    axes.imshow(np.ma.masked_invalid(cells * 0), cmap="gray", vmin=-12, vmax=1, **common)
+    axes.imshow(
+        np.where(cells == 0, np.nan, cells),
+        shown.colours,
+        Normalize(shown.low, shown.high),
+        **common,
+    )
+    axes.tick_params(labelsize=_TYPE_SIZE, length=2)
+    if named:
+        names = [textwrap.shorten(str(name), 200)[:40] for name in labels]
+        axes.set_yticks(range(count), names, parse_math=False)
+        axes.set_xticks([])
+    else:
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.yaxis.set_major_formatter(lambda row, _: f"{row * width:,.0f}")
+        axes.set_xlabel("position among those analysed = row + column", size=_TYPE_SIZE)
+    return figure
+
+
+def _annotate(figure: Figure, shown: _Shown, lines: list[str], statistic: str) -> None:
+    height = figure.get_figheight()
+    for number, line in enumerate(lines):
+        y, weight = 1 - (0.05 + 0.17 * number) / height, "normal" if number else "bold"
+        figure.text(0.02, y, line, size=8 - number, weight=weight, va="top", parse_math=False)
+    if shown.values.any():
+        bar = figure.add_axes((0.5, 0.24 / height, 0.45, 0.08 / height))
+        scale = ScalarMappable(Normalize(shown.low, shown.high), shown.colours)
+        figure.colorbar(scale, bar, orientation="horizontal", ticks=MaxNLocator(5))
+        bar.tick_params(labelsize=_TYPE_SIZE, length=2)
+        bar.text(-0.04, 0.5, statistic, size=8, ha="right", va="center", transform=bar.transAxes)
+
+
+def plot_survivors(result: Findings, name: str, contrast: int, background: Any) -> Figure:
+    check_choice("name", name, result.maps)
+    space, stat = result.space, result.values("stat", contrast)
+    kept = result.survivors(name, contrast)
+    shown = _Shown.of(np.where(kept, stat, 0))
+    with warnings.catch_warnings():
+        # nilearn remarks on empty slices and maps, which are an honest result here.
+        warnings.simplefilter("ignore", UserWarning)
+        if isinstance(space, Volume):
+            found = Clusters(result, contrast, name)
+            # Each cluster's top comes before any second peak.
+            peaks = np.r_[
+                found.peaks, found.separate_peaks(PEAK_DISTANCE_MM), np.abs(stat).argmax()
+            ]
+            figure = _slices(space, shown, peaks[: -1 if kept.any() else None], background)
+        elif isinstance(space, Surface) and space.grayordinates.triangles.size:
+            figure = _surfaces(space, shown)
+        else:
+            figure = _matrix(space.element_labels(), shown)
+    label = result.declared[name].label or name
+    count = counted(space, int(kept.sum())) if kept.any() else "nothing survives"
+    title = result.contrasts[contrast]
+    if title == f"c{contrast + 1}":
+        title = str(result.dataset["description"].values[contrast])
+    lines = [" ".join(title.split())[:50], f"{label}, alpha {result.options['alpha']:g}: {count}"]
+    _annotate(figure, shown, lines, statistic_name(result, contrast))
+    return figure
