@@ -223,7 +223,7 @@ class Atlas:
                 chosen, labels = _at_vertices(part, space, alone=len(self._parts) == 1)
             else:
                 continue
-            regions[chosen], fits = part.named(labels), fits or chosen.any()
+            regions[chosen], fits = part.named(labels), fits or bool(chosen.any())
         if not fits:
             held = listing({part.structure or "a volume or surface": 0 for part in self._parts})
             raise InputError(

@@ -80,7 +80,7 @@ def _cuts(space: Volume, peaks: np.ndarray) -> list[tuple[str, float]]:
             levels.append(z)
     cuts = [("z", z) for z in sorted(levels[:_MOST_SLICES])]
     x, y, _ = positions[peaks[0]]
-    return (cuts + [("y", y), ("x", x)])[:_MOST_SLICES]
+    return [*cuts, ("y", y), ("x", x)][:_MOST_SLICES]
 
 
 def _slices(space: Volume, shown: _Shown, peaks: np.ndarray, background: Any) -> Figure:
@@ -148,7 +148,7 @@ def _surfaces(space: Surface, shown: _Shown) -> Figure:
 
 
 def _shading(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """From 0 to 1, darker where the mesh turns away from an eye at its side. nilearn has no light."""
+    """Darker where the mesh turns away from an eye at its side, since nilearn casts no light."""
     normals, corners = np.zeros(points.shape), points[faces]
     sides = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     np.add.at(normals, faces, sides[:, None])
@@ -159,9 +159,7 @@ def _matrix(labels: np.ndarray, shown: _Shown) -> Figure:
     """A cell for each measure: with its name if they are few, or else in rows of a square."""
     count, named = labels.size, labels.size <= _MOST_NAMED
     width = 1 if named else math.ceil(math.sqrt(count))
-    cells = np.full(math.ceil(count / width) * width, np.nan)
-    cells[:count] = shown.values
-    cells = cells.reshape(-1, width)
+    cells = np.r_[shown.values, np.full(-count % width, np.nan)].reshape(-1, width)
     figure, (axes,) = _panels(1, 1)
     height = (0.14 * count if named else 2.7) + _TOP + _BOTTOM + 0.3
     figure.set_figheight(height)

@@ -87,7 +87,7 @@ def _planned_maps(result: Findings) -> dict[str, tuple[str, int]]:
 
 
 def _open_first(result: Findings, written: dict[str, list[str]]) -> str:
-    """The last lines of summary.txt. They point to the first contrast in which anything survives."""
+    """The end of summary.txt. It points to the first contrast in which anything survives."""
     stems, name = safe_names(result.contrasts), result.deciding
     best = max(range(len(stems)), key=lambda contrast: bool(result.survivors(name, contrast).any()))
     files = {

@@ -61,7 +61,7 @@ class Clusters:
         return members
 
     def separate_peaks(self, min_distance: float) -> np.ndarray:
-        """Cluster by cluster, the local maxima that are not too near a higher one that is listed."""
+        """Cluster by cluster, the local maxima that are not too near a higher, listed one."""
         result = self.result
         connectivity = max(result.options.get("connectivity", 6), _LEAST_PEAK_CONNECTIVITY)
         if result.neighbours is None or not self.members.size:
