@@ -24,7 +24,7 @@ def test_the_table_has_each_corrections_threshold_and_count(page, results):
     found = {label: (threshold, int(count)) for label, threshold, count in rows}
     permuted, classical, bayes = results
     assert found["Voxel FWE"] == (
-        f"|t| &gt; {float(permuted.values('threshold_voxel')):.4g}",
+        f"|t| &gt; {float(permuted.values('threshold_voxel')):.5g}",
         np.sum(permuted.values("p_fwe_voxel") <= 0.05),
     )
     assert found["Bonferroni FWE"][1] == np.sum(classical.values("p_fwe_bonferroni") <= 0.05) > 0

@@ -31,7 +31,9 @@ def test_extent_is_area_whatever_the_meshs_size(brain):
     )
     np.testing.assert_allclose(large.values("null_extent"), 4 * small.values("null_extent"))
     np.testing.assert_array_equal(large.values("p_fwe_tfce"), small.values("p_fwe_tfce"))
-    assert small.clusters()["area_mm2"][0] == pytest.approx(2 * np.pi * 30 * 15, rel=0.25)
+    assert small.clusters("p_fwe_extent")["area_mm2"][0] == pytest.approx(
+        2 * np.pi * 30 * 15, rel=0.25
+    )
     assert isinstance(small.img("p_fwe_extent"), nib.GiftiImage)
 
 
