@@ -136,6 +136,13 @@ class Exchangeability:
         labels = np.unique(rows, axis=0, return_inverse=True)[1]
         return Shuffling(Permutations(len(rows), tree, labels), Null("permutations", moved, within))
 
+    def by_regressor(self, weights: np.ndarray, *, flip: bool) -> Shuffles:
+        """FSL's shuffles: only the tested regressor tells rows apart, and a constant one flips."""
+        regressor = self.design @ np.atleast_2d(weights).T
+        rules = replace(self, design=np.round(regressor / (np.abs(regressor).max() or 1), 10))
+        flips = flip or not np.ptp(rules.design, axis=0).any()
+        return (rules._flips if flips else rules._permutations)(bool(self.whole)).scheme
+
     def _needs_flips(self, tested: Sequence[np.ndarray], whole: bool, orbits: np.ndarray) -> bool:
         groups = self.variance_groups
         if groups is not None and (group_means(groups[:, None], orbits)[orbits, 0] != groups).any():

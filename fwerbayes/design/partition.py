@@ -35,6 +35,11 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     return basis[:, lengths > NEGLIGIBLE]
 
 
+def coefficient_weights(design: np.ndarray) -> np.ndarray:
+    """For each column, the contrast that gives its coefficient of least norm, at any rank."""
+    return np.linalg.pinv(design) @ design
+
+
 def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The mean row of each group; `codes` count from 0."""
     counts, order = np.bincount(codes), np.argsort(codes, kind="stable")

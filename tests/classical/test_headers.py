@@ -63,6 +63,22 @@ def series(space):
     return Cifti2Image(SERIES, (ScalarAxis([*"abcdefghi"]), brain))
 
 
+@pytest.mark.parametrize("space", ["volume", "gifti", "cifti"])
+def test_our_own_maps_are_read_back(tmp_path, space):
+    design = np.c_[np.ones(9), np.arange(9) - 4]
+    fitted = fb.correct(fb.fit(series(space), design, {"t": [1, 0], "F": np.eye(2)}))
+    folder = fitted.save(tmp_path / "out")
+    for name, expected in {"t": ("t", 7), "F": ("F", 2, 7)}.items():
+        again = fb.correct(next(folder.glob(f"{name}_stat.*")))
+        assert statistic(again) == expected
+        np.testing.assert_allclose(
+            again.values("p_uncorrected"), fitted.values("p_uncorrected", name), rtol=1e-4
+        )
+    for path in [*folder.glob("t_effect.*"), *folder.glob("t_p_fwe_peak.*")]:
+        with pytest.raises(fb.InputError, match="Give a z, t, F"):
+            fb.correct(path, df=7)
+
+
 @pytest.mark.parametrize(
     ("name", "header", "message"),
     [

@@ -90,6 +90,26 @@ def test_tfce_flags_reach_permute(randomise):
     np.testing.assert_allclose(image("out_tfce_corrp_tstat1.nii.gz"), 1 - p, atol=1e-7)
 
 
+def test_t2_overrides_the_tfce_flags(randomise):
+    assert randomise("-i all -o given -1 -R -n 5 --T2 --tfce_H=1 --tfce_E=3 --tfce_C=6") == 0
+    assert randomise("-i all -o spelt -1 -R -n 5 -T --tfce_H=2 --tfce_E=1 --tfce_C=26") == 0
+    given, spelt = (image(f"{root}_tfce_tstat1.nii.gz") for root in ("given", "spelt"))
+    np.testing.assert_array_equal(given, spelt)
+
+
+def test_one_pass_gives_every_statistic_and_its_critical_value(randomise, capsys):
+    assert randomise("-i all -o out -1 -x -T -c 2 -C 3 -N -R -n 100") == 0
+    lines = [line for line in capsys.readouterr().out.splitlines() if "Critical" in line]
+    for line, kind in zip(lines, ("vox", "clustere", "clusterm", "tfce"), strict=True):
+        words, value = line.split(" is: ")
+        assert words == f"Critical Value for: out_{kind}_tstat1"
+        null = np.sort(np.loadtxt(f"out_{kind}_corrp_tstat1.txt"))
+        assert float(value) == pytest.approx(null[94], rel=1e-5)
+    for kind, threshold in ("clustere", 2), ("clusterm", 3):
+        formed = image(f"out_{kind}_tstat1.nii.gz") > 0
+        np.testing.assert_array_equal(formed, image("out_tstat1.nii.gz") >= threshold)
+
+
 def test_the_mask_starts_above_a_half_and_constant_voxels_get_zero(randomise, data):
     data[1, 1, 1], data[2, 2, 2, :3] = 3, 0
     mask = np.ones(data.shape[:3])

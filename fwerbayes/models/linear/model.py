@@ -136,6 +136,13 @@ class LinearModel(Model):
         count = len(self.contrasts)
         return NuisanceFree(self.residuals, self._lengths, tested, coordinates, count, self._shared)
 
+    def only(self, contrast: int) -> "LinearModel":
+        """The model of one contrast, which shares its residuals with this one."""
+        part, chosen = copy.copy(self), slice(contrast, contrast + 1)
+        part.contrasts, part.contrast_names = self.contrasts[chosen], self.contrast_names[chosen]
+        part._partitions, part._coordinates = self._partitions[chosen], self._coordinates[chosen]
+        return part
+
     def tested_part(self, contrast: int) -> tuple[Partition, np.ndarray]:
         """The partition, and the data in its tested directions, on the scale of `residuals`."""
         return self._partitions[contrast], self._coordinates[contrast] / self._lengths[:, None]

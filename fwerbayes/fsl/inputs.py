@@ -8,13 +8,16 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from fwerbayes.cli.options import Given
+from fwerbayes.design.exchangeability import Exchangeability
 from fwerbayes.errors import InputError
 from fwerbayes.io import Observations, read_observations
 from fwerbayes.io.images import ImageFile
 from fwerbayes.io.tables import numeric_matrix
 from fwerbayes.io.vest import read_matrix
-from fwerbayes.resampling import BlockTree, Permutations, Shuffles, SignFlips, label_codes
+from fwerbayes.resampling import Shuffles, label_codes
+
+# Each flag's value, under the name that the command gives it.
+Given = dict[str, Any]
 
 _IMAGE_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".hdr.gz")
 
@@ -138,15 +141,5 @@ class Plan:
         return tests
 
     def scheme(self, test: Test) -> Shuffles:
-        """FSL tells rows apart by the tested regressor alone, and flips if it is constant."""
-        tested = self.design @ np.atleast_2d(test.weights).T
-        rounded: Any = np.round(tested / (np.abs(tested).max() or 1), 10) + 0.0
-        labels = np.unique(rounded, axis=0, return_inverse=True)[1].ravel()
-        if self._given["one_sample"] or not labels.any():
-            return SignFlips(self.n, self.blocks if self.whole_blocks else None)
-        tree = (
-            None
-            if self.blocks is None
-            else BlockTree.from_labels(self.blocks, whole=self.whole_blocks)
-        )
-        return Permutations(self.n, tree, labels)
+        rules = Exchangeability(self.design, self.blocks, whole=self.whole_blocks)
+        return rules.by_regressor(test.weights, flip=self._given["one_sample"])

@@ -57,7 +57,7 @@ _FLAGS = Group(
     _number("-F", "f_extent", "Cluster extent for F, at this threshold."),
     _number("-S", "f_mass", "Cluster mass for F, at this threshold."),
     _flag("-T", "tfce", "TFCE."),
-    _flag("--T2", "tfce_2d", "TFCE for skeletons: H = 2, E = 1 and 26 neighbours."),
+    _flag("--T2", "tfce_2d", "TFCE for skeletons: H = 2, E = 1, C = 26, whatever --tfce_* say."),
     _number("--tfce_H", "tfce_h", "TFCE's exponent of height.  [2]"),
     _number("--tfce_E", "tfce_e", "TFCE's exponent of extent.  [0.5]"),
     _number("--tfce_C", "tfce_c", "TFCE's neighbours: 6, 18 or 26.  [6]"),
@@ -86,9 +86,12 @@ def command(**given: Any) -> None:
 
     As in FSL, each contrast is one-sided and corrected on its own, and p maps hold 1 - p.
     """
-    from fwerbayes.cli.randomise.analysis import analyse
+    from fwerbayes.fsl import randomise
 
-    analyse(given)
+    with options.run_keywords(given) as run:
+        if given["quiet"]:
+            run["progress"] = False
+        randomise(given, run, click.echo)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -62,8 +62,11 @@ class Outputs:
 
     def add_measure(
         self, result: Result, measure: str, *, raw: bool, nulls: bool, uncorrected: bool
-    ) -> None:
-        """The files of "voxel", "extent", "mass" or "tfce" for the result's one contrast."""
+    ) -> tuple[str, float]:
+        """Add the files of "voxel", "extent", "mass" or "tfce" for the result's one contrast.
+
+        Returns FSL's name for the score, and its critical value at 5%.
+        """
         kind, test, space = _FSL_NAMES[measure], result.contrasts[0], result.space
         # FSL's TFCE is a sum that is not multiplied by its step.
         unit = result.values("tfce_step_size") if measure == "tfce" else 1
@@ -72,8 +75,10 @@ class Outputs:
             self.add_image(f"{kind}_p_{test}", space, 1 - result.values(_UNCORRECTED[measure]))
         if raw and measure != "voxel":
             self.add_image(f"{kind}_{test}", space, result.values(measure) / unit)
+        null = result.values(f"null_{measure}") / unit
         if nulls:
-            self.add_text(f"{kind}_corrp_{test}", result.values(f"null_{measure}") / unit)
+            self.add_text(f"{kind}_corrp_{test}", null)
+        return f"{kind}_{test}", float(np.quantile(null, 0.95, method="inverted_cdf"))
 
     def write(self) -> int:
         """Returns the number of outputs."""
