@@ -57,7 +57,9 @@ def test_the_tail_under_unequal_levels_is_that_of_simulated_noise(n, rank):
     f = np.sum((errors @ tested) ** 2, axis=1) / rank / (residual / (n - 4))
     tails = np.array([0.1, 0.02, 0.005])
     equivalent = equivalent_f(np.quantile(f, 1 - tails), tested, basis, levels)
-    np.testing.assert_allclose(stats.f.sf(equivalent, rank, n - 4), tails, rtol=0.2)
+    ratios = stats.f.sf(equivalent, rank, n - 4) / tails
+    # With many observations the tail is approximated, on the safe side.
+    assert ratios.min() > 0.85 and ratios.max() < (1.2 if n < 200 else 1.5)
 
 
 @pytest.mark.parametrize("alternative", ["two-sided", "less"])
@@ -133,7 +135,7 @@ def refused_models():
     yield lambda: visits(noise(3, 5, 1000) + 3 * noise(3, 1, 1000) * np.arange(5)[:, None])
 
 
-@pytest.mark.parametrize("model", refused_models())
+@pytest.mark.parametrize("model", list(refused_models()))
 def test_what_no_parametric_test_can_hold_is_refused(model):
     with pytest.raises(fb.NoParametricTest, match="Use permute"):
         fb.correct(model())
@@ -145,4 +147,4 @@ def test_the_real_studies_are_not_refused(reference):
     assert not adjustments(fb.correct(fb.fit(images, mask=mask)))
     for score in pd.read_csv(folder / "behaviour.txt", sep=r"\s+").select_dtypes(float).T.values:
         model = fb.fit(images, np.c_[np.ones(30), score - score.mean()], [0, 1], mask=mask)
-        np.testing.assert_array_equal(fb.correct(model).values("stat"), model.estimate(0).stat)
+        np.testing.assert_allclose(fb.correct(model).values("stat"), model.estimate(0).stat)

@@ -92,7 +92,8 @@ class Sandwich:
         shape = max(_SIMULATED_VALUES // len(basis), 2 * len(sample)), len(basis)
         noise = np.random.default_rng(0).standard_normal(shape)
         normal = self._signs_of_dependence(unit_rows(noise - noise @ basis @ basis.T))
-        centre, spread = normal.mean(axis=1)[:, None], normal.std(axis=1)[:, None] + NEGLIGIBLE
+        centre = normal.mean(axis=1)[:, None]
+        spread = normal.std(axis=1)[:, None] + 0.01 * centre  # A balanced design fixes the size.
 
         def evidence(signs: np.ndarray) -> np.ndarray:
             """Squares of the excess give weight to a few elements that depart far."""
