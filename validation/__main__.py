@@ -7,7 +7,16 @@ from importlib import import_module
 from benchmarks.common import print_table
 from validation.common import ALPHA, print_rates
 
-PARTS = ("designs", "families", "classical", "timeseries", "bayes", "parsimony", "likelihood")
+PARTS = (
+    "designs",
+    "families",
+    "classical",
+    "parametric",
+    "timeseries",
+    "bayes",
+    "parsimony",
+    "likelihood",
+)
 
 
 def print_grid(rates):

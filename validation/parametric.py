@@ -1,0 +1,242 @@
+"""Studies that try to break the rule by which `correct` keeps its p-values valid.
+
+Run with `python -m validation.parametric [--runs N] [WORDS]`, for the rows whose names hold WORDS.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+from scipy import ndimage, stats
+
+import fwerbayes as fb
+from benchmarks.common import print_table, reference_data
+from fwerbayes.classical import RandomField
+from fwerbayes.classical.elements import Tests, peak_height
+from fwerbayes.provenance import NotNormal, SandwichTest, UnequalNoise
+from fwerbayes.resampling import single_threaded_blas
+from validation.common import ALPHA, Rate
+
+SIDE = 32
+SIZE = SIDE * SIDE
+# The effect lies in the last elements, and any local change of variance in the first.
+PLANTED = slice(-SIZE // 16, None)
+PLANTED_T = 5.0
+
+
+def normal(rng, n):
+    """Independent elements leave Bonferroni no room to spare."""
+    return rng.standard_normal((n, SIZE))
+
+
+def smooth(rng, n):
+    """With a FWHM of 5 elements, so that the random field decides."""
+    fields = normal(rng, n).reshape(n, SIDE, SIDE)
+    return ndimage.gaussian_filter(fields, (0, 2.12, 2.12), mode="wrap").reshape(n, SIZE) * 7.5
+
+
+def skewed(skewness):
+    shape = 4 / skewness**2
+    return lambda rng, n: (rng.gamma(shape, size=(n, SIZE)) - shape) / np.sqrt(shape)
+
+
+def heavy(rng, n):
+    return rng.standard_t(5, (n, SIZE))
+
+
+def uniform(rng, n):
+    return rng.uniform(-1, 1, (n, SIZE))
+
+
+def lesions(rng, n):
+    return (rng.random((n, SIZE)) < rng.uniform(0.05, 0.4, SIZE)).astype(float)
+
+
+@cache
+def _wager30():
+    folder = reference_data() / "neuro" / "wager30"
+    files = sorted(folder.glob("con_*.img"))
+    mask = fb.fit(files, mask=folder / "mask.img").study.space.mask
+    data = np.array([np.squeeze(nib.load(file).get_fdata())[mask] for file in files])
+    data = data[:, :: data.shape[1] // SIZE][:, :SIZE]
+    return data - data.mean(axis=0)
+
+
+def wager30(rng, n):
+    """Voxels from all over the brain, so that smoothness gives little room to spare."""
+    return rng.permutation(_wager30())[:n]
+
+
+@dataclass
+class Study:
+    """`effect` is the tested effect's pattern over the observations."""
+
+    data: np.ndarray
+    effect: np.ndarray
+    design: Any
+    contrast: Any
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+def mean(rng, noise, n):
+    return Study(noise(rng, n), np.ones(n), None, None)
+
+
+def groups(rng, noise, sizes, sd=1.0, share=1.0, other_sd=1.0, welch=False):
+    """The first group is `sd` times as noisy in a share of the elements, the second elsewhere."""
+    group, edge = np.repeat(range(len(sizes)), sizes), int(share * SIZE)
+    data = noise(rng, group.size)
+    data[group == 0, :edge] *= sd
+    data[group == 1, edge:] *= other_sd
+    contrast = np.diff(np.eye(len(sizes)), axis=0).squeeze()
+    options = {"variance_groups": group} if welch else {}
+    effect = (group == 0) - np.mean(group == 0)
+    return Study(data, effect, np.eye(len(sizes))[group], contrast, options)
+
+
+def slope(rng, noise, n, growth=0.0, share=1.0, skew=False):
+    score, data = rng.normal(size=n), noise(rng, n)
+    data[:, : int(share * SIZE)] *= np.exp(growth * score)[:, None]
+    score = np.exp(score) if skew else score
+    return Study(data, score - score.mean(), np.c_[score, np.ones(n)], [1, 0])
+
+
+def visits(rng, noise, sizes, spread=0.0, share=1.0, sd=1.0, dropout=0.0):
+    """The F test of group by four visits, where subjects' slopes have the SD `spread`."""
+    subject, visit = np.indices((sum(sizes), 4)).reshape(2, -1)
+    group = np.repeat([0, 1], sizes)[subject]
+    slopes = spread * noise(rng, sum(sizes)) * (np.arange(SIZE) < share * SIZE)
+    data = noise(rng, subject.size) + slopes[subject] * visit[:, None]
+    data[group == 0] *= sd
+    last = np.where(rng.random(sum(sizes)) < dropout, rng.integers(1, 3, sum(sizes)), 3)
+    kept = visit <= last[subject]
+    times = np.eye(4)[visit, 1:]
+    design = np.hstack([times * group[:, None], times, np.eye(sum(sizes))[subject]])
+    table = pd.DataFrame({"participant_id": [f"sub-{each}" for each in subject[kept]]})
+    effect = (group - group.mean()) * (visit - 1.5)
+    tested = np.eye(design.shape[1])[:3]
+    return Study(data[kept], effect[kept], design[kept], tested, {"table": table})
+
+
+def row(design, noise, *sizes, **options):
+    return lambda rng: design(rng, noise, sizes if len(sizes) > 1 else sizes[0], **options)
+
+
+ROWS = {
+    "15 v 45, normal": row(groups, normal, 15, 45),
+    "4 v 30, normal": row(groups, normal, 4, 30),
+    "15 v 45, SD 1.1 to 1": row(groups, normal, 15, 45, sd=1.1),
+    "15 v 45, SD 1.5 to 1, smooth": row(groups, smooth, 15, 45, sd=1.5),
+    "15 v 15, SD 3 to 1": row(groups, normal, 15, 15, sd=3),
+    "4 v 30, SD 1.5 to 1": row(groups, normal, 4, 30, sd=1.5),
+    "F, 8 v 12 v 20, SD 1.5 to 1": row(groups, normal, 8, 12, 20, sd=1.5),
+    "15 v 45, SD 3 to 1 in 1% of elements": row(groups, normal, 15, 45, sd=3, share=0.01),
+    "15 v 45, SD 2 to 1 in 10%, smooth": row(groups, smooth, 15, 45, sd=2, share=0.1),
+    "15 v 15, each noisier in half": row(groups, normal, 15, 15, sd=2, share=0.5, other_sd=2),
+    "slope, SD = exp(0.5 x) in 10%": row(slope, normal, 60, growth=0.5, share=0.1),
+    "15 v 45, skewness 1, SD 1.5 to 1": row(groups, skewed(1), 15, 45, sd=1.5),
+    "4 v 30, t(5) errors": row(groups, heavy, 4, 30),
+    "lognormal score, t(5) errors": row(slope, heavy, 30, skew=True),
+    "lognormal score, lesions": row(slope, lesions, 60, skew=True),
+    "mean of 20, skewness 0.5": row(mean, skewed(0.5), 20),
+    "mean of 60, skewness 1": row(mean, skewed(1), 60),
+    "mean of 20, uniform errors": row(mean, uniform, 20),
+    "variance groups, 7 v 23": row(groups, normal, 7, 23, welch=True),
+    "variance groups, 3 v 17, SD 3 to 1": row(groups, normal, 3, 17, sd=3, welch=True),
+    "variance groups, F, SD 2 to 1": row(groups, normal, 6, 12, 20, sd=2, welch=True),
+    "visits, spherical": row(visits, normal, 15, 15),
+    "visits, slopes differ, smooth": row(visits, smooth, 15, 15, spread=1),
+    "visits, slopes differ in 2%": row(visits, normal, 15, 15, spread=1, share=0.02),
+    "visits, slopes differ, dropout": row(visits, normal, 15, 15, spread=1, dropout=0.4),
+    "visits, 8 v 22, SD 2 to 1": row(visits, normal, 8, 22, spread=1, sd=2),
+    "wager30, 8 v 22": row(groups, wager30, 8, 22),
+    "wager30, a slope": row(slope, wager30, 30),
+    "wager30, 8 v 22, SD 1.5 to 1": row(groups, wager30, 8, 22, sd=1.5),
+    "wager30, SD 2 to 1 in 10%": row(groups, wager30, 8, 22, sd=2, share=0.1),
+    "wager30, lognormal score": row(slope, wager30, 30, skew=True),
+}
+QUICK = (
+    "4 v 30, SD 1.5 to 1",
+    "variance groups, 3 v 17, SD 3 to 1",
+    "visits, slopes differ, smooth",
+)
+
+
+def survivors(study: Study, data: np.ndarray, is_image: bool) -> tuple[np.ndarray, Any]:
+    """What the textbook's test finds, and the result of `correct`, which is None if it refuses."""
+    source = nib.Nifti1Image(data.T.reshape(SIDE, SIDE, 1, -1), np.eye(4)) if is_image else data
+    model = fb.fit(source, study.design, study.contrast, zeros="data", **study.options)
+    try:
+        result = fb.correct(model)
+    except fb.NoParametricTest:
+        result = None
+    tests, random_field = Tests(model.estimate(0), "two-sided"), None
+    if is_image and result is not None:
+        resels = result.values("resels")
+        random_field = RandomField(tests.estimate.kind, tests.df, resels, tests.tails)
+    return tests.height >= peak_height(tests, random_field, ALPHA), result
+
+
+def tally(name: str, runs: int) -> Counter:
+    counts: Counter = Counter()
+    for run in range(runs):
+        study = ROWS[name](np.random.default_rng([run, *name.encode()]))
+        textbook, result = survivors(study, study.data, "smooth" in name)
+        counts.update(textbook=textbook.any().item(), refused=result is None)
+        if result is None:
+            continue
+        counts["errors"] += result.survivors("p_fwe_peak").any().item()
+        kinds = NotNormal | SandwichTest | UnequalNoise
+        counts["adjusted"] += any(isinstance(fact, kinds) for fact in result.facts)
+        if run % 10 == 0:
+            data, effect = study.data.copy(), study.effect / np.linalg.norm(study.effect)
+            data[:, PLANTED] += PLANTED_T * np.outer(effect, data[:, PLANTED].std(axis=0))
+            textbook, result = survivors(study, data, "smooth" in name)
+            found = 0 if result is None else result.survivors("p_fwe_peak")[PLANTED].mean()
+            counts.update(planted=1, power=found, textbook_power=textbook[PLANTED].mean())
+    return counts
+
+
+def _names(words: str = "") -> list[str]:
+    return [name for name in ROWS if words in name and (reference_data() or "wager" not in name)]
+
+
+def rates(quick: bool) -> Iterator[Rate]:
+    runs = 40 if quick else 2000
+    for name in QUICK if quick else _names():
+        counts = tally(name, runs)
+        power = counts["power"] / max(counts["planted"], 1)
+        yield Rate("correct p_fwe_peak", name, counts["errors"], runs, power)
+
+
+def _cells(name: str, runs: int) -> list[str]:
+    counts = tally(name, runs)
+    low, high = stats.binomtest(counts["errors"], runs).proportion_ci(method="wilson")
+    planted = counts["planted"] or np.nan
+    return [
+        name,
+        f"{100 * counts['textbook'] / runs:.1f}",
+        f"{100 * counts['errors'] / runs:.1f} ({100 * low:.1f} to {100 * high:.1f})",
+        *(f"{100 * counts[key] / runs:.0f}" for key in ("adjusted", "refused")),
+        f"{100 * counts['power'] / planted:.0f} ({100 * counts['textbook_power'] / planted:.0f})",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="?", default="")
+    parser.add_argument("--runs", type=int, default=2000)
+    asked = parser.parse_args()
+    header = ["Study", "Textbook", "`correct`", "Adjusted", "Refused", "Power (textbook's)"]
+    with single_threaded_blas():
+        print_table(header, (_cells(name, asked.runs) for name in _names(asked.words)))
+
+
+if __name__ == "__main__":
+    main()
