@@ -42,6 +42,13 @@ class FormulaUsed(Fact):
     centred: tuple[str, ...] = ()
 
 
+class ContrastWeights(Fact):
+    """A row for each tested direction, over the columns of the design."""
+
+    contrast: str
+    weights: tuple[tuple[float, ...], ...]
+
+
 class VarianceGroups(Fact):
     count: int
 
