@@ -11,7 +11,9 @@ from .formats import read_alignment as read_alignment
 from .formats import read_tree as read_tree
 from .formats import read_trees as read_trees
 from .formats import write_alignment as write_alignment
+from .formats import write_partitions as write_partitions
 from .formats import write_trees as write_trees
+from .genes import concatenate as concatenate
 from .inference import TreeBuilder as TreeBuilder
 from .inference import score as score
 from .inference import search as search

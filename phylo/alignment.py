@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,10 +10,14 @@ from fwerbayes.errors import InputError, listing
 from phylo.alphabets import DNA, GAP, Alphabet
 from phylo.taxa import NameIndex, check_taxa, taxon_numbers
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MAX_CELLS = 2**29
 
 # Site numbers count from 0.
 SiteSets = dict[str, np.ndarray]
+WHOLE = "all"  # The name of the one part of an alignment that has no partition.
 _DEFAULT: Any = None
 
 
@@ -43,6 +47,7 @@ class Alignment:
     partition: SiteSets = field(default_factory=dict)
     gaps: np.ndarray | None = None
     unsupported: tuple[str, ...] = ()
+    models: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_taxa(self.taxa)
@@ -201,7 +206,17 @@ class Alignment:
 
     def partitioned(self, partitions: Any) -> "Alignment":
         """The same data with this partition in force; ``[]`` for none. See `parts`."""
-        return replace(self, partition=self.parts(partitions))
+        parts, old = self.parts(partitions), self.partition or {WHOLE: np.arange(self.n_sites)}
+        if not self.models:
+            return replace(self, partition=parts)
+        # A new part keeps the model that the file gave to its sites, if they all have the same.
+        texts = np.full(self.n_sites, "", object)
+        for name, sites in old.items():
+            texts[sites] = self.models.get(name, "")
+        new = parts or {WHOLE: np.arange(self.n_sites)}
+        kept = {name: set(texts[sites]) for name, sites in new.items()}
+        models = {name: min(own) for name, own in kept.items() if len(own) == 1 and min(own)}
+        return replace(self, partition=parts, models=models)
 
     def part_numbers(self) -> np.ndarray:
         """The number of each site's part in `partition`. Sites outside all share the next one."""
@@ -209,6 +224,29 @@ class Alignment:
         for number, sites in enumerate(self.partition.values()):
             numbers[sites] = number
         return numbers
+
+    def known_shares(self) -> np.ndarray:
+        """For each (taxon, part), the share of the part's included sites that have data."""
+        known, included = ~self.missing, self.weights > 0
+        parts = [sites[included[sites]] for sites in self.partition.values()]
+        shares = [known[:, own].sum(axis=1) / max(own.size, 1) for own in parts]
+        return np.reshape(shares, (len(parts), self.n_taxa)).T
+
+    def coverage(self) -> "pd.DataFrame":
+        """The taxon-by-partition table."""
+        import pandas as pd
+
+        table = pd.DataFrame(
+            self.known_shares(), pd.Index(self.taxa, name="taxon"), list(self.partition)
+        )
+        whole = replace(self, partition={WHOLE: np.arange(self.n_sites)}).known_shares()[:, 0]
+        first, kinds = unique_columns(self.states.T)
+        twins = [
+            self.taxa[f] if f != row and whole[row] else "" for row, f in enumerate(first[kinds])
+        ]
+        for name, column in (WHOLE, whole), ("empty", whole == 0), ("duplicate_of", twins):
+            table.insert(table.shape[1], name + "_" * (name in table), column)
+        return table
 
 
 def _named_parts(items: list[Any], n_sites: int) -> list[tuple[str, Any]]:

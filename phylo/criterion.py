@@ -9,6 +9,7 @@ import numpy as np
 
 from fwerbayes.resampling import RunOptions
 from phylo.alignment import Alignment
+from phylo.constraints import Constraint
 from phylo.tree import Tree
 
 
@@ -23,7 +24,7 @@ class Effort:
     rng: the source of all randomness, such as the order in which taxa are added.
     thorough: true for a result that is shown, false for one of many replicates.
     ties: false if only the score is wanted, so that any one best tree will do.
-    constraint: a tree on the alignment's taxa, in their order, whose splits a result must have.
+    constraint: what a result must have and lack.
     check: call it a few times a second; it raises once the run is cancelled.
     options: given only outside the runner, where a search may run jobs of its own with them.
     each_tie: false if only the consensus of equally good trees is wanted.
@@ -33,7 +34,7 @@ class Effort:
     _: KW_ONLY
     thorough: bool = False
     ties: bool = True
-    constraint: Tree | None = None
+    constraint: Constraint | None = None
     check: Callable[[], None] = _carry_on
     options: RunOptions | None = None
     each_tie: bool = True
@@ -67,7 +68,8 @@ class SearchResult:
 
     def __repr__(self) -> str:
         count = f"{len(self.trees)} equally good trees" if self.trees[1:] else "1 tree"
-        return f"<SearchResult: score {self.score:.10g}{' (exact)' * self.exact}, {count}>"
+        model = "" if self.model is None else f", under {self.model!r}"
+        return f"<SearchResult: score {self.score:.10g}{' (exact)' * self.exact}, {count}{model}>"
 
 
 class Problem(ABC):

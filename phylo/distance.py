@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fwerbayes.devices import compiled
-from fwerbayes.errors import InputError, check_choice
+from fwerbayes.errors import InputError, check_choice, listing
 from phylo.alignment import Alignment, unique_columns
 from phylo.criterion import Effort, Problem, SearchResult
 from phylo.inference import analysable
@@ -53,7 +53,9 @@ class Distance:
                 raise InputError(f"{self!r} cannot honour {fault}.")
         certain = np.where(np.bitwise_count(alignment.states) == 1, alignment.states, 0)
         first, kinds = unique_columns(certain)
-        return DistanceProblem(alignment, self.model, certain[:, first], kinds)
+        problem = DistanceProblem(alignment, self.model, certain[:, first], kinds)
+        problem.refuse_strangers()
+        return problem
 
     def matrix(self, alignment: Any) -> Any:
         """The distances, as a pandas table."""
@@ -89,10 +91,39 @@ class DistanceProblem(Problem):
                 sums += inside @ inside.T
         return sums
 
+    def _compared(self, weights: np.ndarray, effort: Effort | None = None) -> np.ndarray:
+        return self._both_in([2**32 - 1], weights, effort)
+
+    def refuse_strangers(self) -> None:
+        """Other taxa cannot tell if two with no site in common are sisters, or how far apart."""
+        weights, taxa = np.bincount(self.kinds, self.alignment.weights), self.alignment.taxa
+        if self.patterns[:, weights > 0].all(axis=0).any() or not self.patterns.any():
+            return
+        pairs = np.argwhere(np.triu(self._compared(weights) == 0, 1))
+        if pairs.size:
+            raise InputError(
+                "These pairs of taxa have no site in common, and so no distance: "
+                f"{listing((f'{taxa[a]} and {taxa[b]}' for a, b in pairs), 4)}. Leave out one of "
+                "each, or use Parsimony() or Likelihood()."
+            )
+
     def distances(self, site_weights: np.ndarray, effort: Effort | None = None) -> np.ndarray:
+        distances, compared = self._corrected(site_weights, effort)
+        if not compared.all():  # A resample can lose the few sites that a pair has in common.
+            whole = self._corrected(self.alignment.weights, effort)[0]
+            distances = np.where(compared > 0, distances, whole)
+        known = np.isfinite(distances)
+        distances[~known] = 2 * distances[known].max(initial=0) or 1
+        np.fill_diagonal(distances, 0)
+        return np.abs(distances)
+
+    def _corrected(
+        self, site_weights: np.ndarray, effort: Effort | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's distance, not finite if it is saturated, and the weight of its sites."""
         weights = np.bincount(self.kinds, site_weights)
         k = max(alphabet.n_states for alphabet in self.alignment.alphabets)
-        compared = self._both_in([2**k - 1], weights, effort)
+        compared = self._compared(weights, effort)
         with np.errstate(divide="ignore", invalid="ignore"):
 
             def differing(sets: list[int]) -> np.ndarray:
@@ -105,10 +136,7 @@ class DistanceProblem(Problem):
             elif self.model == "K2P":
                 q = differing([_PURINES, _PURINES << 1])
                 distances = -np.log(np.round(1 - 2 * p + q, 12)) / 2 - np.log(1 - 2 * q) / 4
-        known = np.isfinite(distances)
-        distances[~known] = 2 * distances[known].max(initial=0) or 1
-        np.fill_diagonal(distances, 0)
-        return np.abs(distances)
+        return distances, compared
 
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
         if effort.constraint is not None:

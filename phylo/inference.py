@@ -3,18 +3,20 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fwerbayes.errors import InputError
+from fwerbayes.errors import InputError, listing
 from fwerbayes.resampling import RunKeywords, RunOptions
 from phylo.alignment import Alignment
+from phylo.constraints import Constraint
 from phylo.criterion import Criterion, Effort, Problem, SearchResult
 from phylo.formats import as_tree, read_alignment
 from phylo.parsimony import Parsimony
-from phylo.tree import Tree, compatible, split_of
+from phylo.tree import Tree
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,8 +87,12 @@ def as_criterion(criterion: Any) -> Criterion:
     )
 
 
-def analysable(alignment: Any, partitions: Any = None) -> Alignment:
-    """Whatever a user gave as an alignment, checked, with its taxa sorted by name."""
+def analysable(alignment: Any, partitions: Any = None, *, allow_empty: bool = False) -> Alignment:
+    """Whatever a user gave as an alignment, checked, with its taxa sorted by name.
+
+    A taxon with no data fits anywhere, so no branch could have support. That is refused unless
+    the tree is given, which `allow_empty` says.
+    """
     data = read_alignment(alignment, partitions)
     if data.unsupported:
         raise InputError(
@@ -97,21 +103,26 @@ def analysable(alignment: Any, partitions: Any = None) -> Alignment:
         raise InputError(f"The alignment has {data.n_taxa} taxa. A tree needs at least 3.")
     if not data.weights.any():
         raise InputError("Every site of the alignment is excluded. Include some.")
+    empty = (data.missing | (data.weights == 0)).all(axis=1)
+    if empty.any() and not (empty.all() or allow_empty):
+        raise InputError(
+            f"These taxa have no data at any included site: {listing(compress(data.taxa, empty))}. "
+            "They fit anywhere in a tree. Leave them out with alignment.select_taxa(names)."
+        )
     return data.sorted_by_name()
 
 
-def as_constraint(constraint: Any, taxa: tuple[str, ...]) -> Tree | None:
-    """From a tree with polytomies, a clade's names, or a list of clades."""
-    if constraint is None:
+def as_constraint(constraint: Any, taxa: tuple[str, ...], without: Any = None) -> Constraint | None:
+    """From a tree of some or all taxa, a clade's names, or a list of clades."""
+    if constraint is None and without is None:
         return None
-    if not isinstance(constraint, list | tuple | set | frozenset):
-        return as_tree(constraint, taxa).unrooted()
-    one = all(isinstance(item, str) for item in constraint)
-    clades: Iterable[Iterable[str]] = [constraint] if one else constraint
-    splits = sorted({split_of(clade, taxa) for clade in clades})
-    if not all(compatible(split, splits) for split in splits):
-        raise InputError("No tree has all the clades of the constraint. Remove those that clash.")
-    return Tree.from_splits(taxa, splits)
+    if isinstance(constraint, list | tuple | set | frozenset | None):
+        items = list(constraint or ())
+        one = constraint is not None and all(isinstance(item, str) for item in items)
+        found = Constraint.of_clades([items] if one else items, taxa)
+    else:
+        found = Constraint.of_backbone(as_tree(constraint), taxa)
+    return found if without is None else found.lacking(without, taxa)
 
 
 def site_weights(alignment: Alignment, weights: ArrayLike | None) -> np.ndarray:
@@ -129,7 +140,7 @@ def site_weights(alignment: Alignment, weights: ArrayLike | None) -> np.ndarray:
     return np.asarray(values * alignment.weights)
 
 
-def thorough_effort(options: RunOptions, constraint: Tree | None = None) -> Effort:
+def thorough_effort(options: RunOptions, constraint: Constraint | None = None) -> Effort:
     """The effort for a search that is made once, outside the runner."""
     unsaved = replace(options, checkpoint=None, shard=None, executor=None)
     return Effort(
@@ -138,7 +149,7 @@ def thorough_effort(options: RunOptions, constraint: Tree | None = None) -> Effo
 
 
 def for_replicates(
-    problem: Problem, options: RunOptions, constraint: Tree | None = None
+    problem: Problem, options: RunOptions, constraint: Constraint | None = None
 ) -> Problem:
     """The problem, ready for many quick searches."""
     return problem.for_replicates(replace(thorough_effort(options, constraint), thorough=False))
@@ -155,6 +166,7 @@ def search(
     criterion: Any = None,
     *,
     constraint: Any = None,
+    without: Iterable[str] | None = None,
     weights: ArrayLike | None = None,
     **options: Unpack[RunKeywords],
 ) -> SearchResult:
@@ -164,7 +176,7 @@ def search(
     `weights` holds a number for each site.
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
-    effort = thorough_effort(settings, as_constraint(constraint, data.taxa))
+    effort = thorough_effort(settings, as_constraint(constraint, data.taxa, without))
     effort = replace(effort, options=settings)  # Alone, a search may use the checkpoint too.
     return as_criterion(criterion).prepare(data).search(site_weights(data, weights), effort)
 
@@ -173,6 +185,6 @@ def score(
     alignment: Any, tree: Any, criterion: Any = None, *, weights: ArrayLike | None = None
 ) -> float:
     """A tree's length under parsimony, which is the default, or its log-likelihood."""
-    data = analysable(alignment)
+    data = analysable(alignment, allow_empty=True)
     problem = as_criterion(criterion).prepare(data)
     return problem.score(as_tree(tree, data.taxa), site_weights(data, weights))

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-_INCHES_PER_TAXON = 0.22
+_INCHES_PER_TAXON = 0.26
 _MAX_INCHES = 200
+# The sizes of names and of support, as shares of a row. Together they are less than one.
+_NAME_SIZE, _SUPPORT_SIZE = 0.48, 0.38
 
 Tree = Any  # A `phylo.Tree`, whose method `plot` calls this module.
 
@@ -20,18 +22,23 @@ def _axes(ax: Any, size: tuple[float, float]) -> Any:
 
 
 def node_positions(tree: Tree) -> tuple[np.ndarray, np.ndarray]:
-    """Across: branch lengths, or else tips in line. Down: small clades first."""
+    """Across: branch lengths, or else tips in line. Down: small clades first.
+
+    An inner node lies between two of its children's clades, halfway between two rows. No other
+    node has that height and no branch crosses it, so its label has room however short the branches.
+    """
     below, sizes = tree.children(), [clade.bit_count() for clade in tree.clades()]
     x, y = np.zeros(tree.n_nodes), np.zeros(tree.n_nodes)
     waiting, row = [tree.n_nodes - 1], 0
     while waiting:
         node = waiting.pop()
-        waiting += sorted(below[node], key=lambda child: (-sizes[child], -child))
-        if not below[node]:
-            y[node], row = row, row + 1
+        children = sorted(below[node], key=lambda child: (sizes[child], child))
+        waiting += children[::-1]
+        before = sum(sizes[child] for child in children[: len(children) // 2])
+        y[node], row = (row + before - 0.5, row) if children else (row, row + 1)
     for node in range(tree.n_taxa, tree.n_nodes):
-        y[node] = (y[below[node]].min() + y[below[node]].max()) / 2
         x[node] = x[below[node]].min() - 1
+        y[node] = y[node] if below[node][1:] else y[below[node][0]]
     if _has_lengths(tree):
         assert tree.lengths is not None
         x[-1] = 0
@@ -45,10 +52,12 @@ def _has_lengths(tree: Tree) -> bool:
 
 
 def plot_tree(tree: Tree, ax: Any = None) -> Any:
-    """Draw a tree, with support as a percentage on each inner branch."""
+    """Draw a tree, with support as a percentage beside each inner node."""
     from matplotlib.collections import LineCollection
 
     inches = min(1 + _INCHES_PER_TAXON * tree.n_taxa, _MAX_INCHES)
+    # Axes of its own fill the figure but for the scale; given ones may be of any size.
+    room = 72 * (inches - 0.7) if ax is None else 72 * ax.bbox.height / ax.figure.dpi
     ax = _axes(ax, (8, inches))
     x, y = node_positions(tree)
     elbows = [
@@ -56,13 +65,14 @@ def plot_tree(tree: Tree, ax: Any = None) -> Any:
         for node, parent in enumerate(tree.parents[:-1])
     ]
     ax.add_collection(LineCollection(elbows, colors="0.15", linewidths=1))
-    size = min(9, 50 * inches / tree.n_taxa)
+    row = min(room / (tree.n_taxa + 1), 20)  # In points.
+    beside = {"xytext": (2, 0), "textcoords": "offset points", "va": "center"}
     for node, name in enumerate(tree.taxa):
-        ax.text(x[node], y[node], " " + name, va="center", fontsize=size, parse_math=False)
+        ax.annotate(name, (x[node], y[node]), size=_NAME_SIZE * row, parse_math=False, **beside)
     if tree.support is not None:
         for node in np.flatnonzero(~np.isnan(tree.support)).tolist():
-            label = f"{100 * tree.support[node]:.0f} "
-            ax.text(x[node], y[node], label, ha="right", va="bottom", fontsize=0.8 * size, c="C3")
+            label = f"{100 * tree.support[node]:.0f}"
+            ax.annotate(label, (x[node], y[node]), size=_SUPPORT_SIZE * row, c="C3", **beside)
     span = np.ptp(x) or 1
     ax.set(xlim=(x.min() - 0.05 * span, x.max() + 0.3 * span), ylim=(tree.n_taxa, -1), yticks=[])
     ax.spines[["left", "top", "right"]].set_visible(False)

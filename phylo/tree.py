@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fwerbayes.errors import InputError
+from fwerbayes.errors import InputError, check_choice, listing
 from phylo.plotting import plot_tree
-from phylo.taxa import matching_order, taxon_numbers
+from phylo.taxa import NameIndex, matching_order, taxon_numbers
 
-_PLAIN_WORD = re.compile(r"[\w.|]+")
+SUPPORT_STYLES = ("label", "percent", "annotation", "none")
+# Hyphens and most other marks are punctuation in NEXUS, but not in Newick.
+NEWICK_WORD, NEXUS_WORD = re.compile(r"""[^\s()\[\]':;,"]+"""), re.compile(r"[\w.|]+")
 
 
-def quoted(name: str) -> str:
-    """A name as one Newick or NEXUS word."""
-    return name if _PLAIN_WORD.fullmatch(name) else "'" + name.replace("'", "''") + "'"
+def quoted(name: str, plain: re.Pattern[str] = NEXUS_WORD) -> str:
+    """A name as one word: in quotes, unless it is `plain`."""
+    return name if plain.fullmatch(name) else "'" + name.replace("'", "''") + "'"
 
 
 def as_split(clade: int, n_taxa: int) -> int:
@@ -141,8 +143,41 @@ class Tree:
         return is_trivial(split, self.n_taxa) or split in self.splits()
 
     def robinson_foulds(self, other: "Tree") -> int:
-        """The number of splits that are in just one of the two trees."""
-        return len(self.splits() ^ other.with_taxa(self.taxa).splits())
+        """The number of splits that are in just one of the two trees, on their shared taxa."""
+        index = NameIndex(other.taxa)
+        found = [index.find(name) for name in self.taxa]
+        theirs = [other.taxa[number] for number in found if number is not None]
+        if len(theirs) < min(4, max(self.n_taxa, other.n_taxa)):
+            raise InputError(
+                f"The trees share {len(theirs)} taxa, and a distance needs 4. One has "
+                f"{listing(self.taxa, 4)}; the other {listing(other.taxa, 4)}. Check the names."
+            )
+        own = self.pruned(n for n, k in zip(self.taxa, found, strict=True) if k is not None)
+        return len(own.splits() ^ other.pruned(theirs).with_taxa(own.taxa).splits())
+
+    def pruned(self, names: Iterable[str]) -> "Tree":
+        """The tree of just these taxa."""
+        taxa = sorted(set(taxon_numbers(names, self.taxa)))
+        if len(taxa) < 2:
+            raise InputError(
+                f"A tree needs at least 2 taxa, and {len(taxa)} would be left. Keep more."
+            )
+        if len(taxa) == self.n_taxa:
+            return self
+        counts = np.zeros(self.n_nodes, np.intp)
+        counts[taxa] = 1
+        for node, parent in enumerate(self.parents[:-1].tolist()):
+            counts[parent] += counts[node]
+        root = int(np.argmax(counts == len(taxa)))  # Their last common ancestor.
+        kept = np.append(np.flatnonzero((counts > 0) & (counts < len(taxa))), root)
+        parents = np.append(np.searchsorted(kept, self.parents[kept[:-1]]), -1)
+        kept[-1] = self.n_nodes - 1
+        tree = self._gathered(tuple(self.taxa[taxon] for taxon in taxa), parents, kept)._unbent()
+        if tree.support is None:
+            return tree
+        trivial = np.array([is_trivial(split, tree.n_taxa) for split in tree.node_splits()])
+        labels = tree.labels and tuple(np.where(trivial, "", tree.labels).tolist())
+        return replace(tree, support=np.where(trivial, np.nan, tree.support), labels=labels)
 
     def with_support(self, values: Mapping[int, float], absent: float = 0.0) -> "Tree":
         """The same tree with each inner branch's support taken from a mapping of splits."""
@@ -172,17 +207,21 @@ class Tree:
             numbers[node] = numbers[self.parents[node]]
         return self._gathered(self.taxa, numbers[self.parents[kept]], kept)
 
+    def _unbent(self) -> "Tree":
+        """The tree without nodes that have one child."""
+        counts = np.bincount(self.parents[:-1], minlength=self.n_nodes)
+        if not (counts[:-1] == 1).any():
+            return self
+        lengths = None if self.lengths is None else self.lengths.copy()
+        if lengths is not None:
+            for node in range(self.n_nodes - 2, -1, -1):
+                if counts[self.parents[node]] == 1:
+                    lengths[node] += np.nan_to_num(lengths[self.parents[node]])
+        return replace(self, lengths=lengths).collapsed(counts == 1)
+
     def unrooted(self) -> "Tree":
         """The tree without nodes that join fewer than three branches, such as a root of two."""
-        tree = self
-        counts = np.bincount(tree.parents[:-1], minlength=tree.n_nodes)
-        if (counts[:-1] == 1).any():
-            lengths = None if tree.lengths is None else tree.lengths.copy()
-            if lengths is not None:
-                for node in range(tree.n_nodes - 2, -1, -1):
-                    if counts[tree.parents[node]] == 1:
-                        lengths[node] += np.nan_to_num(lengths[tree.parents[node]])
-            tree = replace(tree, lengths=lengths).collapsed(counts == 1)
+        tree = self._unbent()
         while tree.n_nodes > tree.n_taxa + 1:
             top = np.flatnonzero(tree.parents == tree.n_nodes - 1)
             if top.size > 2:
@@ -234,27 +273,38 @@ class Tree:
             None if self.labels is None else tuple(self.labels[node] for node in branches),
         )
 
-    def _suffix(self, node: int) -> str:
-        text = quoted(self.taxa[node]) if node < self.n_taxa else ""
-        if not text and self.labels is not None and self.labels[node]:
-            text = quoted(self.labels[node])
-        elif not text and self.support is not None and not math.isnan(self.support[node]):
-            text = f"{self.support[node]:.6g}"
+    def _suffix(self, node: int, style: str, plain: re.Pattern[str]) -> str:
+        value = math.nan if self.support is None else self.support[node]
+        if node < self.n_taxa:
+            text = quoted(self.taxa[node], plain)
+        elif self.labels and self.labels[node] and (style == "label" or math.isnan(value)):
+            text = quoted(self.labels[node], NEWICK_WORD if value >= 0 else plain)
+        elif math.isnan(value) or style == "none":
+            text = ""
+        elif style == "annotation":
+            text = f"[&support={value:.6g}]"
+        else:
+            text = f"{value * (100 if style == 'percent' else 1):.6g}"
         if self.lengths is not None and not math.isnan(self.lengths[node]):
             text += f":{float(self.lengths[node])!r}"
         return text
 
-    def newick(self) -> str:
-        """Newick text, with any support as the labels of inner nodes."""
+    def newick(self, *, support: str = "label") -> str:
+        """Newick text."""
+        return self.text(support, NEWICK_WORD)
+
+    def text(self, support: str, plain: re.Pattern[str]) -> str:
+        """As `newick`, with quotes around each name that is not `plain`."""
+        check_choice("support", support, SUPPORT_STYLES)
         below, pieces = self.children(), []
         waiting: list[int | str] = [self.n_nodes - 1]
         while waiting:
             item = waiting.pop()
             if isinstance(item, str) or not below[item]:
-                pieces.append(item if isinstance(item, str) else self._suffix(item))
+                pieces.append(item if isinstance(item, str) else self._suffix(item, support, plain))
                 continue
             pieces.append("(")
-            waiting.append(")" + self._suffix(item))
+            waiting.append(")" + self._suffix(item, support, plain))
             for child in reversed(below[item]):
                 waiting += [child, ","]
             waiting.pop()

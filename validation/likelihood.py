@@ -7,7 +7,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 import phylo
+from benchmarks.common import print_table, reference_data
+from fwerbayes.resampling import Draws, Streams
+from phylo.likelihood.simulation import Process
 from validation.common import ALPHA, Rate, print_rates
+from validation.parsimony import random_tree, without_some_taxa
 
 TRUTH, MODEL, N_SITES = "K80{4}+G{0.7}", "K80+G", 300
 NULL = "((a,b),c,(d,e));"
@@ -57,6 +61,67 @@ def _tree_tests(runs: int) -> Iterator[Rate]:
                 yield Rate(name, f"true tree, disputed branch {inner}", int(errors), runs, power)
 
 
+def _sowh_with_missing_genes(runs: int) -> Iterator[Rate]:
+    """Three genes of eight taxa, each of which lacks two. The null's clade has no length."""
+
+    def rejections(count: int, pair: str, inner: float, **null: object) -> int:
+        x, y, z = (f"{name}:{ {'a': 0.1, 'b': 0.2, 'c': 0.15}[name] }" for name in pair)
+        tree = f"((({x},{y}):{inner},{z}):0.05,(d:0.1,e:0.2):0.05,(f:0.1,(g:0.1,h:0.1):0.03):0.05);"
+        rng, found = np.random.default_rng(0), 0
+        for _ in range(count):
+            data = phylo.simulate(tree, "K80{4}", 450, rng=rng).partitioned(np.arange(450) // 150)
+            data = without_some_taxa(data, rng)
+            result = phylo.sowh_test(data, criterion="K80", n_resamples=20, rng=rng, **null, **ONE)
+            found += result.pvalue <= ALPHA
+        return found
+
+    n_planted = max(runs // 5, 1)
+    for name, null in (
+        ("SOWH", {"null_tree": ["a", "b"]}),
+        ("SOWH, without", {"without": ["a", "c"]}),
+    ):
+        power = rejections(n_planted, "acb", 0.08, **null) / n_planted
+        setting = "three genes, a quarter of the taxa missing"
+        yield Rate(name, setting, rejections(runs, "abc", 0, **null), runs, power)
+
+
+def hard_cases() -> dict[str, tuple[phylo.Alignment, object, str]]:
+    """Data, null and model for which the likelihood has many local optima."""
+    ladder = "t0:0.04"
+    for taxon in range(1, 18):
+        ladder = f"({ladder},t{taxon}:0.04):0.003"
+    bushy = phylo.simulate(random_tree(24, np.random.default_rng(1), 0.02), "K80{4}+G{0.5}", 400)
+    clades = [["t0001", "t0005", "t0009", "t0020"], ["t0002", "t0003"]]
+    cases = {
+        "ladder": (phylo.simulate(ladder + ";", "JC", 500), ["t1", "t8", "t16"], "JC"),
+        "two clades": (bushy, clades, "K80+G"),
+    }
+    if folder := reference_data():
+        real = phylo.read_alignment(folder / "phylo/laurasiatherian.fasta").select_sites(range(400))
+        cases["a real gene"] = real.select_taxa(real.taxa[::2]), real.taxa[8:41:16], "HKY+G"
+    return cases
+
+
+def differences(data: phylo.Alignment, null: object, model: str, count: int) -> np.ndarray:
+    """SOWH's null distribution, and thorough searches of the same replicates."""
+    result = phylo.sowh_test(data, null, model, n_resamples=count + 1, **ONE)
+    process = Process.of(result.generating_tree, result.generating_model.parts)
+    data, thorough = data.sorted_by_name(), []
+    for rng in Draws(Streams(), count + 1, 0).between(1, count + 1):
+        made = data.with_states(process.replicate(data, rng))
+        free, held = (
+            phylo.search(made, phylo.Likelihood(model), constraint=c, **ONE) for c in (None, null)
+        )
+        thorough.append(max(free.score - held.score, 0))
+    return np.array([result.null_distribution[1:], thorough])
+
+
+def _search_error(count: int) -> Iterator[list[object]]:
+    for name, case in hard_cases().items():
+        ours, thorough = differences(*case, count).mean(axis=1)
+        yield [name, count, f"{ours:.2f}", f"{thorough:.2f}", f"{ours / thorough:.2f}"]
+
+
 def _predictive_checks(runs: int) -> Iterator[Rate]:
     names = ["multinomial", "composition", "invariant_sites", "site_diversity"]
 
@@ -83,11 +148,14 @@ def _predictive_checks(runs: int) -> Iterator[Rate]:
 def rates(quick: bool) -> Iterator[Rate]:
     runs = 8 if quick else 300
     yield from _tree_tests(runs)
+    yield from _sowh_with_missing_genes(4 if quick else 1000)
     yield from _predictive_checks(runs)
 
 
 def main() -> None:
     found = print_rates(rates("--quick" in sys.argv))
+    header = ["SOWH's null", "Replicates", "Mean", "With thorough searches", "Ratio"]
+    print_table(header, _search_error(4 if "--quick" in sys.argv else 60))
     sys.exit(not all(rate.passed for rate in found))
 
 

@@ -61,7 +61,8 @@ class PartMapper:
         else:
             below = self.partials[child - m.n_taxa, blocks, :, :n, lanes]
         carried = (below.swapaxes(0, 1) @ self.transitions[child].mT).swapaxes(0, 1)
-        varying = self.partials[-1, blocks, :, :n, lanes] * carried * m.category_weights[self.p]
+        varying = self.partials[-1, blocks, :, :n, lanes] * carried
+        varying *= m.category_weights[self.p, :n_rates, None]
         invariant = self.space.parts[self.p].model.invariant or 0
         still = invariant * self.tips[-1, blocks, :n, lanes][:, None]
         with np.errstate(divide="ignore"):

@@ -15,22 +15,27 @@ from phylo.bayesian.sample import Posterior
 from phylo.bayesian.sampling import ConvergenceWarning, sample_posterior
 from phylo.criterion import SearchResult
 from phylo.likelihood.criterion import LikelihoodProblem, require_lengths
-from phylo.likelihood.models import Model, as_model
+from phylo.likelihood.model_strings import as_model
+from phylo.likelihood.models import Model
 from phylo.likelihood.parts import FittedModel, Part, assign
 from phylo.tree import Tree
 
 _PART_NUMBERS = re.compile(r"(.*)\{(\d+(?:,\d+)*)\}")
-_OTHER_MODELS = {"protein": "LG", "standard": "Mkv"}
+_AMINO_ACIDS = re.findall("...", "AlaArgAsnAspCysGlnGluGlyHisIleLeuLysMetPheProSerThrTrpTyrVal")
 
 
 def _column(name: str, number: int, part: Part, columns: Collection[str]) -> str | None:
     """MrBayes marks a parameter with the numbers of the parts that share it, or with "all"."""
-    for spelling in f"{name}{{{part.name}}}", name, name + "{all}":
-        if spelling in columns:
-            return spelling
+    names = [name]
+    if part.alphabet.name == "protein" and re.fullmatch(r"pi\(.\)", name):
+        names.append(f"pi({_AMINO_ACIDS[part.symbols.index(name[3])]})")
+    for own in names:
+        for spelling in f"{own}{{{part.name}}}", own, own + "{all}":
+            if spelling in columns:
+                return spelling
     for column in columns:
         match = _PART_NUMBERS.fullmatch(column)
-        if match and match[1] == name and str(number) in match[2].split(","):
+        if match and match[1] in names and str(number) in match[2].split(","):
             return column
     return None
 
@@ -42,7 +47,8 @@ def _model_shown(number: int, part: Part, columns: Collection[str]) -> Model:
     family = (
         ("SYM", "GTR") if has("r(A<->C)") else ("K80", "HKY") if has("kappa") else ("JC", "F81")
     )
-    base = _OTHER_MODELS.get(part.alphabet.name, family[has("pi(A)")])
+    families = {"dna": family, "protein": ("LG", "LG+FO"), "standard": ("Mkv", "Mkv")}
+    base = families[part.alphabet.name][has("pi(A)")]
     return as_model(base + "+I" * has("pinvar") + "+G" * has("alpha"))
 
 
@@ -50,7 +56,7 @@ def _templates(alignment: Alignment, posterior: Posterior) -> tuple[Part, ...]:
     one_model = isinstance(posterior.model, Model | None) and len(alignment.alphabets) == 1
     if one_model and not any("{" in name for name in posterior.traces):
         alignment = alignment.partitioned([])
-    parts = assign(alignment, posterior.model)
+    parts = assign(replace(alignment, models={}), posterior.model)
     if posterior.model is not None:
         return parts
     shown = (_model_shown(n, part, posterior.traces) for n, part in enumerate(parts, 1))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,6 @@ from phylo.bayesian.diagnostics import (
     r_hat,
     shortest_interval,
     split_diagnostics,
-    split_keys,
 )
 from phylo.support.splits import Support
 from phylo.tree import Tree
@@ -149,7 +148,8 @@ class Posterior:
     @cached_property
     def support(self) -> Support:
         """The posterior probabilities of splits."""
-        sample = {"parents": self.parents.ravel(), "shares": np.ones(self.n_samples)}
+        sample = {"parents": self.parents.ravel(), "lengths": self.lengths.ravel().astype(float)}
+        sample["shares"] = np.ones(self.n_samples)
         size = min(self.split_ess, *self.ess.values(), self.n_samples)
         return _ChainSupport(self.taxa, sample, "Posterior probabilities", effective_size=size)
 
@@ -159,15 +159,7 @@ class Posterior:
 
     def consensus(self, rule: str | float = "majority") -> Tree:
         """As `Support.consensus`, with probabilities, and each branch's mean length."""
-        tree = self.support.consensus(rule)
-        wanted = split_keys(tree.parents[None], tree.n_taxa)[0]
-        keys = split_keys(self.parents.reshape(self.n_samples, -1), tree.n_taxa).ravel()
-        order = np.argsort(wanted)
-        places = order[np.searchsorted(wanted[order], keys) % wanted.size]
-        found = wanted[places] == keys
-        lengths = self.lengths[..., :-1].ravel()[found]
-        means = np.bincount(places[found], lengths) / np.bincount(places[found])
-        return replace(tree, lengths=np.append(means, np.nan))
+        return self.support.consensus(rule)
 
     def __repr__(self) -> str:
         faults = "; ".join(self.shortfalls())

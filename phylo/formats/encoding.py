@@ -42,12 +42,16 @@ def check_size(n_taxa: int, n_sites: int) -> None:
 
 @dataclass
 class Notation:
-    """What the letters of a matrix mean, beyond their alphabet."""
+    """What the letters of a matrix mean, beyond their alphabet.
+
+    `match` stands for the first row's letter; it is empty unless one is declared.
+    """
 
     symbols: str = ""
     missing: str = "?"
     gap: str = GAP
-    match: str = "."
+    match: str = ""
+    dots_may_match: bool = False
     gap_is_state: bool = False
     equates: dict[str, str] = field(default_factory=dict)
     _stand_ins: dict[str, str] = field(default_factory=dict)
@@ -77,7 +81,7 @@ class Notation:
         counts: Counter[str] = Counter()
         for code in np.flatnonzero(totals):
             for letter in self.equates.get(chr(code), chr(code)):
-                if letter not in f"?-~{self.missing}{self.gap}{self.match}":
+                if letter not in f"?-~.{self.missing}{self.gap}{self.match}":
                     counts[letter.upper()[0]] += int(np.asarray(totals)[code])
         return counts
 
@@ -141,6 +145,37 @@ def _codes(taxa: Sequence[str], rows: Sequence[str]) -> np.ndarray:
     return codes
 
 
+def _is_reference(row: int, codes: np.ndarray, dots: np.ndarray) -> bool:
+    """Whether every cell that agrees with this row is a dot, as match characters make it."""
+    letters = (codes[row] != ord(GAP)) & (codes[row] != ord("?"))
+    return not dots[row].any() and bool(((codes == codes[row]).sum(axis=0)[letters] == 1).all())
+
+
+def _resolve_matches(taxa: Sequence[str], codes: np.ndarray, notation: Notation) -> None:
+    """Undeclared dots are gaps, as HMMER and ARB write them, unless they may be matches."""
+    mark = notation.match or "."
+    dots = codes == ord(mark)
+    if not dots.any() or (
+        not notation.match and mark in (notation.gap, notation.missing, *notation.equates)
+    ):
+        return
+    if notation.match and dots[0].any():
+        raise InputError(
+            f"The first row, {taxa[0]!r}, has the match character {mark!r}. Spell it out."
+        )
+    if notation.match or (notation.dots_may_match and _is_reference(0, codes, dots)):
+        np.copyto(codes, codes[0].copy(), where=dots)
+        return
+    whole = np.flatnonzero(~dots.any(axis=1))
+    if notation.dots_may_match or (whole.size == 1 and _is_reference(whole[0], codes, dots)):
+        raise InputError(
+            f"Taxon {taxa[int(dots.any(axis=1).argmax())]!r} has dots, which may be gaps or may "
+            "repeat another row. For gaps, write - instead; to repeat the first row, give "
+            "read_alignment(..., matchchar='.')."
+        )
+    codes[dots] = ord(notation.gap)
+
+
 def encode(
     taxa: Sequence[str],
     rows: Sequence[str],
@@ -149,11 +184,7 @@ def encode(
 ) -> Alignment:
     """`rows` come from `notation.cells`. `datatypes` pairs a type, or None, with its sites."""
     codes = _codes(taxa, rows)
-    matches = codes == ord(notation.match)
-    if matches[0].any():  # Nothing is above the first row, so the dots are gaps.
-        codes[matches] = ord(notation.gap)
-    else:
-        np.copyto(codes, codes[0].copy(), where=matches)
+    _resolve_matches(taxa, codes, notation)
     states, alphabets = np.zeros(codes.shape, np.uint32), list[Alphabet]()
     site_alphabet = np.zeros(codes.shape[1], np.uint8)
     for datatype, sites in datatypes:

@@ -88,9 +88,12 @@ def _parse(text: str) -> _Nodes:
 
 
 def _support(labels: tuple[str, ...]) -> np.ndarray | None:
-    """Inner labels that are all proportions or all percentages."""
+    """Inner labels that are all proportions or all percentages.
+
+    Of several values, as in 89.6/90, this takes the last, which from IQ-TREE is the bootstrap's.
+    """
     try:
-        values = np.array([float(label) if label else math.nan for label in labels])
+        values = np.array([[float(v or "nan") for v in label.split("/")][-1] for label in labels])
     except ValueError:
         return None
     if ((values < 0) | (values > 100)).any():

@@ -14,13 +14,15 @@ from phylo.formats.nexus import Command, NexusBlock, parse_blocks
 from phylo.formats.nexus_matrix import parse_matrix, site_labels
 from phylo.formats.scanner import QUOTED, excerpt, unquoted, whole_number
 from phylo.formats.site_sets import SiteNames
+from phylo.model_names import datatype_of, names_a_model
 from phylo.taxa import NameIndex, name_key
 
 _DEFINITION = re.compile(
     rf"\s*+(\*?)\s*+({QUOTED}|[^\s=(]*+)\s*+(\([^()]*+\)|(?:vector|standard)\b)?\s*=(.*)",
     re.DOTALL | re.IGNORECASE,
 )
-_LABEL = re.compile(rf"(?:^|,)\s*+({QUOTED}|[^\s,:]++)\s*+:")
+_BRACES = r"\{[^{}]*+\}"
+_LABEL = re.compile(rf"(?:^|,)\s*+({QUOTED}|(?:{_BRACES}|[^\s,:])++)\s*+:")
 _PROGRAM_BLOCKS = ("paup", "mrbayes")
 _SET_BLOCKS = ("data", "characters", "sets", "assumptions", "codons", *_PROGRAM_BLOCKS)
 _ORDERED, _UNORDERED = ("ord", "ordered", "wagner"), ("unord", "unordered", "fitch")
@@ -52,8 +54,9 @@ class _Assumptions:
         self.names = SiteNames(data.n_sites, labels)
         self.weights, self.excluded = np.ones(data.n_sites), np.zeros(data.n_sites, bool)
         self.types = np.full(data.n_sites, "", object)
-        self.default_type = "unord"
         self.partitions: dict[str, SiteSets] = {}
+        self.models: dict[str, dict[str, str]] = {}
+        self.settings: dict[str, str] = {}
         self.chosen: str | None = None
         self.idle: dict[tuple[str, str], _Definition] = {}
         self.in_force: set[str] = set()
@@ -73,11 +76,12 @@ class _Assumptions:
             for value in dict.fromkeys(values.tolist()):
                 yield value, np.flatnonzero(values == value), ""
             return
-        before, *pieces = _LABEL.split(re.sub(r"\{[^{}]*+\}", "", body))
+        before, *pieces = _LABEL.split(body)
         if before.strip():
             raise InputError(f"{excerpt(before)} has no label. Write: first: 1-10, second: 11-20")
         taken = np.zeros(self.data.n_sites, bool)
         for label, text in zip(pieces[::2], pieces[1::2], strict=True):
+            text = re.sub(_BRACES, "", text)  # IQ-TREE's rate of the part, which is fitted again.
             sites = self.names.parse(text, taken)
             taken[sites] = True
             yield unquoted(label), sites, text.strip()
@@ -120,11 +124,16 @@ class _Assumptions:
         else:
             groups = list(self._groups(definition.body, "vector" in definition.options))
         labels = [label for label, _, _ in groups]
-        if len(set(labels)) < len(labels) or not all(labels) or "+" in "".join(labels):
-            # The labels are models, as for IQ-TREE, or there are none.
+        # IQ-TREE's labels are models, which give themselves away or else are all known by name.
+        are_models = bool(re.search(r"[+{]", "".join(labels))) or len(set(labels)) < len(labels)
+        known = all(datatype_of(label) and names_a_model(label) for label in labels)
+        models = labels if are_models or known else [""] * len(labels)
+        if are_models or known or not all(labels):
             texts = [text for _, _, text in groups]
             named = len(set(texts)) == len(texts) and all(map(self.names.knows, texts))
             labels = [unquoted(text) if named else f"part{n}" for n, text in enumerate(texts, 1)]
+        pairs = zip(labels, models, groups, strict=True)
+        self.models[definition.name] = {name: m for name, m, group in pairs if m and group[1].size}
         parts = zip(labels, groups, strict=True)
         self.partitions[definition.name] = {
             name: group[1] for name, group in parts if group[1].size
@@ -173,8 +182,8 @@ class _Assumptions:
             if re.fullmatch(r"(char|codonpos|ex|wt|type)set|(char)?partition", command.name):
                 with command.located():
                     self._define(command)
-            elif command.name == "options":
-                self.default_type = command.settings().get("deftype", self.default_type).lower()
+            elif command.name in ("options", "pset"):
+                self.settings |= {key: value.lower() for key, value in command.settings().items()}
             elif command.name == "set":
                 number = NameIndex(self.partitions).find(command.settings().get("partition", ""))
                 self.chosen = self.chosen if number is None else list(self.partitions)[number]
@@ -184,11 +193,22 @@ class _Assumptions:
                 except InputError:
                     self.unsupported.append(excerpt(command.name + command.text))
 
+    def _unsupported_settings(self) -> Iterator[str]:
+        """PAUP* takes any start of a word for the word."""
+        for key, value in self.settings.items():
+            if len(key) > 2 and "goloboff".startswith(key) and value not in ("no", "n", "false"):
+                yield "implied weighting (GOLOBOFF)"
+            if len(key) > 2 and "mstaxa".startswith(key) and not "uncertain".startswith(value):
+                several = (np.bitwise_count(self.data.states) > 1) & ~self.data.missing
+                if several.any():
+                    yield f"steps within polymorphic taxa (MSTAXA={value.upper()})"
+
     def result(self) -> Alignment:
         weights = np.where(self.excluded, 0.0, self.weights)
-        types = np.where(self.types == "", self.default_type, self.types)
+        types = np.where(self.types == "", self.settings.get("deftype", "unord"), self.types)
         odd = sorted(set(types[weights > 0]).difference(_ORDERED, _UNORDERED))
         self.unsupported += [f"the character type {name!r}" for name in odd]
+        self.unsupported += self._unsupported_settings()
         for (kind, _), definition in self.idle.items():
             if kind not in self.in_force:
                 warnings.warn(
@@ -204,7 +224,11 @@ class _Assumptions:
             partitions=self.partitions,
             unsupported=tuple(self.unsupported),
         )
-        return data if self.chosen is None else data.partitioned(self.partitions[self.chosen])
+        if self.chosen is None:
+            return data
+        data = data.partitioned(self.partitions[self.chosen])
+        models = {name: m for name, m in self.models[self.chosen].items() if names_a_model(m)}
+        return replace(data, models=models)
 
 
 def apply_sets(
@@ -235,7 +259,9 @@ def _chosen_matrix(titles: list[str], matrix: str | int | None) -> int:
     return number
 
 
-def parse_nexus_alignment(text: str, datatype: str | None, matrix: str | int | None) -> Alignment:
+def parse_nexus_alignment(
+    text: str, datatype: str | None, matrix: str | int | None, match: str
+) -> Alignment:
     blocks = parse_blocks(text)
     places = [i for i, block in enumerate(blocks) if block.name in ("data", "characters")]
     titles = [" ".join(blocks[i].words("title")) or "untitled" for i in places]
@@ -255,6 +281,8 @@ def parse_nexus_alignment(text: str, datatype: str | None, matrix: str | int | N
         if any(name_key(titles[number]) in name_key(c.text) for c in block.named("link", "charset"))
     ]
     modes = [b.settings(name).get("gapmode", "") for b in own for name in ("options", "pset")]
-    data = parse_matrix(chosen, declared, datatype, "newstate" in map(str.lower, modes))
+    data = parse_matrix(
+        chosen, declared, datatype, gap_is_state="newstate" in map(str.lower, modes), match=match
+    )
     others = set(map(name_key, titles)) - {name_key(titles[number])}
     return apply_sets(data, own, site_labels(chosen), others)

@@ -34,13 +34,11 @@ def _dimension(block: NexusBlock, name: str) -> int | None:
 def _notation(form: dict[str, str], gap_is_state: bool) -> Notation:
     if _is_on(form, "tokens"):
         raise InputError("FORMAT TOKENS is not supported. Write each state as one symbol.")
-    marks = {"missing": "?", "gap": "-", "matchchar": "."}
+    marks = {"missing": "?", "gap": "-", "matchchar": ""}
     marks |= {name: form[name] for name in marks if name in form}
     for name, mark in marks.items():
-        if len(mark) != 1:
+        if name in form and len(mark) != 1:
             raise InputError(f"{name.upper()}={excerpt(mark)} is not allowed. Give one character.")
-    if "matchchar" not in form and "." in (marks["missing"], marks["gap"]):
-        marks["matchchar"] = "\0"
     symbols = expand_ranges(form.get("symbols", ""))
     symbols = "".join(dict.fromkeys(symbols if _is_on(form, "respectcase") else symbols.upper()))
     equates = {}
@@ -52,6 +50,7 @@ def _notation(form: dict[str, str], gap_is_state: bool) -> Notation:
         missing=marks["missing"],
         gap=marks["gap"],
         match=marks["matchchar"],
+        dots_may_match=True,  # Old files leave MATCHCHAR out.
         gap_is_state=gap_is_state,
         equates=equates,
     )
@@ -187,10 +186,15 @@ def site_labels(block: NexusBlock) -> dict[str, int]:
 
 
 def parse_matrix(
-    block: NexusBlock, declared: Sequence[str], datatype: str | None, gap_is_state: bool
+    block: NexusBlock,
+    declared: Sequence[str],
+    datatype: str | None,
+    *,
+    gap_is_state: bool,
+    match: str,
 ) -> Alignment:
     with located(f"{block.name.upper()} block"):
-        form = block.settings("format")
+        form = ({"matchchar": match} if match else {}) | block.settings("format")
         if form.get("datatype", "").lower() == "continuous":
             raise InputError("DATATYPE=CONTINUOUS is not supported. Code the data as states.")
         notation = _notation(form, gap_is_state)

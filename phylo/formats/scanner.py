@@ -14,6 +14,10 @@ DIGITS = r"[0-9]{1,18}"
 _SPECIAL = re.compile(r"[\[\];]|(?<![^\s(),:;=\[\]{}*-])'")
 _BRACKET = re.compile(r"[\[\]]")
 _QUOTED = re.compile(QUOTED)
+# Support as an annotation of a node that has no label: ours, MrBayes's or BEAST's.
+_SUPPORT = re.compile(
+    r"\[&(?:[^\[\]]*?,)?(?:support|prob|posterior)=([0-9.eE+-]++)[^\[\]]*+\][:,);]"
+)
 
 
 @contextmanager
@@ -76,6 +80,8 @@ def statements(text: str) -> Iterator[tuple[int, str]]:
         pieces.append(text[position:stop])
         if start is None and (content := pieces[-1].lstrip()):
             start = stop - len(content)
+        if mark == "[" and text[stop - 1] == ")" and (support := _SUPPORT.match(text, stop)):
+            pieces.append(support[1])
         position = _comment_end(text, stop) if mark == "[" else stop + (mark == ";")
         if mark == ";":
             if start is not None:

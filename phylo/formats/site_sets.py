@@ -1,4 +1,4 @@
-"""Lists of sites such as ``1-100\\3 gene2``, and RAxML's partition files."""
+"""Lists of sites such as ``1-100\\3 gene2``."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,12 +7,11 @@ import numpy as np
 
 from fwerbayes.errors import InputError
 from phylo.alignment import MAX_CELLS, SiteSets
-from phylo.formats.scanner import QUOTED, excerpt, located, unquoted, whole_number
+from phylo.formats.scanner import QUOTED, excerpt, unquoted, whole_number
 from phylo.taxa import name_key
 
 _WORD = re.compile(rf"{QUOTED}|[^\s,](?:(?!(?<=-)')[^\s,])*+")
 _PIECE = re.compile(r"[-\\/]|[^-\\/]+")
-_PARTITION_LINE = re.compile(r"(?:[^=]*,)?([^,=]+)=([^=]+)")
 
 
 @dataclass
@@ -82,20 +81,3 @@ class SiteNames:
             if self._listed > MAX_CELLS // 8:
                 raise InputError(f"Charsets list over {MAX_CELLS // 8:,} sites in all, the limit.")
         return np.unique(np.concatenate(parts))
-
-
-def parse_raxml_partitions(text: str, n_sites: int) -> SiteSets:
-    """Lines such as ``DNA, gene1 = 1-500\\3, 601-700``. The model is not read."""
-    names = SiteNames(n_sites)
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip() or line.lstrip().startswith("#"):
-            continue
-        with located(f"line {number}"):
-            match = _PARTITION_LINE.fullmatch(line.strip().rstrip(";"))
-            if not match:
-                raise InputError(f"{excerpt(line)} is not a partition. Write: DNA, gene1 = 1-500")
-            name = match[1].strip()
-            if name in names.charsets:
-                raise InputError(f"The partition {name!r} is there twice. Rename one.")
-            names.define(name, names.parse(match[2]))
-    return names.charsets

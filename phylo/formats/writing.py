@@ -1,80 +1,144 @@
-"""NEXUS and Newick text."""
+"""Writing alignments, partitions and trees, in the format that the file's name implies."""
 
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from phylo.alignment import Alignment, SiteSets
+from fwerbayes.errors import InputError, check_choice, listing
+from phylo.alignment import Alignment
 from phylo.alphabets import GAP
-from phylo.tree import Tree, quoted
+from phylo.formats.alignments import read_alignment
+from phylo.formats.files import write_text
+from phylo.formats.nexus_writing import nexus_text, part_labels, partition_text, ranges
+from phylo.formats.trees import as_trees, read_trees
+from phylo.taxa import check_taxa
+
+PathName = str | os.PathLike[str]
+
+_BY_SUFFIX = {
+    **dict.fromkeys((".nex", ".nexus", ".nxs"), "nexus"),
+    **dict.fromkeys((".fasta", ".fa", ".fas", ".fna", ".faa", ".fst", ".fsa", ".afa"), "fasta"),
+    **dict.fromkeys((".phy", ".phylip"), "phylip"),
+    **dict.fromkeys((".aln", ".clustal"), "clustal"),
+}
+_CLUSTAL_WIDTH = 60
 
 
-def _ranges(sites: np.ndarray) -> str:
-    runs = np.split(sites + 1, np.flatnonzero(np.diff(sites) != 1) + 1)
-    return " ".join(f"{r[0]}-{r[-1]}" if r.size > 1 else str(r[0]) for r in runs if r.size)
+def _format(path: PathName, given: str | None, allowed: tuple[str, ...]) -> str:
+    """The first of those `allowed` is the default."""
+    implied = _BY_SUFFIX.get(Path(path).suffix.lower(), allowed[0])
+    if given is None and implied not in allowed:
+        raise InputError(
+            f"The name {path} implies {implied}, which cannot hold this. Give another name, or "
+            f"format= with one of {listing(allowed)}."
+        )
+    chosen = implied if given is None else str(given).lower()
+    check_choice("format", chosen, allowed)
+    return chosen
 
 
-def _groups(parts: SiteSets) -> str:
-    return ", ".join(f"{quoted(name)}: {_ranges(sites)}" for name, sites in parts.items())
+def _as_words(names: Collection[str], marks: str = r"\s") -> list[str]:
+    """Where a format has no quotes. An underscore matches a space when names are read."""
+    return [re.sub(f"[{marks}]", "_", name) for name in names]
 
 
-def _block(name: str, commands: Sequence[str]) -> str:
-    body = "".join(f"    {command};\n" for command in commands)
-    return f"\nBEGIN {name};\n{body}END;\n" if commands else ""
-
-
-def _data_commands(data: Alignment) -> Iterator[str]:
-    yield f"DIMENSIONS NTAX={data.n_taxa} NCHAR={data.n_sites}"
-    datatype = data.datatype
-    if datatype == "mixed":
-        runs = np.split(np.arange(data.n_sites), np.flatnonzero(np.diff(data.site_alphabet)) + 1)
-        parts = [f"{data.alphabets[data.site_alphabet[r[0]]].name}:{_ranges(r)}" for r in runs]
-        datatype += f"({','.join(parts)})"
-    extra = ""
-    for symbols in (a.symbols.replace(GAP, "") for a in data.alphabets if a.name == "standard"):
-        extra = f' SYMBOLS="{symbols}"' + " RESPECTCASE" * (symbols != symbols.upper())
-    yield f"FORMAT DATATYPE={datatype}{extra} MISSING=? GAP=-"
-    rows = {quoted(name): row for name, row in data.sequences().items()}
-    width = max(map(len, rows))
-    yield (
-        "MATRIX\n" + "".join(f"    {name:<{width}}  {row}\n" for name, row in rows.items()) + "    "
+def _plain_text(data: Alignment, format: str, has_trees: bool) -> str:
+    lost = {
+        "trees": has_trees,
+        "weights or excluded sites": (data.weights != 1).any(),
+        "ordered characters": data.ordered.any(),
+        "gaps as a state": any(GAP in alphabet.symbols for alphabet in data.alphabets),
+    }
+    if faults := [what for what, found in lost.items() if found]:
+        raise InputError(
+            f"{format.upper()} cannot hold {' or '.join(faults)}. Write NEXUS instead."
+        )
+    names = _as_words(data.taxa, r"\n\r" if format == "fasta" else r"\s")
+    check_taxa(names)
+    rows = dict(zip(names, data.sequences().values(), strict=True))
+    if format == "fasta":
+        return "".join(f">{name}\n{row}\n" for name, row in rows.items())
+    width = max(10, *map(len, names))  # Then programs that want ten columns can read short names.
+    if format == "phylip":
+        lines = (f"{name:<{width}} {row}\n" for name, row in rows.items())
+        return f"{data.n_taxa} {data.n_sites}\n" + "".join(lines)
+    cells = {name: re.findall(r"\{.*?\}|.", row) for name, row in rows.items()}
+    blocks = (
+        "".join(
+            f"{name:<{width}}  {''.join(row[i : i + _CLUSTAL_WIDTH])}\n"
+            for name, row in cells.items()
+        )
+        for i in range(0, data.n_sites, _CLUSTAL_WIDTH)
     )
+    return "CLUSTAL W multiple sequence alignment\n\n\n" + "\n".join(blocks)
 
 
-def _set_commands(data: Alignment) -> Iterator[str]:
-    for name, sites in data.charsets.items():
-        yield f"CHARSET {quoted(name)} = {_ranges(sites)}"
-    in_force = _groups(data.partition)
-    partitions = {name: _groups(parts) for name, parts in data.partitions.items()}
-    if in_force and in_force not in partitions.values():
-        partitions[f"partition{len(partitions) + 1}"] = in_force
-    for name, text in partitions.items():
-        yield f"CHARPARTITION {'* ' * (text == in_force)}{quoted(name)} = {text}"
-
-
-def _assumption_commands(data: Alignment) -> Iterator[str]:
-    if any(GAP in alphabet.symbols for alphabet in data.alphabets):
-        yield "OPTIONS GAPMODE=NEWSTATE"
-    if data.ordered.any():
-        yield f"TYPESET * types = ord: {_ranges(np.flatnonzero(data.ordered))}"
-    if not data.weights.all():
-        yield f"EXSET * excluded = {_ranges(np.flatnonzero(data.weights == 0))}"
-    if values := sorted(set(data.weights.tolist()) - {0, 1}):
-        by_weight = {f"{value:.17g}": np.flatnonzero(data.weights == value) for value in values}
-        yield f"WTSET * weights = {_groups(by_weight)}"
-
-
-def nexus_text(data: Alignment | None, trees: Sequence[Tree]) -> str:
-    text = "#NEXUS\n"
-    if data is not None:
-        text += _block("DATA", list(_data_commands(data)))
-        text += _block("SETS", list(_set_commands(data)))
-        text += _block("ASSUMPTIONS", list(_assumption_commands(data)))
+def write_alignment(
+    alignment: Any, path: PathName, *, trees: Any = None, format: str | None = None
+) -> None:
+    """Write an alignment."""
+    format = _format(path, format, ("nexus", "fasta", "phylip", "clustal"))
+    data = read_alignment(alignment)
+    if data.unsupported:
+        raise InputError(f"Cannot write {'; '.join(data.unsupported)}. Copy the file instead.")
+    if format == "nexus":
+        write_text(path, nexus_text(data, [] if trees is None else as_trees(trees, data.taxa)))
     else:
-        taxa = dict.fromkeys(name for tree in trees for name in tree.taxa)
-        labels = "TAXLABELS " + " ".join(map(quoted, taxa))
-        text += _block("TAXA", [f"DIMENSIONS NTAX={len(taxa)}", labels])
-    lines = [
-        f"TREE tree{number} = [&U] {tree.newick()[:-1]}" for number, tree in enumerate(trees, 1)
-    ]
-    return text + _block("TREES", lines)
+        write_text(path, _plain_text(data, format, trees is not None))
+
+
+def _model_texts(data: Alignment, models: Any) -> Mapping[str, str]:
+    models = getattr(models, "model", models)  # As of a criterion, a search or a selection.
+    if models is None:
+        return data.models
+    if hasattr(models, "parts"):
+        models = {part.name: part.model for part in models.parts}
+    if not isinstance(models, Mapping):
+        models = dict.fromkeys(data.partition, models)
+    if models.keys() != data.partition.keys():
+        raise InputError(
+            f"The models are for {listing(models)}, but the partitions are "
+            f"{listing(data.partition)}. Give one for each."
+        )
+    return {name: "".join(str(model).split()) for name, model in models.items()}
+
+
+def write_partitions(
+    alignment: Any, path: PathName, *, models: Any = None, format: str | None = None
+) -> None:
+    """Write a partition file."""
+    format, data = _format(path, format, ("raxml", "nexus")), read_alignment(alignment)
+    if not data.partition:
+        raise InputError("The alignment has no partition. Give one: alignment.partitioned(...).")
+    texts = _model_texts(data, models)
+    labels = part_labels(data, data.partition, texts)
+    if format == "raxml" and not texts and data.datatype == "dna":
+        labels = dict.fromkeys(labels, "DNA")
+    names = _as_words(data.partition, r"^\w.")
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"The partitions {listing(data.partition)} differ only in marks. Rename them."
+        )
+    parts = dict(zip(names, data.partition.values(), strict=True))
+    labels = dict(zip(names, labels.values(), strict=True))
+    if format == "nexus":
+        write_text(path, partition_text(parts, labels if texts or data.datatype == "mixed" else {}))
+        return
+    # A comma ends the model here, so the values in braces are parted by slashes.
+    lines = (
+        f"{labels[n].replace(',', '/')}, {n} = {', '.join(ranges(s))}\n" for n, s in parts.items()
+    )
+    write_text(path, "".join(lines))
+
+
+def write_trees(
+    trees: Any, path: PathName, *, format: str | None = None, support: str = "label"
+) -> None:
+    """Write one tree or several."""
+    format, listed = _format(path, format, ("newick", "nexus")), read_trees(trees)
+    if format == "nexus":
+        write_text(path, nexus_text(None, listed, support))
+    else:
+        write_text(path, "".join(tree.newick(support=support) + "\n" for tree in listed))

@@ -8,6 +8,7 @@ import numpy as np
 from fwerbayes.errors import InputError
 from phylo.compiled import aligned
 from phylo.compiled.float_lanes import WIDTH
+from phylo.constraints import Constraint
 from phylo.likelihood.kernels.directions import N_REMEMBERED, Fitter
 from phylo.likelihood.kernels.memory import N_SPARE_MATRICES, N_SPARE_SLOTS, PART, Memory
 from phylo.likelihood.parameters import RANGES, Layout, gamma_table
@@ -40,7 +41,8 @@ def _table_of_parts(
         n_excluded = (1 + part.n_states) * part.model.variable_only
         n_blocks = max(-(-(n_excluded + table.shape[1]) // WIDTH), 1)
         counts = part.n_states, n_rows, n_rates, n_blocks, n_excluded, len(layout.kinds)
-        records.append((*counts, *totals.values()))
+        first_category = (layout.values.size - 2 * n_rates) * (part.model.free_rates != ())
+        records.append((*counts, first_category, *totals.values()))
         width = n_blocks * WIDTH
         totals["pattern"] += width
         totals["partial"] += width * n_rates * n_rows
@@ -74,9 +76,9 @@ def allocate(
     columns: Sequence[np.ndarray],
     weights: Sequence[np.ndarray],
     layouts: Sequence[Layout],
-    splits: Sequence[int],
+    constraint: Constraint | None,
 ) -> Memory:
-    """Memory with the data and starting models in place. A search must keep `splits`."""
+    """Memory with the data and starting models in place."""
     n_taxa, n_parts = len(columns[0]), len(parts)
     n_nodes, n_edges = 2 * n_taxa - 2, 2 * n_taxa - 3
     table, size = _table_of_parts(parts, columns, layouts)
@@ -89,7 +91,9 @@ def allocate(
             "Use fewer taxa, sites or rate categories."
         )
     n_rows, n_rates = int(table["n_rows"].max()), int(table["n_rates"].max())
-    n_words = -(-n_taxa // 64) if splits else 0
+    n_words = -(-n_taxa // 64) if constraint else 0
+    rules = constraint or Constraint(0)
+    forbidden = [rules.without, rules.without ^ 2**n_taxa - 1] if rules.without else []
     taxon_sets = [1 << taxon for taxon in range(n_taxa)] + [0] * (n_slots - n_taxa)
     m = Memory(
         n_taxa=n_taxa,
@@ -109,9 +113,10 @@ def allocate(
         candidate_scores=np.zeros(_N_CANDIDATES),
         ring=np.zeros(8, np.int64),
         ring_lengths=np.zeros(8),
-        members=bit_rows(taxon_sets if splits else [0] * n_slots, n_words),
-        constraints=bit_rows(splits, n_words),
-        everyone=bit_rows([2**n_taxa - 1 if splits else 0], n_words)[0],
+        members=bit_rows(taxon_sets if constraint else [0] * n_slots, n_words),
+        clades=bit_rows(rules.clades, n_words),
+        forbidden=bit_rows(forbidden, n_words),
+        listed=bit_rows([rules.listed], n_words)[0],
         weights=aligned((size["pattern"],)),
         tips=aligned((n_taxa + 1, size["tip"])),
         coordinates=_stacked([layout.start() for layout in layouts], 0.0),
@@ -120,7 +125,7 @@ def allocate(
         gamma_table=np.concatenate([gamma_table(part.model.n_rates) for part in parts]),
         frequencies=np.zeros((n_parts, n_rows)),
         rates=np.zeros((n_parts, n_rates)),
-        category_weights=np.zeros(n_parts),
+        category_weights=np.zeros((n_parts, n_rates)),
         eigenvalues=np.zeros((n_parts, n_rows)),
         eigenvectors=np.zeros((n_parts, n_rows**2)),
         projectors=aligned((n_parts, n_rows**3)),
@@ -138,6 +143,7 @@ def allocate(
         pattern_scores=aligned((size["pattern"],)),
         part_scores=np.zeros(n_parts),
     )
+    m.constrained = constraint is not None
     for p in range(n_parts):
         _fill_data(m, p, columns[p], weights[p])
     return m

@@ -8,6 +8,7 @@ import numpy as np
 
 from fwerbayes.errors import InputError, check_choice
 from phylo.alignment import Alignment
+from phylo.constraints import Constraint
 from phylo.criterion import Effort, Problem, SearchResult
 from phylo.formats import as_tree
 from phylo.inference import analysable
@@ -53,7 +54,7 @@ class Likelihood:
 
     def fit(self, alignment: Any, tree: Any) -> SearchResult:
         """The branch lengths, model and score of a given topology."""
-        data = analysable(alignment)
+        data = analysable(alignment, allow_empty=True)
         problem = self.prepare(data)
         return problem.result(problem.fitted(as_tree(tree, data.taxa), data.weights))
 
@@ -111,10 +112,9 @@ class LikelihoodProblem(Problem):
         self,
         weights: np.ndarray,
         check: Callable[[], None] = lambda: None,
-        constraint: Tree | None = None,
+        constraint: Constraint | None = None,
     ) -> Workspace:
-        splits = set() if constraint is None else constraint.splits()
-        space = Workspace(self.parts, self.patterns, weights, check, splits)
+        space = Workspace(self.parts, self.patterns, weights, check, constraint)
         if self.start is not None:
             space.memory.coordinates[:] = self.start
         return space
@@ -147,7 +147,7 @@ class LikelihoodProblem(Problem):
         return replace(self, start=space.state().coordinates)
 
     def starting_tree(
-        self, weights: np.ndarray, rng: np.random.Generator, constraint: Tree | None
+        self, weights: np.ndarray, rng: np.random.Generator, constraint: Constraint | None
     ) -> Tree:
         return Parsimony().prepare(self.alignment).starting_tree(weights, rng, constraint)
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from phylo.likelihood.kernels.memory import FREQUENCIES, INVARIANT_ODDS, RATE, SHAPE
 from phylo.likelihood.kernels.substitution import GAMMA_FIRST, GAMMA_ROWS, GAMMA_STEP
-from phylo.likelihood.models import MAX_SHAPE, MIN_SHAPE
+from phylo.likelihood.models import MAX_SHAPE, MIN_SHAPE, Model, normalised_rates
 from phylo.likelihood.parts import Part, qualified
 
 # What a coordinate is the logarithm of. From SHARES on, it is a ratio of two shares of one whole.
 FOR_RATE, FOR_SHAPE, FOR_INVARIANT, FOR_FREQUENCIES, FOR_EXCHANGES = range(5)
+FOR_WEIGHTS, FOR_SPEEDS = 5, 6  # Of free rate categories.
 SHARES = FOR_INVARIANT
 # For each kind, its bounds; and a range outside which the likelihood can be so flat that its slope
 # says nothing of the maximum.
@@ -24,6 +25,8 @@ RANGES = np.log(
         (1e-7, 1e3, 0.05, 1e3),
         (1e-4, 1e4, 1e-4, 1e4),
         (1e-6, 1e3, 0.01, 100),
+        (1e-5, 1e5, 0.02, 50),
+        (1e-6, 1e4, 0.005, 100),
     ]
 )
 MIN_FREQUENCY = 1e-4
@@ -55,6 +58,15 @@ def empirical_frequencies(columns: np.ndarray, weights: np.ndarray, n_states: in
     return frequencies / frequencies.sum()
 
 
+def _starting_categories(model: Model) -> np.ndarray:
+    """Each free category's weight and rate: those given, or else a gamma's of shape 0.7."""
+    if model.free_rates:
+        return np.array(model.free_rates)
+    row = round((math.log(0.7) - GAMMA_FIRST) / GAMMA_STEP)
+    rates = np.exp(gamma_table(model.n_rates)[row::GAMMA_ROWS])
+    return np.column_stack([np.ones(rates.size), rates / rates[max(rates.size - 2, 1)]]).ravel()
+
+
 @dataclass(frozen=True)
 class Layout:
     """A part's row of `Memory.values` and of `Memory.sources`, and each coordinate's kind."""
@@ -72,6 +84,8 @@ class Layout:
         invariant = 0.2 if model.invariant is None else model.invariant
         head = [model.rate or 1.0, model.shape or 1.0, invariant / (1 - invariant)]
         values = np.concatenate([head, frequencies / frequencies[-1], model.pair_rates(n)])
+        if model.free_rates != ():
+            values = np.append(values, _starting_categories(model))
         layout = cls(values, np.full(values.size, -1), [])
         layout._free(FOR_RATE, [RATE])
         if model.shape is None:
@@ -86,6 +100,11 @@ class Layout:
                 pairs = [FREQUENCIES + n + i for i, c in enumerate(model.classes) if c == group]
                 values[pairs] = 1.0 if group == model.classes[4] else 0.3
                 layout._free(FOR_EXCHANGES, pairs)
+        if model.free_rates is None:
+            # Relative to the last but one, as the slowest may stop and the fastest hold few sites.
+            for c in set(range(model.n_rates)) - {max(model.n_rates - 2, 1)}:
+                layout._free(FOR_WEIGHTS, [values.size - 2 * (model.n_rates - c)])
+                layout._free(FOR_SPEEDS, [values.size - 2 * (model.n_rates - c) + 1])
         return layout
 
     def _free(self, kind: int, columns: list[int]) -> None:
@@ -100,7 +119,10 @@ class Layout:
         """The rate and each unset field, with their values on the last axis as they are named."""
         values = np.where(self.sources < 0, self.values, np.exp(coordinates[..., self.sources]))
         model, first_pair = part.model, FREQUENCIES + part.n_states
-        frequencies, rates = values[..., FREQUENCIES:first_pair], values[..., first_pair:]
+        first_category = first_pair + math.comb(part.n_states, 2)
+        frequencies, rates, free = np.split(values, [FREQUENCIES, first_pair, first_category], -1)[
+            1:
+        ]
         found = {
             "rate": values[..., [RATE]],
             "shape": values[..., [SHAPE]],
@@ -108,6 +130,8 @@ class Layout:
             "frequencies": frequencies / frequencies.sum(axis=-1, keepdims=True),
             "exchangeabilities": rates / rates.sum(axis=-1, keepdims=True),
         }
+        if model.free_rates is None:
+            found["free_rates"] = normalised_rates(free[..., ::2], free[..., 1::2])
         if max(model.classes) == 1:
             found["exchangeabilities"] = rates[..., [1]] / rates[..., [0]]
         return {field: found[field] for field in (*model.unset, "rate")}

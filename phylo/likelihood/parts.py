@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
-from phylo.alignment import Alignment, unique_columns
+from phylo.alignment import WHOLE, Alignment, unique_columns
 from phylo.alphabets import GAP, Alphabet
-from phylo.likelihood.models import Model, as_model
+from phylo.formats.scanner import located
+from phylo.likelihood.model_strings import as_model
+from phylo.likelihood.models import Model
+from phylo.model_names import DEFAULT_MODELS
 
-DEFAULT_MODELS = {"dna": "GTR+G", "protein": "LG+G", "standard": "Mkv+G"}
 MAX_PARTS = 2000
 
 
@@ -55,6 +57,12 @@ class Patterns:
             columns = np.bitwise_or.reduce(bits)
         return cls(columns, of_site)
 
+    def n_left_out(self, part: Part, site_weights: np.ndarray) -> int:
+        if not part.model.variable_only:
+            return 0
+        constant = np.bitwise_and.reduce(self.columns) != 0
+        return int(np.count_nonzero(constant[self.of_site] & (site_weights[part.sites] > 0)))
+
     def weights(self, part: Part, site_weights: np.ndarray) -> np.ndarray:
         """Each pattern's total. A model of variable characters leaves out those that may not be."""
         totals = np.bincount(self.of_site, site_weights[part.sites], self.columns.shape[1])
@@ -84,16 +92,26 @@ class FittedModel(SiteModels):
 
     n_parameters: how many values were estimated, branch lengths included.
     site_log_likelihoods: unweighted; 0 for a site that was left out.
+    n_left_out: how many sites Mkv or +ASC left out, because they are constant or may be.
     """
 
     n_parameters: int
     site_log_likelihoods: np.ndarray
+    n_left_out: int
+
+    def __repr__(self) -> str:
+        return describe(self.parts) + f" ({left_out(self.n_left_out)})" * bool(self.n_left_out)
+
+
+def left_out(count: int) -> str:
+    return f"{count:,} constant site{'s' * (count != 1)} left out"
 
 
 def describe(parts: Sequence[Part]) -> str:
     if len(parts) == 1:
         return str(parts[0].model)
-    return "; ".join(f"{part.name}: {part.model}" for part in parts)
+    rates = (f" at rate {p.model.rate:.4g}" if p.model.rate else "" for p in parts)
+    return "; ".join(f"{p.name}: {p.model}{rate}" for p, rate in zip(parts, rates, strict=True))
 
 
 def qualified(name: str, part: Part, parts: Sequence[Part]) -> str:
@@ -190,7 +208,7 @@ def _of_one_kind(
     alphabets, ordered = alignment.site_alphabet[sites], alignment.ordered[sites]
     for number in np.unique(alphabets):
         datatype, own = alignment.alphabets[number].name, alphabets == number
-        label = name if own.all() else datatype if name == "all" else f"{name} {datatype}"
+        label = name if own.all() else datatype if name == WHOLE else f"{name} {datatype}"
         if (own & ~ordered).any():
             yield label, sites[own & ~ordered]
         if (own & ordered).any():
@@ -201,7 +219,8 @@ def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
     """The parts for what `checked_models` returns.
 
     One model is fitted apart to each part of the alignment's partition. In mixed data it goes to
-    the sites of its own type, and other types get their default.
+    the sites of its own type, and other types get their default. With no model, a part gets the
+    one that its file gave it, if any.
     """
     if isinstance(model, SiteModels):
         if len(model.parts) == 1:
@@ -216,7 +235,7 @@ def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
         named = _named_sites(alignment, model)
     else:
         numbers = alignment.part_numbers()
-        names = [*alignment.partition, "other" if alignment.partition else "all"]
+        names = [*alignment.partition, "other" if alignment.partition else WHOLE]
         named = {name: np.flatnonzero(numbers == number) for number, name in enumerate(names)}
     if len(named) > MAX_PARTS:
         raise InputError(f"There are {len(named):,} partitions; the limit is {MAX_PARTS:,}.")
@@ -224,6 +243,11 @@ def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
     parts: dict[str, Part] = {}
     for name, sites in named.items():
         given = model[name] if isinstance(model, dict) else model
+        if model is None and name in alignment.models:
+            with located(
+                f"The partition {name!r} (give Likelihood a model to use in place of its own)"
+            ):
+                given = as_model(alignment.models[name])
         for label, own in _of_one_kind(alignment, name, sites):
             datatype, chosen = alignment.alphabets[alignment.site_alphabet[own[0]]].name, given
             for_others = given is model and given is not None and given.datatype in datatypes

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -15,18 +16,23 @@ from phylo.formats import as_tree
 from phylo.inference import analysable
 from phylo.likelihood.criterion import Likelihood, LikelihoodProblem
 from phylo.likelihood.fitting import fit_fully
-from phylo.likelihood.models import Model, as_model
+from phylo.likelihood.model_strings import as_model
+from phylo.likelihood.models import Model
 from phylo.likelihood.parts import Part, SiteModels, make_part
+from phylo.model_names import DNA_FAMILIES, PROTEIN_MATRICES
 from phylo.tree import Tree
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_RATES = ("", "+I", "+G", "+I+G")
+_RATES = ("", "+I", "+I+G", "+R2", "+R3", "+R4", "+R5")
 _BASES = {
-    "dna": ("JC", "K80", "F81", "HKY", "SYM", "GTR"),
-    "protein": ("LG", "WAG", "LG+F", "WAG+F"),
+    "dna": tuple(name for names in DNA_FAMILIES for name in names),
+    "protein": tuple(name + own for name in PROTEIN_MATRICES for own in ("", "+F")),
 }
+# The kind of rate variation hardly changes the order of the matrices. So all are tried with +G,
+# and those with the other kinds that are among this many best and within this much BIC.
+_N_LEADERS, _LEAD = 4, 20.0
 _TOLERANCE = 0.01
 
 
@@ -55,7 +61,7 @@ class ModelSelection:
 
 def _default_candidates(alignment: Alignment, part: Part) -> list[Model]:
     if part.model.datatype in _BASES:
-        return [as_model(base + rates) for base in _BASES[part.model.datatype] for rates in _RATES]
+        return [as_model(base + "+G") for base in _BASES[part.model.datatype]]
     columns = alignment.states[:, part.sites[alignment.weights[part.sites] > 0]]
     base = "Mk" if np.bitwise_and.reduce(columns).any() else "Mkv"
     return [as_model(base), as_model(base + "+G")]
@@ -90,6 +96,22 @@ class _Fits:
         return {"fits": np.array([row])}
 
 
+def _bic(fits: np.ndarray) -> np.ndarray:
+    _, scores, counts, sizes = fits.T
+    return np.asarray(counts * np.log(np.maximum(sizes, math.e)) - 2 * scores)
+
+
+def _with_other_rates(tried: list[tuple[int, Part]], bic: np.ndarray) -> list[tuple[int, Part]]:
+    """The leading matrices of each part, with each other kind of rate variation."""
+    more = []
+    for number, group in groupby(range(len(tried)), lambda row: tried[row][0]):
+        rows = sorted(group, key=bic.__getitem__)[:_N_LEADERS]
+        for part in (tried[row][1] for row in rows if bic[row] <= bic[rows[0]] + _LEAD):
+            base = str(part.model).removesuffix("+G")
+            more += [(number, replace(part, model=as_model(base + rates))) for rates in _RATES]
+    return more
+
+
 def select_model(
     alignment: Any,
     candidates: Iterable[str] | None = None,
@@ -109,6 +131,7 @@ def select_model(
     if isinstance(candidates, str) or not isinstance(candidates, Iterable | None):
         raise InputError(f"candidates={candidates!r} is not allowed. Give a list of models.")
     given = None if candidates is None else [as_model(text) for text in candidates]
+    data = replace(data, models={})  # A partition file's models are what is being chosen anew.
     by_type = {model.datatype: model for model in given or ()}
     problem = Likelihood(by_type.get("standard") if len(by_type) == 1 else None).prepare(data)
     tried = [(p, c) for p, part in enumerate(problem.parts) for c in _candidates(data, part, given)]
@@ -118,16 +141,27 @@ def select_model(
         )
     else:
         topology = as_tree(tree, data.taxa)
-    draws = Draws(Streams(), len(tried), settings.seed)
-    fits = run(Job("models", _Fits(data, topology, tuple(tried)), draws, 1), settings)["fits"]
-    numbers, scores, counts, sizes = fits.T
+
+    def fitted(name: str, some: list[tuple[int, Part]]) -> np.ndarray:
+        draws = Draws(Streams(), len(some), settings.seed)
+        return run(Job(name, _Fits(data, topology, tuple(some)), draws, 1), settings)["fits"]
+
+    fits = fitted("models", tried)
+    chosen_here = [
+        row
+        for row, (_, part) in enumerate(tried)
+        if part.model.datatype in set(_BASES) - set(by_type)
+    ]
+    if more := _with_other_rates([tried[row] for row in chosen_here], _bic(fits)[chosen_here]):
+        tried, fits = tried + more, np.vstack([fits, fitted("rates", more)])
+    numbers, scores, counts, _ = fits.T
     table = pd.DataFrame(
         {
             "part": [part.name for _, part in tried],
             "model": [str(part.model) for _, part in tried],
             "log_likelihood": scores,
             "n_parameters": counts.astype(int),
-            "bic": counts * np.log(np.maximum(sizes, math.e)) - 2 * scores,
+            "bic": _bic(fits),
         }
     )
     table["delta"] = table.bic - table.bic.groupby(numbers).transform("min")

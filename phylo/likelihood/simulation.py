@@ -110,9 +110,9 @@ class Process:
         for part, table in zip(
             parts, model_space(parts).transitions(tree.lengths[:-1]), strict=True
         ):
-            n, n_rates, invariant = part.n_states, part.model.n_rates, part.model.invariant or 0
+            n, invariant = part.n_states, part.model.invariant or 0
             still = np.broadcast_to(np.eye(n), (len(table), 1, n, n))
-            categories = np.append(np.full(n_rates, (1 - invariant) / n_rates), invariant)
+            categories = np.append(part.model.category_weights() * (1 - invariant), invariant)
             steps = np.concatenate([table, still], axis=1).cumsum(axis=3)
             roots = np.outer(categories, part.model.stationary(n))
             chains.append(_Chain(tree.parents.astype(np.intp), roots, np.ascontiguousarray(steps)))

@@ -48,7 +48,7 @@ def site_log_likelihoods(
     alignment: Any, trees: Any, criterion: Any = None, **options: Unpack[RunKeywords]
 ) -> np.ndarray:
     """A row for each tree, with its own fit, and a column for each site; 0 if it is left out."""
-    data = analysable(alignment)
+    data = analysable(alignment, allow_empty=True)
     problem = as_likelihood(criterion).prepare(data)
     return fit_site_scores(problem, as_trees(trees, data.taxa), RunOptions.of(**options))
 

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run
+from phylo.constraints import Constraint
 from phylo.criterion import Effort
 from phylo.likelihood.ascent import climb_anew, shake
 from phylo.likelihood.edges import edge_splits, inner_splits
@@ -23,11 +24,11 @@ _SAME_SCORE = 0.05
 
 class Searchable(Protocol):
     def workspace(
-        self, weights: np.ndarray, check: Callable[[], None], constraint: Tree | None
+        self, weights: np.ndarray, check: Callable[[], None], constraint: Constraint | None
     ) -> Workspace: ...
 
     def starting_tree(
-        self, weights: np.ndarray, rng: np.random.Generator, constraint: Tree | None
+        self, weights: np.ndarray, rng: np.random.Generator, constraint: Constraint | None
     ) -> Tree: ...
 
 
@@ -37,7 +38,7 @@ class _Climbs:
 
     problem: Searchable
     weights: np.ndarray
-    constraint: Tree | None
+    constraint: Constraint | None
     best: State
     optima: tuple[tuple[int, ...], ...] = ()
 

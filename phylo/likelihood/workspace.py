@@ -1,12 +1,13 @@
 """One thread's tree, models and data, in the form that the kernels work on."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from phylo.compiled.float_lanes import WIDTH
+from phylo.constraints import Constraint
 from phylo.likelihood.allocation import allocate, allocate_fitter
 from phylo.likelihood.edges import binary_edges, inner_splits, tree_from_edges
 from phylo.likelihood.kernels.directions import Fitter
@@ -31,7 +32,7 @@ class State(NamedTuple):
 
 
 class Workspace:
-    """`check` is called between kernels. Searches keep the `splits`."""
+    """`check` is called between kernels. Searches keep to the `constraint`."""
 
     def __init__(
         self,
@@ -39,16 +40,19 @@ class Workspace:
         patterns: Sequence[Patterns],
         weights: np.ndarray,
         check: Callable[[], None] = lambda: None,
-        splits: Collection[int] = (),
+        constraint: Constraint | None = None,
     ) -> None:
         self.parts, self.patterns, self.check, self.n_sites = parts, patterns, check, weights.size
         totals = [own.weights(part, weights) for part, own in zip(parts, patterns, strict=True)]
+        self.n_left_out = sum(
+            own.n_left_out(p, weights) for p, own in zip(parts, patterns, strict=True)
+        )
         self.used = [np.flatnonzero(total) for total in totals]
         columns = [own.columns[:, used] for own, used in zip(patterns, self.used, strict=True)]
         totals = [total[used] for total, used in zip(totals, self.used, strict=True)]
         self.layouts = [Layout.of(*each) for each in zip(parts, columns, totals, strict=True)]
-        self.memory = m = allocate(parts, columns, totals, self.layouts, sorted(splits))
-        self.required = splits
+        self.memory = m = allocate(parts, columns, totals, self.layouts, constraint)
+        self.constraint = constraint
         self.sizes = np.array([total.sum() for total in totals])
         self.cost = m.partials.shape[1] * int(m.parts["n_rows"].max())
         set_models(m)
@@ -105,15 +109,12 @@ class Workspace:
         tree = tree_from_edges(taxa, self.memory.ends, self.memory.lengths)
         assert tree.lengths is not None
         short = tree.lengths <= collapse_below
-        if self.required:
-            short &= [split not in self.required for split in tree.node_splits()]
+        if self.constraint and self.memory.constrained:
+            short = self.constraint.collapsible(tree, short)
         return tree.collapsed(short) if short[tree.n_taxa :].any() else tree
 
     def splits(self) -> frozenset[int]:
         return inner_splits(self.memory.ends)
-
-    def drop_constraint(self) -> None:
-        self.memory.constraints[:], self.required = 0, ()
 
     def score(self) -> float:
         return float(score_at(self.memory, self.memory.order[-1]))
@@ -162,4 +163,6 @@ class Workspace:
         for part, layout in zip(self.parts, self.layouts, strict=True):
             counted = (part.n_states - 1) * (part.model.frequencies == "empirical")
             n_free += len(layout.kinds) - 1 + counted
-        return FittedModel(self.fitted_parts(), self.n_sites, n_free, self.site_scores())
+        return FittedModel(
+            self.fitted_parts(), self.n_sites, n_free, self.site_scores(), self.n_left_out
+        )

@@ -9,9 +9,10 @@ import numpy as np
 from fwerbayes.errors import InputError, check_choice, check_count, check_positive
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run
 from phylo.alignment import Alignment
+from phylo.constraints import Constraint
 from phylo.criterion import Effort, Problem, SearchResult
 from phylo.parsimony.lengths import StepCounter
-from phylo.parsimony.moves import ALL_SPR, ALL_TBR, NEAR
+from phylo.parsimony.moves import ALL_SPR, ALL_TBR
 from phylo.parsimony.patterns import Patterns
 from phylo.parsimony.searcher import Searcher
 from phylo.parsimony.workspace import FIRM, PARENTS, SPLITS
@@ -85,18 +86,16 @@ class ParsimonyProblem(Problem):
         return float(StepCounter(self.alignment, weights).steps(tree.unrooted()).sum())
 
     def starting_tree(
-        self, weights: np.ndarray, rng: np.random.Generator, constraint: Tree | None = None
+        self, weights: np.ndarray, rng: np.random.Generator, constraint: Constraint | None = None
     ) -> Tree:
         """A short binary tree, quickly, from which another criterion can climb."""
         searcher = Searcher(self.patterns, weights, Effort(rng, constraint=constraint), 1)
-        searcher.add_taxa()
-        searcher.climb(NEAR)
+        searcher.start()
         return self._binary(searcher.table(PARENTS)[0])
 
     def start_once(self, searcher: Searcher) -> None:
         """Random addition, a climb, and the ratchet."""
-        searcher.add_taxa()
-        searcher.climb(NEAR)
+        searcher.start()
         if self.settings.search in ("auto", "exact"):
             n = self.alignment.n_taxa
             patience = min(n * n / 8, 2 * n + 100) if searcher.effort.thorough else n / 5 - 5
@@ -135,7 +134,9 @@ class ParsimonyProblem(Problem):
         shared = first.collapsed((firm[0] == 0) | (counts < len(firm)))
         if not effort.each_tie:
             return SearchResult((shared,), length, exact=exact)
-        pairs = zip(map(self._binary, parents), searcher.table(SPLITS) == 0, strict=True)
+        pairs = list(zip(map(self._binary, parents), searcher.table(SPLITS) == 0, strict=True))
+        if effort.constraint is not None:
+            pairs = [(tree, effort.constraint.collapsible(tree, mask)) for tree, mask in pairs]
         if effort.thorough:
             counter = StepCounter(self.alignment, weights)
             trees = [_with_steps(tree, unsupported, counter, effort) for tree, unsupported in pairs]
@@ -158,7 +159,7 @@ class _Starts:
 
     problem: ParsimonyProblem
     weights: np.ndarray
-    constraint: Tree | None
+    constraint: Constraint | None
 
     def __call__(self, block: Block) -> Arrays:
         effort = Effort(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from phylo.compiled import inlined, kernel
+from phylo.parsimony.avoiding import has_forbidden
 from phylo.parsimony.fitch import attach, detach, link
 from phylo.parsimony.moves import insertion_cost, plant
 from phylo.parsimony.sets import steps
@@ -73,7 +74,7 @@ def branch_and_bound(s: Space, levels: np.ndarray, resume: bool, work: int) -> b
             level += 1
             if level < n:
                 levels[level, _BRANCH] = n
-            else:
+            elif not (s.forbidden and has_forbidden(s)):
                 s.length = levels[n - 1, _LENGTH]
                 keep(s)
         elif level == 3:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from phylo.compiled import inlined, inner, kernel
+from phylo.parsimony.avoiding import forms_forbidden, has_forbidden
 from phylo.parsimony.fitch import attach, detach, link, tree_length, update
 from phylo.parsimony.sets import fork, join, steps
 from phylo.parsimony.workspace import (
@@ -106,7 +107,9 @@ def _mark_way(s: Space, place: int) -> None:
 
 
 @inner
-def _consider(s: Space, a: int, b: int, cost: int, best: int) -> int:
+def _consider(s: Space, half: int, a: int, b: int, cost: int, best: int) -> int:
+    if s.forbidden and forms_forbidden(s, half, branch_at(s, a), branch_at(s, b)):
+        return best
     if cost < best:
         s.move_a, s.move_b = a, b
         return cost
@@ -138,8 +141,8 @@ def best_move(s: Space, half: int, reach: int) -> int:
     A move is a place for each end of the branch, or -1 where that end stays. Without a saving,
     `tied` holds moves that change nothing in the length.
     """
-    base = best = steps(s, half, s.back[half], NEVER)
-    s.n_tied = 0
+    base = steps(s, half, s.back[half], NEVER)
+    best, s.n_tied = base + s.penalty, 0
     if reach == NEAR and base == 0:
         return 0
     limit = base + (base >> 3) + 2 * s.unit if reach == NEAR else NEVER
@@ -148,7 +151,7 @@ def best_move(s: Space, half: int, reach: int) -> int:
     for place in range(size):
         if s.cost[place] <= best:
             a, b = (place, -1) if place < middle else (-1, place)
-            best = _consider(s, a, b, s.cost[place], best)
+            best = _consider(s, half, a, b, s.cost[place], best)
     s.work += 2 * size + 1
     # Moving both ends is promising if the two moves alone add little to the length in all.
     slack, most = (NEVER, NEVER) if reach == ALL_TBR else ((base >> 4) + s.unit, _NEAR_PAIRED)
@@ -160,7 +163,7 @@ def best_move(s: Space, half: int, reach: int) -> int:
             if s.cost[a] + s.cost[b] <= 2 * base + slack:
                 cost = steps(s, _spare_set(s, a), _spare_set(s, b), best)
                 if cost <= best:
-                    best = _consider(s, a, b, cost, best)
+                    best = _consider(s, half, a, b, cost, best)
         s.work += (far_end - middle) >> 1
     return base - best
 
@@ -180,3 +183,20 @@ def reconnect(s: Space, half: int, near: int, far: int) -> tuple[int, int]:
 @inlined
 def branch_at(s: Space, place: int) -> int:
     return s.edge[place] if place >= 0 else -1
+
+
+@kernel
+def break_forbidden(s: Space) -> None:
+    """If the tree has the forbidden split, make the cheapest move that removes it."""
+    if not has_forbidden(s):
+        return
+    s.penalty, most, chosen, near, far = NEVER >> 1, -NEVER, 0, -1, -1
+    for half in range(4 * s.n_taxa - 6):
+        if s.back[half] < half:
+            saving = best_move(s, half, ALL_SPR)
+            if saving > most and saving > -s.penalty:
+                most, chosen = saving, half
+                near, far = branch_at(s, s.move_a), branch_at(s, s.move_b)
+                s.penalty = -saving
+    reconnect(s, chosen, near, far)
+    s.length, s.penalty = s.length - most, 0

@@ -2,22 +2,23 @@
 
 import numpy as np
 
+from phylo.constraints import Constraint
 from phylo.criterion import Effort
 from phylo.parsimony import climbing, exact, moves, ties
 from phylo.parsimony.packing import packed, whole_weights
 from phylo.parsimony.patterns import Patterns
 from phylo.parsimony.workspace import NEVER, n_halves
-from phylo.tree import Tree, members
+from phylo.tree import members
 
 _WORDS_PER_SLICE = 2 * 10**8
 
 
-def _split_columns(constraint: Tree) -> np.ndarray:
-    """A binary character for each split."""
-    splits = sorted(constraint.splits())
-    columns = np.ones((len(splits), constraint.n_taxa), np.uint32)
-    for column, split in zip(columns, splits, strict=True):
-        column[members(split)] = 2
+def _clade_columns(constraint: Constraint, n_taxa: int) -> np.ndarray:
+    """A binary character for each clade. A taxon that floats may have either state."""
+    columns = np.full((len(constraint.clades), n_taxa), 3, np.uint32)
+    columns[:, members(constraint.listed)] = 1
+    for column, clade in zip(columns, constraint.clades, strict=True):
+        column[members(clade)] = 2
     return columns
 
 
@@ -38,13 +39,17 @@ class Searcher:
         n_sites = int(np.count_nonzero(weights[patterns.sites]))
         heavy, self._forced = 1 << total.bit_length(), 0
         if effort.constraint is not None:
-            extra = _split_columns(effort.constraint)
+            extra = _clade_columns(effort.constraint, self.n_taxa)
             self.columns, self._forced = np.vstack([extra, self.columns]), heavy * len(extra)
             n_states = np.append(np.full(len(extra), 2), n_states)
             self.weights = np.append(np.full(len(extra), heavy), self.weights)
         self._space = s = packed(self.columns, n_states, self.weights, n_kept)
         s.random, s.best, s.heavy = int(effort.rng.integers(2**62)), NEVER, heavy
         s.unit = max(1, round(total / max(n_sites, 1)))
+        self._without = members(effort.constraint.without) if effort.constraint else []
+        if self._without:
+            s.tally[: self.n_taxa] = self.n_taxa
+            s.tally[self._without], s.forbidden = 1, len(self._without)
         self._slice = _WORDS_PER_SLICE // (s.stride + 64) + 1
 
     @property
@@ -62,6 +67,17 @@ class Searcher:
         while placed < self.n_taxa:
             self.effort.check()
             placed = moves.add_taxa(self._space, order, placed, self._slice)
+
+    def start(self) -> None:
+        """Random addition and a climb."""
+        self._space.forbidden = 0
+        self.add_taxa()
+        self.climb(moves.NEAR)
+        if self._without:
+            # The best tree without a split is most often one move from the best tree with it.
+            self._space.forbidden, self._space.best = len(self._without), NEVER
+            moves.break_forbidden(self._space)
+            self.climb(moves.NEAR)
 
     def climb(self, reach: int) -> None:
         resume = False

@@ -38,6 +38,8 @@ class Space(Struct):
     n_met = Variable()  # and binary trees of that length so far.
     unit = Variable()  # The weight of a usual site,
     heavy = Variable()  # and of a constraint's.
+    forbidden = Variable()  # See `avoiding`; 0 if no split is.
+    penalty = Variable()  # How much longer a move may make the tree.
 
     n_taxa: int
     n_narrow: int
@@ -61,13 +63,15 @@ class Space(Struct):
     source: Pointer  # and the place from which it was reached.
     active: Pointer  # The half-edges that a climb cuts.
     marks: Pointer  # Branches that an equally good move would remove.
+    tally: Pointer  # See `avoiding`.
+    untouched: Pointer  # Another copy of `back`.
 
     @classmethod
     def of(cls, n_taxa: int, planes: list[int], n_narrow: int, max_kept: int) -> "Space":
         """Room for blocks with these numbers of planes. The kernels write before they read."""
         halves, stride = n_halves(n_taxa), LANES * sum(planes)
         by_word = aligned((4, LANES * len(planes)), np.int64, np.empty)
-        arrays = [*by_word, *np.empty((10, halves + 4), np.int64)]
+        arrays = [*by_word, *np.empty((12, halves + 4), np.int64)]
         return cls(
             n_taxa=n_taxa,
             n_narrow=n_narrow,
@@ -81,7 +85,7 @@ class Space(Struct):
         )
 
 
-_ROWS = [field.name for field in fields(Space)][-14:]
+_ROWS = [field.name for field in fields(Space)][-16:]
 
 
 def n_halves(n_taxa: int) -> int:

@@ -1,7 +1,5 @@
 """After an ILD test: does any one partition conflict with the rest, and which pairs conflict?"""
 
-from functools import cache
-from itertools import combinations
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,8 +7,14 @@ import numpy as np
 from fwerbayes.errors import InputError
 from fwerbayes.multiplicity import adjust
 from fwerbayes.resampling import NullDistribution, RunKeywords, RunOptions, run_all
-from phylo.criterion import SearchResult
-from phylo.significance.ild import CAUTION, STATISTICS, Partitioning, ild_null
+from phylo.significance.comparisons import (
+    Comparisons,
+    comparable_pairs,
+    notes_on_taxa,
+    standardised,
+)
+from phylo.significance.ild import CAUTION
+from phylo.significance.partitioning import STATISTICS, Partitioning
 from phylo.significance.result import TestResult
 
 MAX_PARTITIONS = 100
@@ -19,13 +23,6 @@ _WHICH = (
     "The first table says whether any partition conflicts, not which: an innocent one also "
     "conflicts with a rest that holds the culprit. The pairs say which."
 )
-
-
-def _standardised(values: np.ndarray) -> np.ndarray:
-    """Each column by its mean and spread over all draws, so that the draws stay exchangeable."""
-    spread = values.std(axis=0)
-    varies = spread > 1e-10 * np.abs(values).max(axis=0)
-    return np.asarray((values - values.mean(axis=0)) / np.where(varies, spread, np.inf))
 
 
 def _notes(n_pairs: int, n_resamples: int) -> tuple[str, ...]:
@@ -55,48 +52,49 @@ def partition_conflicts(
     import pandas as pd
 
     settings = RunOptions.of(**options)
-    partitioning = Partitioning.of(alignment, partitions, criterion, statistic)
-    names, parts = partitioning.names, tuple(range(len(partitioning.names)))
+    parts = Partitioning.of(alignment, partitions, criterion, statistic)
+    names, every = parts.names, tuple(range(len(parts.names)))
     if len(names) > MAX_PARTITIONS:
         raise InputError(
             f"There are {len(names):,} partitions, and the limit for testing every pair is "
             f"{MAX_PARTITIONS}. Choose or merge some, or use ild_test."
         )
-    singles = [((part,), parts[:part] + parts[part + 1 :]) for part in parts]
-    pairs = [((a,), (b,)) for a, b in combinations(parts, 2)]
-    ready, seed = partitioning.ready(settings), settings.seed
-    jobs = [ready.job("against the rest", singles, n_resamples, seed)]
-    jobs += [ready.job(f"pair {i}", [p], n_resamples, seed + i) for i, p in enumerate(pairs, 1)]
-    against_rest, *paired = run_all(jobs, settings)
-
-    thorough = partitioning.thorough(settings)
-
-    @cache
-    def best(group: tuple[int, ...]) -> SearchResult:
-        return partitioning.best(group, thorough)
-
-    z, whole = _standardised(against_rest["apart"]), partitioning.together(parts, thorough)
-    null = NullDistribution(z, slack=1e-9, exhaustive=jobs[0].draws.exhaustive)
-    first = {
-        "statistic": [whole + partitioning.apart([best(a), best(b)]) for a, b in singles],
-        "z": z[0],
-        "p_fwe": null.pvalues(z[0]),
-    }
-    rows = []
-    for (a, b), job, found in zip(pairs, jobs[1:], paired, strict=True):
-        together = partitioning.together(a + b, thorough)
-        observed = together + partitioning.apart([best(a), best(b)])
-        rows.append((names[a[0]], names[b[0]], observed, ild_null(job, found, together).pvalue))
-    second = pd.DataFrame(rows, columns=["first", "second", "statistic", "p"])
-    second["p_fwe"] = adjust(second["p"], "holm")
+    pairs = comparable_pairs(parts, parts.singly)
+    tests, notes = (
+        Comparisons.of(parts, pairs, n_resamples, settings),
+        _notes(len(pairs), n_resamples),
+    )
+    if parts.same_taxa:
+        whole = parts.within(parts.singly)
+        groupings = [((part,), every[:part] + every[part + 1 :]) for part in every]
+        job = whole.job("against the rest", groupings, n_resamples, settings)
+        against_rest, *paired = run_all([job, *tests.jobs], settings)
+        table, effort = tests.results(paired, settings)[0], whole.thorough(settings)
+        together, values = whole.together(effort), standardised(against_rest["apart"])
+        shown = [
+            together + whole.apart([whole.best(g, effort) for g in each]) for each in groupings
+        ]
+        z, null = values[0], NullDistribution(values, slack=1e-9, exhaustive=job.draws.exhaustive)
+    else:  # The rest has no one set of taxa, so a part's worst pair stands for it.
+        paired = run_all(tests.jobs, settings)
+        table, (of_pairs, null) = (
+            tests.results(paired, settings)[0],
+            tests.largest(paired, settings.seed),
+        )
+        z, shown = np.full(len(names), np.nan), [np.nan] * len(names)
+        for row in np.argsort(of_pairs, kind="stable"):
+            for (part,) in pairs[row]:
+                z[part], shown[part] = of_pairs[row], table["statistic"].iloc[row]
+        notes = (*notes_on_taxa(parts, pairs), *notes)
+    labels = [[names[part] for (part,) in pair] for pair in pairs]
+    table.index = pd.MultiIndex.from_tuples(labels, names=["first", "second"])
+    table["p_fwe"] = adjust(table["p"], "holm")
+    first = {"statistic": shown, "z": z, "p_fwe": null.pvalues(z)}
     return TestResult.from_null(
         "Conflict of any partition with the rest",
         f"largest standardised {STATISTICS[statistic]}",
         null,
-        details={"criterion": repr(partitioning.criterion)},
-        tables={
-            "against_rest": pd.DataFrame(first, names),
-            "pairs": second.set_index(["first", "second"]),
-        },
-        notes=_notes(len(pairs), n_resamples),
+        details={"criterion": repr(parts.criterion)},
+        tables={"against_rest": pd.DataFrame(first, names), "pairs": table},
+        notes=notes,
     )

@@ -1,130 +1,127 @@
 """The incongruence length difference, or partition homogeneity, test (Farris et al. 1994)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
+import textwrap
+from collections import Counter
 from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.errors import InputError, check_choice, check_count, listing
-from fwerbayes.resampling import (
-    Arrays,
-    Block,
-    Draws,
-    Job,
-    NullDistribution,
-    Permutations,
-    RunKeywords,
-    RunOptions,
-    run,
+from fwerbayes.resampling import RunKeywords, RunOptions, run, run_all
+from phylo.alignment import unique_columns
+from phylo.significance.comparisons import Comparisons, comparable_pairs, notes_on_taxa
+from phylo.significance.partitioning import (
+    MIN_SHARED,
+    STATISTICS,
+    Comparison,
+    Grouping,
+    Partitioning,
 )
-from phylo.criterion import Criterion, Effort, Problem, SearchResult
-from phylo.inference import analysable, as_criterion, block_size, for_replicates, thorough_effort
 from phylo.significance.result import TestResult
-from phylo.significance.scores import checked_score, null_of
+from phylo.significance.scores import null_of
 
-STATISTICS = {"length": "length difference", "rf": "Robinson-Foulds distance"}
+METHOD = "Incongruence length difference test"
 CAUTION = (
     "A small p-value shows that the partitions differ, not that their histories do: "
     "unequal noise alone can cause it."
 )
+# Past this many pairs each part meets only a few others, so that time grows with the parts.
+_MOST_PAIRS, _PARTNERS = 45, 3
 
 
-# Groups of parts, by number. Each group gets a tree of its own.
-Grouping = Sequence[Sequence[int]]
+def _some_pairs(pairs: list[Grouping]) -> list[Grouping]:
+    if len(pairs) <= _MOST_PAIRS:
+        return pairs
+    chosen, met = [], Counter[Any]()
+    for number in np.random.default_rng(0).permutation(len(pairs)).tolist():
+        if min(met[group] for group in pairs[number]) < _PARTNERS:
+            chosen.append(number)
+            met.update(pairs[number])
+    return [pairs[number] for number in sorted(chosen)]
 
 
-@dataclass(frozen=True)
-class Partitioning:
-    """Sites divided into named parts. `labels` number each site's; `movable` ones are permuted."""
-
-    problem: Problem
-    criterion: Criterion
-    statistic: str
-    names: tuple[str, ...]
-    labels: np.ndarray
-    movable: np.ndarray
-
-    @classmethod
-    def of(cls, alignment: Any, partitions: Any, criterion: Any, statistic: str) -> "Partitioning":
-        check_choice("statistic", statistic, STATISTICS)
-        data, criterion = analysable(alignment, partitions), as_criterion(criterion)
-        if len(data.partition) < 2:
-            raise InputError(
-                "The test needs at least two partitions. Give a list of charsets "
-                f"({listing(data.charsets) or 'none is defined'}), lists of sites, or a file."
-            )
-        for name, sites in data.partition.items():
-            if not data.weights[sites].any():
-                raise InputError(f"The partition {name!r} has no included site. Leave it out.")
-        data = data.select_sites(data.part_numbers() < len(data.partition))
-        # Under the null hypothesis sites are alike, so no model may tell the parts apart.
-        problem = criterion.prepare(data.partitioned([]))
-        if statistic == "length" and not problem.additive:
-            raise InputError(f"Scores of {criterion!r} do not add over sites. Use statistic='rf'.")
-        movable = problem.informative() & (data.weights > 0)
-        names = tuple(data.partition)
-        return cls(problem, criterion, statistic, names, data.part_numbers(), movable)
-
-    def best(self, group: Sequence[int], effort: Effort) -> SearchResult:
-        """The best trees for the sites of some parts."""
-        effort.check()
-        chosen = np.zeros(len(self.names))
-        chosen[list(group)] = 1
-        weights = chosen[self.labels] * self.problem.alignment.weights
-        return self.problem.search(weights, effort)
-
-    def _cost(self, found: SearchResult) -> float:
-        return checked_score(found) * (-1 if self.criterion.higher_is_better else 1)
-
-    def together(self, parts: Sequence[int], effort: Effort) -> float:
-        """The term of the statistic that no permutation among these parts changes."""
-        return self._cost(self.best(parts, effort)) if self.statistic == "length" else 0.0
-
-    def apart(self, found: Sequence[SearchResult]) -> float:
-        """The rest of the statistic, from the best trees of each group of a grouping."""
-        if self.statistic == "length":
-            return -sum(map(self._cost, found))
-        splits = [each.consensus().splits() for each in found]
-        return sum(len(a ^ b) for a, b in combinations(splits, 2))
-
-    def thorough(self, options: RunOptions) -> Effort:
-        return replace(thorough_effort(options), ties=self.statistic == "rf")
-
-    def ready(self, options: RunOptions) -> "Partitioning":
-        return replace(self, problem=for_replicates(self.problem, options))
-
-    def job(self, name: str, groupings: Sequence[Grouping], n_resamples: int, seed: int) -> Job:
-        """Permutes sites among the parts of the groupings. Gives "apart" as (draws, groupings)."""
-        parts = [part for group in groupings[0] for part in group]
-        sites = np.flatnonzero(self.movable & np.isin(self.labels, parts))
-        scheme = Permutations(sites.size, labels=self.labels[sites])
-        draws = Draws(scheme, check_count("n_resamples", n_resamples, 2), seed)
-        task = _Permuted(self, sites, groupings)
-        return Job(name, task, draws, block_size(self.problem.alignment))
+def _groupings(parts: Partitioning) -> list[Grouping]:
+    """Parts with the same taxa among themselves, such groups in pairs, and all parts at once."""
+    kinds = unique_columns(parts.present)[1]
+    groups = [tuple(np.flatnonzero(kinds == kind).tolist()) for kind in dict.fromkeys(kinds)]
+    wider: list[Grouping] = [[(part,) for part in group] for group in groups if group[1:]]
+    wider += [parts.singly] * (len(groups) > 2)
+    enough = [grouping for grouping in wider if parts.shared(grouping).sum() >= MIN_SHARED]
+    return enough + _some_pairs(comparable_pairs(parts, groups))
 
 
-@dataclass(frozen=True)
-class _Permuted:
-    partitioning: Partitioning
-    sites: np.ndarray
-    groupings: Sequence[Grouping]
-
-    def __call__(self, block: Block) -> Arrays:
-        rows = []
-        for number, draw in enumerate(block.draws, block.start):
-            rng, ties = block.stream(number), self.partitioning.statistic == "rf"
-            effort = Effort(rng, ties=ties, check=block.stop_if_cancelled, each_tie=False)
-            labels = self.partitioning.labels.copy()
-            labels[self.sites] = labels[self.sites[draw]]
-            new = replace(self.partitioning, labels=labels)
-            rows.append([new.apart([new.best(g, effort) for g in each]) for each in self.groupings])
-        return {"apart": np.array(rows, np.float64)}
+def _described(parts: Partitioning, grouping: Grouping) -> str:
+    sides = [" + ".join(parts.names[part] for part in group) for group in grouping]
+    return textwrap.shorten(" | ".join(sides), 60, placeholder=" ...")
 
 
-def ild_null(job: Job, found: Arrays, together: float) -> NullDistribution:
-    return null_of(together + found["apart"][:, 0], together, job.draws.exhaustive)
+def _distance_fields(parts: Partitioning, options: RunOptions) -> dict[str, Any]:
+    """Each part's tree of its own taxa, and their distances on the taxa that two of them share."""
+    trees, scores = {}, np.full(len(parts.names), np.nan)
+    for part in np.flatnonzero(parts.present.sum(axis=0) >= MIN_SHARED).tolist():
+        alone = parts.within([(part,)])
+        found = alone.best((0,), alone.thorough(options))
+        trees[part], scores[part] = found.consensus(), found.score
+    pairs = comparable_pairs(parts, parts.singly)
+    return {
+        "statistic": float(sum(trees[a[0]].robinson_foulds(trees[b[0]]) for a, b in pairs)),
+        "details": {"criterion": repr(parts.criterion)},
+        "tables": {"partitions": _table(parts, score=scores)},
+    }
+
+
+def _thorough_fields(parts: Partitioning, whole: Comparison, options: RunOptions) -> dict[str, Any]:
+    """The statistic, and the scores that it comes from."""
+    effort = whole.thorough(options)
+    together, best = whole.together(effort), [whole.best(g, effort) for g in whole.singly]
+    details: dict[str, Any] = {"criterion": repr(parts.criterion)}
+    if parts.statistic == "length":
+        details["combined_score"] = -together if whole.higher_is_better else together
+    permuted = np.bincount(whole.labels[whole.movable], minlength=len(best))
+    return {
+        "statistic": float(together + whole.apart(best)),
+        "details": details,
+        "tables": {"partitions": _table(parts, permuted=permuted, score=[b.score for b in best])},
+    }
+
+
+def _table(parts: Partitioning, **columns: Any) -> Any:
+    import pandas as pd
+
+    sites = [np.count_nonzero(parts.data.weights[own]) for own in parts.data.partition.values()]
+    return pd.DataFrame({"sites": sites, "taxa": parts.present.sum(axis=0), **columns}, parts.names)
+
+
+def _on_one_set_of_taxa(parts: Partitioning, n_resamples: int, options: RunOptions) -> TestResult:
+    whole = parts.within(parts.singly)
+    job = whole.job("ILD", [whole.singly], n_resamples, options)
+    apart = run(job, options)["apart"][:, 0]
+    fields = _thorough_fields(parts, whole, options)
+    together = fields["details"].get("combined_score", 0.0) * (-1 if whole.higher_is_better else 1)
+    null = null_of(together + apart, together, job.draws.exhaustive)
+    return TestResult.from_null(
+        METHOD, STATISTICS[parts.statistic], null, notes=(CAUTION,), **fields
+    )
+
+
+def _on_shared_taxa(parts: Partitioning, n_resamples: int, options: RunOptions) -> TestResult:
+    groupings, name = _groupings(parts), STATISTICS[parts.statistic]
+    tests = Comparisons.of(parts, groupings, n_resamples, options)
+    found = run_all(tests.jobs, options)
+    table, nulls = tests.results(found, options)
+    table["z"], largest = tests.largest(found, options.seed)
+    if parts.statistic == "length":  # A length is defined whatever taxa a part lacks.
+        fields = _thorough_fields(parts, Comparison.of(parts), options)
+    else:
+        fields = _distance_fields(parts, options)
+    fields["tables"]["comparisons"] = table.set_axis([_described(parts, g) for g in groupings])
+    return TestResult.from_null(
+        METHOD,
+        name,
+        largest if nulls[1:] else nulls[0],
+        null_name=f"{'largest standardised ' * bool(nulls[1:])}{name} on shared taxa",
+        notes=(*notes_on_taxa(parts, groupings), CAUTION),
+        **fields,
+    )
 
 
 def ild_test(
@@ -136,41 +133,8 @@ def ild_test(
     n_resamples: int = 1000,
     **options: Unpack[RunKeywords],
 ) -> TestResult:
-    """Do partitions disagree more than random partitions of the same sizes?
-
-    partitions: two or more, as `read_alignment` takes them; by default the alignment's own.
-        Other sites are left out, as are those that parsimony finds uninformative.
-    statistic: "length", the score of all the data less the scores of the parts (the reverse for
-        log-likelihoods); or "rf", the Robinson-Foulds distance summed over pairs of parts' trees.
-    n_resamples: includes the observed division.
-    """
-    import pandas as pd
-
+    """Do partitions disagree more than random partitions of the same sizes?"""
     settings = RunOptions.of(**options)
-    partitioning = Partitioning.of(alignment, partitions, criterion, statistic)
-    parts, thorough = range(len(partitioning.names)), partitioning.thorough(settings)
-    grouping = [[part] for part in parts]
-    job = partitioning.ready(settings).job("ILD", [grouping], n_resamples, settings.seed)
-    found = run(job, settings)
-    together = partitioning.together(parts, thorough)
-    best = [partitioning.best(group, thorough) for group in grouping]
-    included = partitioning.problem.alignment.weights > 0
-    columns = {
-        "sites": np.bincount(partitioning.labels[included], minlength=len(parts)),
-        "permuted": np.bincount(partitioning.labels[partitioning.movable], minlength=len(parts)),
-        "score": [each.score for each in best],
-    }
-    details: dict[str, Any] = {"criterion": repr(partitioning.criterion)}
-    if statistic == "length":
-        details["combined_score"] = (
-            -together if partitioning.criterion.higher_is_better else together
-        )
-    return TestResult.from_null(
-        "Incongruence length difference test",
-        STATISTICS[statistic],
-        ild_null(job, found, together),
-        statistic=float(together + partitioning.apart(best)),
-        details=details,
-        tables={"partitions": pd.DataFrame(columns, partitioning.names)},
-        notes=(CAUTION,),
-    )
+    parts = Partitioning.of(alignment, partitions, criterion, statistic)
+    test = _on_one_set_of_taxa if parts.same_taxa else _on_shared_taxa
+    return test(parts, n_resamples, settings)

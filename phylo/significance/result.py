@@ -37,6 +37,7 @@ class TestResult:
     details: Mapping[str, Any] = field(default_factory=dict)
     tables: "Mapping[str, pd.DataFrame]" = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    null_name: str | None = None
 
     @classmethod
     def from_null(
@@ -86,4 +87,6 @@ class TestResult:
         """Draw the null distribution with the observed value, and return the Matplotlib axes."""
         values = self.null_distribution.reshape(self.n_resamples, -1)
         title = self.method + (f": p = {self.pvalue:.3g}" if np.ndim(self.pvalue) == 0 else "")
-        return plot_null(values[1:].max(axis=1), self.statistic, self.statistic_name, title, ax)
+        observed = self.statistic if self.null_name is None else values[0]
+        label = self.null_name or self.statistic_name
+        return plot_null(values[1:].max(axis=1), observed, label, title, ax)

@@ -1,11 +1,12 @@
 """The SOWH test: is a null tree worse than the favoured one by more than chance allows?"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.errors import check_choice, check_count
+from fwerbayes.errors import InputError, check_choice, check_count
 from fwerbayes.resampling import (
     Arrays,
     Block,
@@ -17,13 +18,14 @@ from fwerbayes.resampling import (
     Streams,
     run,
 )
+from phylo.constraints import Constraint
 from phylo.formats import as_tree
 from phylo.inference import analysable, as_constraint, block_size, thorough_effort
-from phylo.likelihood.ascent import ascend
+from phylo.likelihood.contest import cost_of_constraint
 from phylo.likelihood.criterion import LikelihoodProblem, as_likelihood
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.simulation import Process
-from phylo.likelihood.workspace import State, Workspace
+from phylo.likelihood.workspace import State
 from phylo.significance.result import TestResult
 from phylo.tree import Tree, compatible
 
@@ -35,14 +37,13 @@ _TOLERANCE = 0.01
 class _Replicates:
     """Draw 0 is the observed data, at the effort of the others.
 
-    `null` is the constraint of a search if `alternative` is None, and else a fixed tree.
+    `hypotheses` is the constraint of a search, or the null and the alternative as fixed trees.
     """
 
     problem: LikelihoodProblem
     process: Process
-    null: Tree
+    hypotheses: Constraint | tuple[Tree, Tree]
     null_fit: State
-    alternative: Tree | None
 
     def __call__(self, block: Block) -> Arrays:
         differences = []
@@ -50,45 +51,46 @@ class _Replicates:
             problem = self.problem
             if number:
                 problem = problem.with_states(self.process.replicate(problem.alignment, rng))
-            space = problem.workspace(problem.alignment.weights, block.stop_if_cancelled, self.null)
-            if self.alternative is None:
-                differences.append(self._searched(problem, space, rng))
-                continue
-            scores = []
-            for tree in self.null, self.alternative:
-                space.set_tree(tree)
-                scores.append(fit(space, _TOLERANCE / 2))
-            differences.append(scores[1] - scores[0])
+            differences.append(self._difference(problem, rng, block))
         return {"difference": np.array(differences)}
 
-    def _searched(
-        self, problem: LikelihoodProblem, space: Workspace, rng: np.random.Generator
+    def _difference(
+        self, problem: LikelihoodProblem, rng: np.random.Generator, block: Block
     ) -> float:
-        """The free search starts twice: from the best null tree, and afresh."""
-        needed = self.null.splits()
-        space.restore(self.null_fit)
-        null = best = ascend(space, _TOLERANCE)
-        space.drop_constraint()
-        seen = [space.splits()]
-        for fresh in False, True:
-            if fresh:
-                start = problem.starting_tree(problem.alignment.weights, rng, None)
-                if start.splits() in seen:
-                    continue
-                space.set_tree(start)
-            score = ascend(space, _TOLERANCE, fitted=not fresh)
-            seen.append(space.splits())
-            best = max(best, score)
-            if needed <= seen[-1]:
-                null = max(null, score)
-        return best - null
+        weights, check = problem.alignment.weights, block.stop_if_cancelled
+        if isinstance(self.hypotheses, Constraint):
+            space = problem.workspace(weights, check, self.hypotheses)
+            space.restore(self.null_fit)
+            return cost_of_constraint(problem, space, rng, _TOLERANCE)
+        space, scores = problem.workspace(weights, check), []
+        for tree in self.hypotheses:
+            space.set_tree(tree)
+            scores.append(fit(space, _TOLERANCE / 2))
+        return scores[1] - scores[0]
+
+
+def _hypotheses(
+    taxa: tuple[str, ...], null_tree: Any, without: Any, alternative_tree: Any
+) -> Constraint | tuple[Tree, Tree]:
+    null = as_constraint(null_tree, taxa, without)
+    if null is None:
+        raise InputError("There is no null hypothesis. Give null_tree, or a clade as `without`.")
+    if alternative_tree is None:
+        return null
+    if null.without or null.listed.bit_count() < len(taxa):
+        raise InputError(
+            "With alternative_tree both topologies are fixed, so the null must be a tree of all "
+            "taxa. Give one, or leave alternative_tree out."
+        )
+    return Tree.from_splits(taxa, null.clades), as_tree(alternative_tree, taxa)
 
 
 def sowh_test(
     alignment: Any,
-    null_tree: Any,
+    null_tree: Any = None,
     criterion: Any = None,
     *,
+    without: Iterable[str] | None = None,
     alternative_tree: Any = None,
     n_resamples: int = 1000,
     disputed: str = "zero",
@@ -108,19 +110,19 @@ def sowh_test(
     draws = Draws(Streams(), check_count("n_resamples", n_resamples, 2), settings.seed)
     criterion = as_likelihood(criterion)
     problem, weights = criterion.prepare(data), data.weights
-    null = as_constraint(null_tree, data.taxa) or as_tree(null_tree, data.taxa)
-    alternative = None if alternative_tree is None else as_tree(alternative_tree, data.taxa)
+    hypotheses = _hypotheses(data.taxa, null_tree, without, alternative_tree)
+    searched = isinstance(hypotheses, Constraint)
 
-    if alternative is None:
-        null_space = problem.best(weights, thorough_effort(settings, null))
+    if isinstance(hypotheses, Constraint):
+        null_space = problem.best(weights, thorough_effort(settings, hypotheses))
         favoured = problem.search(weights, thorough_effort(settings))
     else:
-        null_space = problem.fitted(null, weights)
-        favoured = problem.result(problem.fitted(alternative, weights))
+        null_space = problem.fitted(hypotheses[0], weights)
+        favoured = problem.result(problem.fitted(hypotheses[1], weights))
     null_fit, state = problem.result(null_space), null_space.state()
     favoured_splits = favoured.tree.splits()
     contradicted = [not compatible(s, favoured_splits) for s in null_fit.tree.node_splits()]
-    if alternative is None and (not any(contradicted) or null_fit.score > favoured.score):
+    if searched and (not any(contradicted) or null_fit.score > favoured.score):
         favoured = null_fit = max(null_fit, favoured, key=lambda found: found.score)
         contradicted = [False] * null_fit.tree.n_nodes
     source = null_fit
@@ -128,10 +130,10 @@ def sowh_test(
         source = problem.result(problem.fitted(null_fit.tree.collapsed(contradicted), weights))
 
     process = Process.of(source.tree, source.model.parts)
-    task = _Replicates(replace(problem, start=state.coordinates), process, null, state, alternative)
+    task = _Replicates(replace(problem, start=state.coordinates), process, hypotheses, state)
     differences = run(Job("SOWH", task, draws, block_size(data)), settings)["difference"]
     return TestResult.from_null(
-        "SOWH test" if alternative is None else "SOWH test of two trees fixed in advance",
+        "SOWH test" if searched else "SOWH test of two trees fixed in advance",
         "log-likelihood difference",
         NullDistribution(differences, slack=_TOLERANCE),
         statistic=favoured.score - null_fit.score,

@@ -22,6 +22,7 @@ from fwerbayes.resampling import (
     run,
 )
 from phylo.alignment import Alignment
+from phylo.constraints import Constraint
 from phylo.criterion import Effort, Problem
 from phylo.inference import analysable, as_constraint, as_criterion, block_size, for_replicates
 from phylo.support.samples import SplitCounter, tree_arrays
@@ -70,7 +71,7 @@ class Replicates:
     problem: Problem
     units: Units
     ties: str = "strict"
-    constraint: Tree | None = None
+    constraint: Constraint | None = None
 
     def __post_init__(self) -> None:
         check_choice("ties", self.ties, ("strict", "fractional"))

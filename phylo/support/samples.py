@@ -10,20 +10,44 @@ from phylo.tree import Tree
 
 
 def tree_arrays(replicates: Iterable[Sequence[Tree]]) -> Arrays:
-    """The topologies of some replicates. Several trees of one replicate share it equally."""
-    shared = [(tree.parents, 1 / len(trees)) for trees in replicates for tree in trees]
+    """The trees of some replicates. Several trees of one replicate share it equally."""
+    shared = [(tree, 1 / len(trees)) for trees in replicates for tree in trees]
+    lengths = [np.full(t.n_nodes, np.nan) if t.lengths is None else t.lengths for t, _ in shared]
     return {
-        "parents": np.concatenate([parents for parents, _ in shared], dtype=np.int32),
+        "parents": np.concatenate([tree.parents for tree, _ in shared], dtype=np.int32),
+        "lengths": np.concatenate(lengths, dtype=np.float64),
         "shares": np.array([share for _, share in shared]),
     }
 
 
 def trees_in(taxa: tuple[str, ...], arrays: Arrays, first: int = 0) -> Iterator[tuple[Tree, float]]:
     """Each tree from number `first` on, with its share of a replicate."""
-    parents = arrays["parents"]
+    parents, measured = arrays["parents"], _has_lengths(arrays)
     edges = [0, *(np.flatnonzero(parents < 0) + 1).tolist()]  # A tree ends with its root.
     for number in range(first, len(edges) - 1):
-        yield Tree(taxa, parents[edges[number] : edges[number + 1]]), arrays["shares"][number]
+        nodes = slice(edges[number], edges[number + 1])
+        lengths = arrays["lengths"][nodes] if measured else None
+        yield Tree(taxa, parents[nodes], lengths), arrays["shares"][number]
+
+
+def mean_lengths(tree: Tree, arrays: Arrays) -> np.ndarray | None:
+    """For each branch, its mean length in the trees that have it. None if they have no lengths."""
+    if not _has_lengths(arrays):
+        return None
+    nodes = {split: node for node, split in enumerate(tree.node_splits()[:-1])}
+    sums, totals = np.zeros((2, tree.n_nodes + 1))  # The last place takes the other splits.
+    for sampled, share in trees_in(tree.taxa, arrays):
+        own = sampled.unrooted()
+        assert own.lengths is not None
+        known = np.isfinite(own.lengths)
+        places = np.array([nodes.get(split, -1) for split in own.node_splits()])[known]
+        sums[places] += share * own.lengths[known]
+        totals[places] += share
+    return np.asarray(sums / np.where(totals > 0, totals, np.nan))[:-1]
+
+
+def _has_lengths(arrays: Arrays) -> bool:
+    return "lengths" in arrays and not np.isnan(arrays["lengths"]).all()
 
 
 class SplitCounter:

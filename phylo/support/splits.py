@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from numbers import Real
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from fwerbayes.errors import InputError, check_choice, listing
 from fwerbayes.resampling import Arrays
 from phylo.formats import as_tree, as_trees, read_trees
-from phylo.support.samples import SplitCounter, tree_arrays, trees_in
+from phylo.support.samples import SplitCounter, mean_lengths, tree_arrays, trees_in
 from phylo.support.transfer import transfer_support
 from phylo.tree import Tree, compatible, is_trivial, smaller_side, split_of
 
@@ -111,7 +111,8 @@ class Support:
         else:
             least = {"strict": 1.0, "majority": 0.5}[rule] if isinstance(rule, str) else rule
             splits = [s for s, share in self.frequencies.items() if share > 0.5 and share >= least]
-        return Tree.from_splits(self.taxa, self._values(sorted(splits), measure))
+        tree = Tree.from_splits(self.taxa, self._values(sorted(splits), measure))
+        return replace(tree, lengths=mean_lengths(tree, self.sample))
 
     def map_onto(self, tree: Any, *, measure: str = "felsenstein") -> Tree:
         """Any tree of these taxa, with its root and lengths kept and this support on it."""

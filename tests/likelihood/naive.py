@@ -8,7 +8,7 @@ from scipy.linalg import expm
 from scipy.special import logsumexp
 
 import phylo
-from phylo.likelihood.models import as_model
+from phylo.likelihood.model_strings import as_model
 
 MODELS = [
     "JC",
@@ -17,6 +17,8 @@ MODELS = [
     "HKY{0.5}+F{0.4,0.1,0.3,0.2}+G8{2}",
     "GTR{1,5,0.3,2,9}+F{0.3,0.2,0.1,0.4}+I{0.2}+G{0.3}",
     "K80{2}+G{1}+ASC",
+    "TIM2{2,5,9}+F{0.3,0.2,0.1,0.4}+R3{0.5,0.2,0.3,1,0.2,3}",
+    "TVMe{2,5,0.5,3}+I{0.2}+R2{0.75,0.5,0.25,2.5}",
     "Mk2",
     "Mkv3+G{0.7}",
     "Mkv5+ORD",
@@ -60,6 +62,9 @@ def process(text):
     cuts = stats.gamma.ppf(np.arange(k + 1) / k, shape)
     rates = k * np.diff(stats.gamma.cdf(cuts, shape + 1)) / (1 - invariant)
     weights = np.append(np.full(k, (1 - invariant) / k), invariant)
+    if model.free_rates:
+        rates = np.array(model.free_rates[1::2]) / (1 - invariant)
+        weights[:-1] = np.array(model.free_rates[::2]) * (1 - invariant)
     return pi, q / -(pi @ q.diagonal()), np.append(rates, 0), weights
 
 

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from Bio.SeqUtils import seq3
 
 import phylo
 from phylo.bayesian.sampling import ConvergenceWarning
@@ -74,3 +77,16 @@ def test_damaged_files_are_named(tmp_path, table, message):
         phylo.read_posterior(tmp_path / "a")
     with pytest.raises(phylo.InputError, match="There is no"):
         phylo.read_posterior(tmp_path / "b")
+
+
+def test_amino_acid_frequencies_are_read_under_mrbayes_names(small):
+    data = phylo.simulate(small[1], "LG", 40)
+    with pytest.warns(ConvergenceWarning):
+        sample = phylo.sample_posterior(data, "LG+FO", max_sweeps=10, workers=1)
+    names = {f"pi({letter})": f"pi({seq3(letter)})" for letter in "ARNDCQEGHILKMFPSTWYV"}
+    theirs = replace(
+        sample, model=None, traces={names.get(k, k): v for k, v in sample.traces.items()}
+    )
+    with pytest.warns(ConvergenceWarning):
+        one, other = (phylo.posterior_predictive(data, s, n_resamples=5) for s in (sample, theirs))
+    assert (one.null_distribution == other.null_distribution).all()

@@ -114,3 +114,22 @@ def test_the_higher_maximum_of_invariable_and_gamma_rates_is_found(small, seed):
         for invariant in ("+I", "", "+I{0.1}", "+I{0.2}", "+I{0.3}", "+I{0.4}")
     )
     assert free > max(profile) - 0.01
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_backbone_and_without_give_the_best_allowed_tree(seed):
+    data = phylo.simulate(naive.random_tree(5, np.random.default_rng(seed)), "JC", 200, rng=seed)
+    trees = naive.all_topologies(data.taxa)
+    scores = np.array([phylo.score(data, tree, JC) for tree in trees])
+    clade = phylo.Support.from_trees(trees[scores.argmax()]).table().clade[0]
+    found = phylo.search(data, JC, without=clade, workers=1)
+    assert not found.tree.has_clade(clade)
+    # On a very wrong tree one fit of the lengths can end at a lower maximum than the search's.
+    assert found.score > scores[[not t.has_clade(clade) for t in trees]].max() - 0.01
+    assert found.score == pytest.approx(naive.pruned_score(data, found.tree, "JC"), abs=1e-3)
+    backbone = trees[scores.argmin()].pruned(data.taxa[1:])
+    found = phylo.search(data, JC, constraint=backbone, workers=1)
+    assert found.tree.robinson_foulds(backbone) == 0
+    assert found.score == pytest.approx(
+        scores[[not t.robinson_foulds(backbone) for t in trees]].max(), abs=0.01
+    )

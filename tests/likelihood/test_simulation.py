@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import phylo
-from phylo.likelihood.models import as_model
+from phylo.likelihood.model_strings import as_model
 from tests.likelihood import naive
 
 

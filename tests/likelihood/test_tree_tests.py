@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import phylo
+from validation.likelihood import differences, hard_cases
 
 WRONG = "((A,C),(B,D),(E,F));"
 
@@ -100,3 +101,15 @@ def test_site_likelihoods_are_read_as_iqtree_writes_them(tmp_path):
         phylo.topology_test(tmp_path / "b.sitelh")
     with pytest.raises(phylo.InputError, match="at least 2 trees"):
         phylo.topology_test([[-1.0, -2.0]])
+
+
+def test_sowh_tests_against_a_clade_of_the_best_tree(small):
+    result = phylo.sowh_test(small[0], criterion="HKY", without=["A", "B"], n_resamples=20)
+    assert result.pvalue == 0.05
+    assert result.best_tree.has_clade(["A", "B"])
+    assert not result.generating_tree.has_clade(["A", "B"])
+
+
+def test_sowh_replicates_cost_what_thorough_searches_say():
+    ours, thorough = differences(*hard_cases()["ladder"], count=12)
+    assert ours.mean() == pytest.approx(thorough.mean(), rel=0.15)

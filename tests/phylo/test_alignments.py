@@ -1,7 +1,9 @@
 import io
 import subprocess
 import sys
+from itertools import permutations
 
+import numpy as np
 import pytest
 from Bio import Align, AlignIO
 
@@ -146,3 +148,61 @@ def test_no_imaging_library_is_loaded():
         "sys.exit(bool({'nibabel', 'nilearn', 'xarray'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def sequential_proteins(names, gap=""):
+    """Four lines each, all as long, so that an interleaved reading has the right shape too."""
+    rng = np.random.default_rng(0)
+    rows = {name: "".join(rng.choice(list("ARNDCQEGHILKMFPSTWYV"), 230)) for name in names}
+    lines = [f"{n}{gap}{r[:50]}\n{r[50:110]}\n{r[110:170]}\n{r[170:]}\n" for n, r in rows.items()]
+    return rows, "3 230\n" + "".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("names", "gap"),
+    [
+        (["Salmo_gair", "Homo_sapie", "Chimpanzee"], ""),
+        (["Salamander", "Chimpanzee", "Rhinoceros"], ""),
+        (["SEQUENCE01", "SEQUENCE02", "SEQUENCE03"], ""),
+        (["SALAMANDER", "CHIMPANZEE", "RHINOCEROS"], " "),
+    ],
+)
+def test_sequential_phylip_is_not_taken_for_interleaved(names, gap):
+    rows, text = sequential_proteins(names, gap)
+    assert phylo.read_alignment(text).sequences() == rows
+
+
+def test_phylip_with_two_readings_is_refused_until_the_header_says_which():
+    rows, text = sequential_proteins(["SALAMANDER", "CHIMPANZEE", "RHINOCEROS"])
+    with pytest.raises(phylo.InputError, match="two readings"):
+        phylo.read_alignment(text)
+    assert phylo.read_alignment(text.replace("230", "230 S")).sequences() == rows
+
+
+def test_dots_mean_the_same_in_any_order():
+    rows = {"A": "ACGTACGT", "B": "ACGA....", "C": "TCGTACGA"}
+    matched = {"A": "ACGTACGT", "B": "...A....", "C": "T......A"}
+    for order in permutations(rows):
+        assert phylo.read_alignment({n: rows[n] for n in order}).sequences()["B"] == "ACGA----"
+        with pytest.raises(phylo.InputError, match="matchchar"):
+            phylo.read_alignment({n: matched[n] for n in order})
+    assert phylo.read_alignment(matched, matchchar=".").sequences()["B"] == "ACGAACGT"
+
+
+@pytest.mark.parametrize("setting", ["goloboff=yes", "gol", "mstaxa=polymorph", "mstaxa=var"])
+def test_paup_settings_are_refused_by_name(setting):
+    text = nexus(rows="A 0(01)20 B 0210 C 2201 D 2001") + f"begin paup; pset {setting}; end;"
+    with pytest.raises(phylo.InputError, match=setting[:3].upper()):
+        phylo.search(text)
+    assert phylo.search(text + "begin paup; pset goloboff=no gol=no mstaxa=uncertain; end;").score
+
+
+def test_charsets_that_miss_a_partition_by_one_site():
+    overlapping = nexus("charset a = 1-3", "charset b = 3-4")
+    with pytest.raises(phylo.InputError, match="'a' and 'b' overlap, first at site 3"):
+        phylo.read_alignment(overlapping)
+    assert not phylo.read_alignment(overlapping, []).partition
+    assert list(phylo.read_alignment(nexus("charset a = 1", "charset b = 3-4")).partition) == [
+        "a",
+        "b",
+    ]

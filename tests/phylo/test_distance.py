@@ -29,10 +29,17 @@ def test_formulas(model, expected):
     assert matrix.loc["A", "C"] == 0
 
 
-def test_saturated_and_disjoint_pairs_are_far_but_finite():
-    rows = {"A": "AAAA--", "B": "AAAC--", "C": "CCCA--", "D": "----AA"}
-    matrix = phylo.Distance().matrix(rows)
-    assert matrix.loc["A", "C"] == matrix.loc["A", "D"] == 2 * matrix.loc["A", "B"] > 0
+def test_a_saturated_pair_is_far_but_finite():
+    matrix = phylo.Distance().matrix({"A": "AAAA", "B": "AAAC", "C": "CCCA"})
+    assert matrix.loc["A", "C"] == 2 * matrix.loc["A", "B"] > 0
+
+
+def test_a_pair_with_no_site_in_common_gets_no_invented_distance():
+    rows = {"A": "ACAA--", "B": "----AC", "C": "ACCAAC", "D": "ACCCAA"}
+    with pytest.raises(phylo.InputError, match=r"no site in common.*'A and B'"):
+        phylo.bootstrap(rows, phylo.Distance())
+    problem = phylo.Distance("p").prepare(phylo.read_alignment(rows | {"B": "---AAC"}))
+    assert problem.distances(np.array([1, 1, 1, 0, 1, 1.0]))[0, 1] == 0
 
 
 @given(st.integers(0, 2**32), st.integers(4, 14))

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import phylo
@@ -36,6 +36,7 @@ def test_search_against_every_tree(seed, n_taxa, n_sites, n_states):
     trees = every_tree(data.taxa)
     lengths = np.array([site_lengths(data, tree) @ weights for tree in trees])
     best = [trees[i].splits() for i in np.flatnonzero(lengths < lengths.min() + 1e-9)]
+    assume(not data.missing.all(axis=1).any())
     found = phylo.search(data, weights=weights, workers=1)
     assert found.exact
     assert found.score == pytest.approx(lengths.min())

@@ -25,7 +25,7 @@ from phylo.compiled import inlined, inner, kernel
 from phylo.likelihood.kernels.evaluation import score_across
 from phylo.likelihood.kernels.memory import Memory
 from phylo.likelihood.kernels.substitution import update_models
-from phylo.likelihood.parameters import FOR_EXCHANGES, FOR_SHAPE, SHARES
+from phylo.likelihood.parameters import FOR_SHAPE, FOR_SPEEDS, SHARES
 
 _DEGREES = 6.0  # Of the t distribution from which independent proposals come.
 _BEST_ACCEPTANCE = 0.25
@@ -37,7 +37,7 @@ _LIMIT = 18.0
 def _log_prior(m: Memory, c: Chain, p: int) -> float:
     """The density of a part's coordinates: exponential for the shape, flat Dirichlet for shares."""
     density = m.coordinates[p, 0]
-    for kind in range(FOR_SHAPE, FOR_EXCHANGES + 1):
+    for kind in range(FOR_SHAPE, FOR_SPEEDS + 1):
         whole, count = 1.0, 1
         for j in range(m.parts[p].n_free):
             if c.kinds[p, j] == kind:

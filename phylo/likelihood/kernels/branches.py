@@ -37,7 +37,7 @@ def curve(m: Memory, length: float) -> tuple[float, float, float]:
         for c in range(part.n_rates):
             for k in range(part.n_rows):
                 rate, i = m.eigenvalues[p, k] * m.rates[p, c], 3 * (c * part.n_rows + k)
-                decays[i] = m.category_weights[p] * math.exp(rate * length)
+                decays[i] = m.category_weights[p, c] * math.exp(rate * length)
                 decays[i + 1] = decays[i] * rate
                 decays[i + 2] = decays[i + 1] * rate
         terms, out = locate(m, m.spare + JOINED, p)[0], at(m.sums, part.first_pattern)

@@ -17,14 +17,24 @@ _INTERCHANGE = 2  # The column of `Memory.untried` after those for an edge's two
 @inner
 def _allowed(m: Memory, first: int, second: int) -> bool:
     """Whether the taxa behind two slots may form one clade."""
-    for split in range(m.constraints.shape[0]):
+    if not m.constrained:
+        return True
+    for side in range(m.forbidden.shape[0]):
+        differences = 0
+        for word in range(m.listed.shape[0]):
+            new = m.members[first, word] | m.members[second, word]
+            differences |= new ^ m.forbidden[side, word]
+        if differences == 0:
+            return False
+    for clade in range(m.clades.shape[0]):
         both = only_new = only_old = neither = 0
-        for word in range(m.everyone.shape[0]):
-            new, old = m.members[first, word] | m.members[second, word], m.constraints[split, word]
+        for word in range(m.listed.shape[0]):
+            new = (m.members[first, word] | m.members[second, word]) & m.listed[word]
+            old = m.clades[clade, word]
             both |= new & old
             only_new |= new & ~old
             only_old |= old & ~new
-            neither |= m.everyone[word] & ~(new | old)
+            neither |= m.listed[word] & ~(new | old)
         if both != 0 and only_new != 0 and only_old != 0 and neither != 0:
             return False
     return True

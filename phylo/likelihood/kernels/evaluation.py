@@ -73,7 +73,7 @@ def sum_logs(m: Memory, scaled: bool) -> float:
 @inlined
 def _sum_states(m: Memory, p: int, n: int, near: int, far: int, matrix: int, scaled: bool) -> None:
     part = m.parts[p]
-    n_rates, weight = part.n_rates, m.category_weights[p]
+    n_rates, weights = part.n_rates, at(m.category_weights, p * m.category_weights.shape[1])
     x, x_block, x_rate = locate(m, near, p)
     y, y_block, y_rate = locate(m, far, p)
     py = at(m.matrices, matrix * m.matrices.shape[1] + part.first_matrix)
@@ -89,8 +89,10 @@ def _sum_states(m: Memory, p: int, n: int, near: int, far: int, matrix: int, sca
                 term = (pi[i] * load(u, 0) * v[0] + pi[i + 1] * load(u, 1) * v[1]) + (
                     pi[i + 2] * load(u, 2) * v[2] + pi[i + 3] * load(u, 3) * v[3]
                 )
-                summed += term * load(factors, block * n_rates + c) if scaled else term
-        store(out, block, summed * weight + load(invariable, block))
+                summed += weights[c] * (
+                    term * load(factors, block * n_rates + c) if scaled else term
+                )
+        store(out, block, summed + load(invariable, block))
         x, y = at(x, x_block * WIDTH), at(y, y_block * WIDTH)
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phylo.compiled import Struct
+from phylo.compiled import Struct, Variable
 
 MIN_LENGTH = 1e-8
 MAX_LENGTH = 10.0
@@ -26,7 +26,8 @@ N_SPARE_SLOTS = PATH + MAX_RADIUS + 1
 EIGENVECTORS, MERGED, NEAR, FAR = range(4)
 N_SPARE_MATRICES = 4
 
-# Columns of `Memory.values`. Frequencies start at FREQUENCIES, and exchangeabilities follow them.
+# Columns of `Memory.values`. Frequencies start at FREQUENCIES, and exchangeabilities follow them,
+# and then the weight and rate of each free category.
 RATE, SHAPE, INVARIANT_ODDS, FREQUENCIES = range(4)
 
 PART = np.dtype(
@@ -39,6 +40,7 @@ PART = np.dtype(
             "n_blocks",
             "n_excluded",  # Leading patterns for Mkv: a spare one, and then the constant ones.
             "n_free",
+            "first_category",  # The column of `values` where free rates start; 0 under the gamma.
             "first_pattern",
             "first_partial",
             "first_tip",
@@ -52,6 +54,8 @@ PART = np.dtype(
 
 @dataclass(eq=False)
 class Memory(Struct):
+    constrained = Variable()  # Whether the constraint is in force.
+
     n_taxa: int
     n_edges: int
     spare: int
@@ -74,8 +78,9 @@ class Memory(Struct):
 
     # Sets of taxa, as rows of bits.
     members: np.ndarray  # (slot, word): the taxa behind each slot; no words without a constraint
-    constraints: np.ndarray  # (split, word)
-    everyone: np.ndarray  # (word)
+    clades: np.ndarray  # (clade, word), as in a `Constraint`
+    listed: np.ndarray  # (word)
+    forbidden: np.ndarray  # (side, word): both sides of the split that no branch may have
 
     # The data.
     weights: np.ndarray  # (pattern)
@@ -88,7 +93,7 @@ class Memory(Struct):
     gamma_table: np.ndarray
     frequencies: np.ndarray  # (part, state)
     rates: np.ndarray  # (part, category)
-    category_weights: np.ndarray  # (part)
+    category_weights: np.ndarray  # (part, category)
     eigenvalues: np.ndarray  # (part, state)
     eigenvectors: np.ndarray  # (part, row * row)
     projectors: np.ndarray  # (part, state * row * row)

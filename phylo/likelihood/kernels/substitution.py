@@ -96,23 +96,34 @@ def _decompose(m: Memory, p: int) -> None:
                 )
 
 
-@inner
-def _spread_rates(m: Memory, p: int) -> None:
-    """Category rates, by cubic interpolation, with a mean that allows for invariable sites."""
-    n, first = m.parts[p].n_rates, m.parts[p].first_gamma
-    rates = at(m.rates, p * m.rates.shape[1])
+@inlined
+def _gamma_rate(m: Memory, p: int, c: int) -> float:
+    """By cubic interpolation in the table."""
     place = (math.log(m.values[p, SHAPE]) - GAMMA_FIRST) / GAMMA_STEP
     place = min(max(place, 1.0), GAMMA_ROWS - 3.0)
-    x, summed = place - int(place), 0.0
+    x, y = (
+        place - int(place),
+        at(m.gamma_table, m.parts[p].first_gamma + c * GAMMA_ROWS + int(place) - 1),
+    )
+    outer = x * (x - 1) * ((x + 1) * y[3] - (x - 2) * y[0]) / 6
+    middle = (x + 1) * (x - 2) * ((x - 1) * y[1] - x * y[2]) / 2
+    return math.exp(outer + middle)
+
+
+@inner
+def _spread_rates(m: Memory, p: int) -> None:
+    """The categories' weights and rates, with a mean that allows for invariable sites."""
+    n, first = m.parts[p].n_rates, m.parts[p].first_category
+    whole = mean = 0.0
     for c in range(n):
-        y = at(m.gamma_table, first + c * GAMMA_ROWS + int(place) - 1)
-        outer = x * (x - 1) * ((x + 1) * y[3] - (x - 2) * y[0]) / 6
-        middle = (x + 1) * (x - 2) * ((x - 1) * y[1] - x * y[2]) / 2
-        rates[c] = max(math.exp(outer + middle), _MIN_CATEGORY_RATE)
-        summed += rates[c]
-    m.category_weights[p] = 1 / (n * (1 + m.values[p, INVARIANT_ODDS]))
+        weight = m.category_weights[p, c] = m.values[p, first + 2 * c] if first else 1.0
+        rate = m.values[p, first + 2 * c + 1] if first else _gamma_rate(m, p, c)
+        m.rates[p, c] = max(rate, _MIN_CATEGORY_RATE)
+        whole, mean = whole + weight, mean + weight * m.rates[p, c]
+    whole *= 1 + m.values[p, INVARIANT_ODDS]
     for c in range(n):
-        rates[c] *= m.values[p, RATE] / (summed * m.category_weights[p])
+        m.category_weights[p, c] /= whole
+        m.rates[p, c] *= m.values[p, RATE] * whole / mean
 
 
 @inner
@@ -131,10 +142,11 @@ def update_models(m: Memory) -> None:
     """Put `m.coordinates` into effect."""
     for p in range(m.parts.shape[0]):
         new_matrix = m.frequencies[p, 0] == 0
+        stop = m.parts[p].first_category or m.values.shape[1]
         for column in range(m.values.shape[1]):
             if m.sources[p, column] >= 0:
                 value = math.exp(m.coordinates[p, m.sources[p, column]])
-                new_matrix |= column >= FREQUENCIES and value != m.values[p, column]
+                new_matrix |= FREQUENCIES <= column < stop and value != m.values[p, column]
                 m.values[p, column] = value
         if new_matrix:
             _decompose(m, p)
