@@ -38,8 +38,35 @@ _METHODS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def adjust(p: ArrayLike, method: str = "holm") -> np.ndarray:
     """Adjusted p-values in the shape of `p`. Significant means adjusted p <= alpha.
 
-    `method` is "bonferroni", "sidak", "holm", "bh" (Benjamini-Hochberg, also "fdr_bh") or "by"
-    (Benjamini-Yekutieli, also "fdr_by"). A NaN or masked value gives NaN, and is not a test.
+    Parameters
+    ----------
+    p : array_like
+        A NaN or masked value gives NaN, and is not a test.
+    method : {"holm", "bonferroni", "sidak", "bh", "by"}
+        The first three control the family-wise error rate. "bh" (Benjamini-Hochberg, also
+        "fdr_bh") and "by" (Benjamini-Yekutieli, also "fdr_by") control the false discovery rate.
+
+    Returns
+    -------
+    ndarray
+        The adjusted p-values.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> fb.adjust([0.005, 0.1, 0.2, 0.5], "bonferroni").tolist()
+    [0.02, 0.4, 0.8, 1.0]
+
+    References
+    ----------
+    Holm, S. (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal
+    of Statistics, 6, 65-70.
+
+    Benjamini, Y. and Hochberg, Y. (1995). Controlling the false discovery rate. Journal of the
+    Royal Statistical Society B, 57, 289-300.
+
+    Benjamini, Y. and Yekutieli, D. (2001). The control of the false discovery rate in multiple
+    testing under dependency. Annals of Statistics, 29, 1165-1188.
     """
     name = method.lower().removeprefix("fdr_") if isinstance(method, str) else method
     check_choice("method", name, _METHODS)

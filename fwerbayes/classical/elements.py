@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fwerbayes.classical.fields import RandomField
-from fwerbayes.distributions import SIGNED_KINDS, quantile, upper_tail
+from fwerbayes.distributions import SIGNED_KINDS, quantile, to_z, upper_tail
 from fwerbayes.models.base import Estimate
 from fwerbayes.multiplicity import adjust
 from fwerbayes.resampling import SIDES, oriented
@@ -85,6 +85,12 @@ class Tests:
             height = rescaling(height)
         return height
 
+    @property
+    def z(self) -> np.ndarray:
+        """With the statistic's sign, and the same p."""
+        sign = np.sign(self.estimate.stat) if len(self.signs) == 2 else (*self.signs, 1)[0]
+        return sign * to_z(self.height, self.estimate.kind, self.df)
+
     def height_at(self, tail: np.ndarray | float) -> np.ndarray:
         return quantile(tail, self.estimate.kind, self.df)
 
@@ -107,6 +113,8 @@ def peak_height(tests: Tests, field: RandomField | None, alpha: float) -> float:
 def element_variables(tests: Tests, field: RandomField | None, alpha: float) -> Variables:
     p, count = tests.p, tests.p.size
     found: Variables = {"p_uncorrected": p}
+    if tests.rescalings or tests.estimate.welch_df is not None:
+        found["z"] = tests.z
     levels = {"bonferroni": alpha / count, "sidak": -np.expm1(np.log1p(-alpha) / count)}
     for method, level in levels.items():
         found[f"p_fwe_{method}"] = adjust(p, method)

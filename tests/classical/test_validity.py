@@ -70,6 +70,8 @@ def test_a_noisy_small_group_raises_the_thresholds_of_the_ordinary_t(alternative
     result = fb.correct(against(GROUP, data), alternative=alternative)
     t = stats.ttest_ind(data[:15], data[15:]).statistic
     np.testing.assert_allclose(result.values("stat"), t, rtol=1e-8)
+    again = fb.correct(result.values("z"), kind="z", alternative=alternative)
+    np.testing.assert_allclose(again.values("p_fwe_peak"), result.values("p_fwe_peak"), rtol=1e-4)
     assert adjustments(result) == [UnequalNoise] and "noise level" in repr(result)
     for name in "fwe_peak", "fwe_holm", "fdr_bh":
         passing = (-t if alternative == "less" else abs(t)) >= result.values(
