@@ -227,8 +227,25 @@ class ShrunkBelowH(Fact):
     contrast: str
 
 
+class Moderated(Fact):
+    """What was learned for the moderated t of one contrast.
+
+    share: the part of each variance that came from the prior.
+    window: the typical number of elements over which the prior was local; 0 for the whole image.
+    locality: the part of the prior's logarithm that came from that window.
+    weight_power: the power of 1 / noise level that the subjects' `weights` are; 0 for none.
+    """
+
+    contrast: str
+    share: float
+    window: int
+    locality: float
+    weight_power: float
+    weights: tuple[float, ...] = ()
+
+
 class Guarantee(Fact):
-    control: Literal["none", "weak"]
+    control: Literal["none", "weak", "strong"]
 
 
 def facts_of(facts: Iterable[Fact], kind: type[AnyFact]) -> list[AnyFact]:

@@ -219,7 +219,21 @@ def _(fact: facts.ShrunkBelowH) -> str:
 
 
 @sentence.register
+def _(fact: facts.Moderated) -> str:
+    source = f"the {fact.window:,} or so nearest" if fact.window else "all the others"
+    variances = "shrank no variance"
+    if fact.share:
+        variances = f"took {fact.share:.0%} of each variance from {source}"
+    weights = "gave all subjects the same weight"
+    if fact.weights:
+        weights = f"weighted subjects from {min(fact.weights):.2g} to {max(fact.weights):.2g}"
+    return f"{fact.contrast}: the moderated t {variances}, and {weights}."
+
+
+@sentence.register
 def _(fact: facts.Guarantee) -> str:
+    if fact.control == "strong":
+        return "The moderated t has strong control: each survivor has an effect of its own."
     if fact.control == "none":
         return (
             "The result is uncalibrated, because nothing was shuffled. Noise that is shared across "

@@ -1,14 +1,15 @@
 """`posterior`: check the options, calibrate, and fit the prior to each contrast."""
 
 import math
+from functools import partial
 from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.bayes.calibration.calibrator import Calibrator, FamilyTest
+from fwerbayes.bayes.calibration.calibrator import Calibration, Calibrator
 from fwerbayes.bayes.contrasts import TContrast, read_contrasts
-from fwerbayes.bayes.decisions import decide
+from fwerbayes.bayes.decisions import decide, with_default_h
 from fwerbayes.bayes.priors import load_prior, prior_names
 from fwerbayes.bayes.protocol import Hypothesis
 from fwerbayes.devices import CPU, select_device
@@ -25,6 +26,7 @@ from fwerbayes.resampling import (
     SIDES,
     RunKeywords,
     RunOptions,
+    run_each,
     single_threaded_blas,
 )
 from fwerbayes.results import Result, build_result
@@ -97,24 +99,32 @@ def posterior(
     region = np.ones(space.n_elements, bool) if roi is None else read_region(space, roi)
     hypothesis = Hypothesis(_threshold(h, space), alternative, region, alpha)
     given_h: float | str = "threshold" if h is None else float(h) if isinstance(h, Real) else "map"
-    facts.append(PriorUsed(prior, given_h))
+    chosen = load_prior(prior)
+    facts.append(PriorUsed(prior, given_h, chosen.description, chosen.references))
     if roi is not None:
         facts.append(RegionSearched(int(region.sum()), region.size, space.nouns))
-    tests, device = [FamilyTest(np.full(region.size, np.nan))] * len(contrasts), CPU
+    device = CPU
     if calibrated:
-        resident, remote = model_or_effect_map.device_bytes, run.executor is not None
-        device, device_used = select_device(run.device, resident, remote=remote)
-        tests = Calibrator(load_prior(prior), hypothesis, n_resamples, device, run).test_all(
-            contrasts
-        )
-        facts += [fact for test in tests for fact in test.facts] + [device_used]
-    variables = []
+        # The data with and without their effect, each with and without weights.
+        held, remote = 2 * model_or_effect_map.device_bytes, run.executor is not None
+        device, device_used = select_device(run.device, held, remote=remote)
+        facts.append(device_used)
+
+    def analyse(contrast: TContrast, number: int) -> tuple[dict[str, Any], Calibration]:
+        fitted = chosen.posterior(contrast.evidence(space), centre, run)
+        asked = with_default_h(hypothesis, fitted)
+        if calibrated:
+            calibrator, given = Calibrator.of(contrast, chosen, hypothesis, run), np.asarray(asked.h)
+            found = calibrator.calibrate(given, n_resamples=n_resamples, device=device, number=number)
+        else:
+            found = Calibration.lacking(contrast, asked)
+        return decide(fitted, contrast.estimate, found, hypothesis=asked, run=run), found
+
+    # One at a time, because each holds its own copies of the data.
     with single_threaded_blas():
-        for contrast, test in zip(contrasts, tests, strict=True):
-            fitted = load_prior(prior).posterior(contrast.evidence(space), centre, run)
-            variables.append(
-                decide(fitted, contrast.estimate, test, hypothesis=hypothesis, run=run)
-            )
+        done = run_each([partial(analyse, each, i) for i, each in enumerate(contrasts, 1)])
+    variables, tests = [row for row, _ in done], [found for _, found in done]
+    facts += [fact for test in tests for fact in test.facts]
     facts += _sparse_facts(prior, contrasts, variables, alpha)
     options = {
         "prior": prior,
@@ -129,5 +139,5 @@ def posterior(
         "rng": run.seed,
         "device": device.name,
     }
-    facts += [Family(len(contrasts), together=False), Guarantee("weak" if calibrated else "none")]
+    facts += [Family(len(contrasts), together=False), Guarantee("strong" if calibrated else "none")]
     return build_result("bayes", study, [c.estimate for c in contrasts], variables, options, facts)

@@ -1,15 +1,18 @@
-"""From a posterior and a test of the family null to what a result reports."""
+"""From a posterior and its calibration to what a result reports."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fwerbayes.bayes.calibration.calibrator import FamilyTest
+from fwerbayes.bayes.calibration.bounds import Bounds, t_quantile
+from fwerbayes.bayes.calibration.calibrator import Calibration
 from fwerbayes.bayes.protocol import Hypothesis, JointQuery, Posterior
-from fwerbayes.distributions import quantile, upper_tail
 from fwerbayes.models.base import Estimate
-from fwerbayes.multiplicity import adjust
 from fwerbayes.resampling import RunOptions, oriented
+
+# The elements of highest t that a reader may pick out, though they do not survive.
+_HIGHEST_SHARE = 0.01
 
 
 def bayesian_fdr(error: np.ndarray, alpha: float) -> np.ndarray:
@@ -19,78 +22,98 @@ def bayesian_fdr(error: np.ndarray, alpha: float) -> np.ndarray:
     return error < (ordered[count] if count < error.size else np.inf)
 
 
-def _guard(estimate: Estimate, hypothesis: Hypothesis) -> np.ndarray:
-    """What Benjamini-Hochberg passes. Without it, noise around a true effect joins every map."""
-    region, sides = hypothesis.region, hypothesis.sides
-    df = estimate.df if estimate.welch_df is None else (estimate.welch_df[region],)
-    p = len(sides) * upper_tail(
-        oriented(estimate.stat[region], hypothesis.alternative), estimate.kind, df
-    )
-    passed = np.zeros(region.size, bool)
-    passed[region] = adjust(np.minimum(p, 1), "bh") <= hypothesis.alpha
-    return passed
-
-
-def default_h(posterior: Posterior, hypothesis: Hypothesis) -> np.ndarray:
+def with_default_h(hypothesis: Hypothesis, posterior: Posterior) -> Hypothesis:
+    if hypothesis.h is not None:
+        return hypothesis
     # A tail of one half or more would put h at or below 0.
     tail = min(hypothesis.alpha / len(hypothesis.sides), 0.49)
-    kind, df = ("z", ()) if posterior.df > 1e9 else ("t", (posterior.df,))
-    return quantile(tail, kind, df) * posterior.standard_error
+    return replace(hypothesis, h=t_quantile(tail, posterior.df) * posterior.standard_error)
+
+
+def _prominent(estimate: Estimate, mean: np.ndarray, hypothesis: Hypothesis) -> np.ndarray:
+    """The highest t values of the region, its largest estimate and its largest posterior mean."""
+    t, effect, shrunken = (
+        np.where(hypothesis.region, oriented(np.asarray(each), hypothesis.alternative), -np.inf)
+        for each in (estimate.stat, estimate.effect, mean)
+    )
+    prominent = t >= np.quantile(t[hypothesis.region], 1 - _HIGHEST_SHARE)
+    prominent[[effect.argmax(), shrunken.argmax()]] = True
+    return prominent
+
+
+def _widened(bounds: Bounds, mean: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The chosen elements' intervals. They reach to the posterior mean, if the band does."""
+    (lower, upper), band = bounds.selected(chosen), bounds.band()
+    mean = np.clip(mean[chosen], band[0][chosen], band[1][chosen])
+    return np.stack([np.minimum(lower, mean), np.maximum(upper, mean)])
 
 
 def decide(
     posterior: Posterior,
     estimate: Estimate,
-    test: FamilyTest,
+    calibration: Calibration,
     *,
     hypothesis: Hypothesis,
     run: RunOptions,
 ) -> dict[str, Any]:
     """One contrast's variables. Without calibration, the p-values are NaN and nothing survives."""
-    marginals, sides, alpha, region = (
-        posterior.marginals,
-        hypothesis.sides,
-        hypothesis.alpha,
-        hypothesis.region,
-    )
-    h = default_h(posterior, hypothesis) if hypothesis.h is None else hypothesis.h
-    ppm, lfsr = marginals.exceeds(h, sides), 1 - marginals.tails(0.0, sides).max(axis=0)
-    p_family = float(test.p.min())
-    # Noise that elements share passes for signal, so no set counts until the shuffles agree.
-    allowed = _guard(estimate, hypothesis) if p_family <= alpha else np.zeros(h.size, bool)
-    probable = np.flatnonzero(allowed & (ppm >= 1 - alpha))
+    marginals, bounds, error = posterior.marginals, calibration.bounds, posterior.standard_error
+    h, alpha, region = np.asarray(hypothesis.h), hypothesis.alpha, hypothesis.region
+    ppm = marginals.exceeds(h, hypothesis.sides)
+    lfsr = 1 - marginals.tails(0.0, hypothesis.sides).max(axis=0)
+    p_family = float(calibration.p_calibrated.min())
+    p_beyond_h = float(np.maximum(calibration.p_beyond_h, p_family))
+
+    confirmed = calibration.p_fdr_moderated <= alpha
+    probable = np.flatnonzero(region & (ppm >= 1 - alpha))
     candidates = probable[np.argsort(-ppm[probable], kind="stable")]
-    error = posterior.standard_error
     # With one standard error for all, the standardised maximum is only a change of units.
     units = (np.ones(h.size), error)[: 2 if np.ptp(error) else 1]
     query = JointQuery(h, hypothesis.alternative, region, alpha, units=units, candidates=candidates)
     joint = posterior.joint.summarise(query, run)
     credible, signed = np.zeros((2, h.size), bool)
     credible[candidates[: joint.n_credible]] = True
-    signed[region] = bayesian_fdr(lfsr[region], alpha)
-    (mean, sd), (lower, upper) = marginals.moments(), marginals.interval(1 - alpha)
-    return {
+    signed[confirmed] = bayesian_fdr(lfsr[confirmed], alpha)
+    sets = {
+        "credible_set": credible,
+        "ppm_set": region & (ppm >= 1 - alpha),
+        "lfsr_set": signed,
+    }
+
+    (mean, sd), interval = marginals.moments(), marginals.interval(1 - alpha)
+    if calibration.statistics:
+        surviving = np.minimum(calibration.p_fwe_moderated, calibration.p_calibrated) <= alpha
+        chosen = np.any([_prominent(estimate, mean, hypothesis), surviving, *sets.values()], axis=0)
+        interval[:, chosen] = _widened(bounds, mean, chosen)
+    (band_lower, band_upper), (least, most) = bounds.band(), bounds.maximum()
+    largest = np.clip(oriented(mean, hypothesis.alternative)[region].max(), least, most)
+    step_down = calibration.statistics.get("step-down")
+    return sets | {
+        "p_fwe_moderated": calibration.p_fwe_moderated,
+        "p_fdr_moderated": calibration.p_fdr_moderated,
+        "moderated_t": calibration.moderated_t,
+        "null_moderated": None if step_down is None else step_down[:, 0],
         "posterior_mean": mean,
         "posterior_sd": sd,
-        "posterior_lower": lower,
-        "posterior_upper": upper,
+        "posterior_lower": interval[0],
+        "posterior_upper": interval[1],
+        "band_lower": band_lower,
+        "band_upper": band_upper,
         "noise_sd": error,
         "h": h,
         "ppm": ppm,
         "lfsr": lfsr,
-        "p_calibrated": test.p,
-        "credible_set": credible,
-        "ppm_set": allowed & (ppm >= 1 - alpha),
-        "lfsr_set": allowed & signed,
-        "calibrated_set": allowed & (test.p <= alpha),
+        "p_calibrated": calibration.p_calibrated,
+        "calibrated_set": calibration.p_calibrated <= alpha,
         "region": region,
         "max_samples": joint.maxima[0],
         "max_samples_standardised": joint.maxima[-1] / (1 if len(units) == 2 else error[0]),
-        "null_max": test.statistics.get("moderated_t" if len(units) == 2 else "ranking"),
-        "max_quantiles": np.quantile(joint.maxima[0], (alpha / 2, 0.5, 1 - alpha / 2)),
-        "prob_any": np.minimum(joint.prob_any, 1 - p_family),
+        "null_max": calibration.statistics.get("moderated_t" if len(units) == 2 else "ranking"),
+        "max_quantiles": np.array([least, largest, most]),
+        "prob_any": np.minimum(joint.prob_any, 1 - p_beyond_h),
         "prob_any_model": joint.prob_any,
         "p_family_null": p_family,
+        "p_beyond_h": p_beyond_h,
         "prior_mean": posterior.prior_mean,
         "prior_sd": posterior.prior_sd,
     }

@@ -120,9 +120,16 @@ class Refitter(Protocol):
 
 
 class Prior(Protocol):
-    """`description` follows "shrank the effects under" in the methods paragraph."""
+    """`description` follows "shrank the effects under" in the methods paragraph.
 
-    description: str
+    `references` are what it cites: keys of `fwerbayes.reporting.references`, or whole citations.
+    """
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def references(self) -> tuple[str, ...]: ...
 
     def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:
         """Fit the prior, and its mean too if that is None."""

@@ -40,7 +40,7 @@ def moderate(
     # Few elements lend no more degrees of freedom than they have.
     prior_df = np.minimum(_prior_df(spread - special.zeta(2, df / 2)), (n_elements - 1) * df)
     host_centre = device.fetch(centre)[:, 0]
-    log_typical = host_centre - _log_bias(df) + _log_bias(prior_df)
+    log_typical = host_centre - log_bias(df) + log_bias(prior_df)
     own = df / (df + prior_df)
     shares = np.stack([own, (1 - own) * np.exp(log_typical)], axis=1)
     on_device = device.put(shares.astype(host_centre.dtype))
@@ -49,6 +49,6 @@ def moderate(
     return moderated, df + prior_df
 
 
-def _log_bias(df: float | np.ndarray) -> np.ndarray:
+def log_bias(df: float | np.ndarray) -> np.ndarray:
     """The mean of log(chi-square / df)."""
     return special.digamma(df / 2) - np.log(df / 2)

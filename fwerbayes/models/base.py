@@ -109,6 +109,10 @@ class Model(ABC):
         """
         return self, contrast
 
+    def without_effect(self, contrast: int) -> "Model | None":
+        """The model of the data less this contrast's estimate; None if that cannot be had."""
+        return None
+
     def subset(self, keep: np.ndarray) -> "Model | None":
         """The model of some elements alone; None if it cannot be had without the others."""
         return None

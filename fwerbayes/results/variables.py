@@ -170,6 +170,10 @@ _CLASSICAL = {
     "p_set": Variable(EACH, "random field p of the number of clusters", "Set-level p"),
 }
 
+_WESTFALL = (
+    "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: Examples and Methods for "
+    "p-Value Adjustment. New York: Wiley."
+)
 _GUARDED = (
     ", provided that the shuffles rejected the hypothesis of no effect anywhere and that the "
     "{noun} passed a false discovery rate of {alpha}"
@@ -180,37 +184,51 @@ _BAYES = {
         MAP,
         "family-wise p of the t statistic with a moderated variance",
         "Moderated t FWE",
+        measure="moderated_t",
+        null="null_moderated",
         priority=3,
         in_table="peak",
-        method="Family-wise p-values came from each shuffle's largest moderated t",
-        references=("Smyth, 2004", "Nichols and Holmes, 2002"),
+        method="Family-wise p-values, with strong control, came from each shuffle's largest "
+        "moderated t, with step-down; variances were shrunk towards a local prior that was "
+        "refitted to each shuffle, and a {noun} survived at {alpha}",
+        references=("Smyth, 2004", "Nichols and Holmes, 2002", _WESTFALL),
+    ),
+    "moderated_t": Variable(
+        MAP, "the t statistic with moderated variances and weighted subjects", in_table="peak"
+    ),
+    "null_moderated": Variable(NULL, "each shuffle's largest moderated t"),
+    "p_fdr_moderated": Variable(
+        MAP, "Benjamini-Hochberg adjusted p of the moderated estimate, among the shuffled errors"
     ),
     "prob_any": Variable(
-        EACH, "the smaller of prob_any_model and 1 - p_family_null", "P(any effect above h)"
+        EACH, "the smaller of prob_any_model and 1 - p_beyond_h", "P(any effect above h)"
     ),
+    "p_beyond_h": Variable(EACH, "p of the hypothesis that no effect exceeds h"),
     "prob_any_model": Variable(
         EACH,
         "the posterior probability that any effect exceeds h",
-        "P(any effect above h), uncalibrated",
+        "P(any effect above h), the model's own",
     ),
     "p_family_null": Variable(EACH, "p of the hypothesis of no effect anywhere", "Family null p"),
     "max_quantiles": Variable(
         ("contrast", "quantile"),
-        "the quantiles alpha / 2, 0.5 and 1 - alpha / 2 of the largest effect",
-        "Largest effect (low, median, high)",
+        "the largest effect: the ends of a 1 - alpha interval, and an estimate between them",
+        "Largest effect (low, estimate, high)",
         in_data_units=True,
     ),
-    "max_samples": Variable(SAMPLES, "posterior draws of the largest effect, in the data's units"),
+    "max_samples": Variable(SAMPLES, "the model's own draws of the largest effect"),
     "max_samples_standardised": Variable(
-        SAMPLES, "posterior draws of the largest effect / noise_sd"
+        SAMPLES, "the model's own draws of the largest effect / noise_sd"
     ),
     "null_max": Variable(NULL, "each shuffle's largest estimate / noise_sd; the observed is first"),
     "prior_mean": Variable(EACH, "the centre of the prior"),
     "prior_sd": Variable(EACH, "the fitted prior's standard deviation at a typical element"),
     "posterior_mean": _effect("the shrunken effect"),
     "posterior_sd": _effect("the effect's posterior standard deviation"),
-    "posterior_lower": _effect("the effect's posterior quantile alpha / 2"),
-    "posterior_upper": _effect("the effect's posterior quantile 1 - alpha / 2"),
+    "posterior_lower": _effect("the lower end of the effect's 1 - alpha interval"),
+    "posterior_upper": _effect("the upper end of the effect's 1 - alpha interval"),
+    "band_lower": _effect("the lower edge of a 1 - alpha band that covers all effects at once", ""),
+    "band_upper": _effect("the upper edge of a 1 - alpha band that covers all effects at once", ""),
     "noise_sd": _effect("the standard error that the prior uses: pooled or moderated", ""),
     "h": _effect("the smallest effect of interest, in the data's units", ""),
     "region": Variable(MAP, "where the maximum is taken and claims are made"),

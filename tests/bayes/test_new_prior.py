@@ -21,6 +21,7 @@ def refit(batch):
 
 class Halving:
     description = "a normal prior as wide as the noise"
+    references = ()
 
     def posterior(self, evidence, mean, run):
         error = evidence.standard_error

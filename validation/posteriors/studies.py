@@ -44,27 +44,32 @@ class Group:
     def error(self):
         return self.data.std(axis=0, ddof=1) / np.sqrt(len(self.data))
 
-    def thinned(self, most):
-        keep = np.arange(self.space.n_elements) % -(-self.space.n_elements // most) == 0
-        return Group(self.name, self.space.subset(keep), self.data[:, keep])
+    def thinned(self):
+        """Every second voxel along each axis: an eighth of the work, over the whole brain."""
+        kept = np.zeros_like(self.space.mask)
+        kept[::2, ::2, ::2] = True
+        space = Volume(self.space.mask[::2, ::2, ::2], self.space.affine @ np.diag([2, 2, 2, 1]))
+        return Group(self.name, space, self.data[:, kept[self.space.mask]])
 
     def noise(self, rng):
         return self.residuals * rng.choice([-1, 1], (len(self.data), 1))
 
-    def blob(self, size, rng):
-        """The `size` voxels nearest to a random one."""
+    def _distances(self, rng):
+        """In mm, from a random voxel."""
         places = np.argwhere(self.space.mask) * self.space.voxel_sizes
-        distances = np.linalg.norm(places - rng.choice(places), axis=1)
-        return np.argsort(distances, kind="stable")[:size]
+        return np.linalg.norm(places - rng.choice(places), axis=1)
 
-    def scattered(self, size, rng):
-        return rng.choice(self.space.n_elements, size, replace=False)
+    def ball(self, share, rng):
+        """1 at this share of the voxels, those nearest to a random one."""
+        distances = self._distances(rng)
+        return 1.0 * (distances <= np.quantile(distances, share))
 
-    def planted(self, voxels, height):
-        """An effect of `height` standard errors at those voxels."""
-        truth = np.zeros(self.space.n_elements)
-        truth[voxels] = height * self.error[voxels]
-        return truth
+    def bumps(self, count, sd_mm, rng):
+        """Gaussian bumps of height 1."""
+        return np.max([np.exp(-((self._distances(rng) / sd_mm) ** 2) / 2) for _ in range(count)], 0)
+
+    def scattered(self, share, rng):
+        return 1.0 * (rng.random(self.space.n_elements) < share)
 
 
 def _read(name, images, mask=None):

@@ -1,109 +1,167 @@
-"""Run each contrast's calibration through the engine."""
+"""Run each contrast's shuffles through the engine, and turn them into p-values and bounds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from fwerbayes.bayes.calibration.bounds import Bounds
 from fwerbayes.bayes.calibration.energy import Energy
+from fwerbayes.bayes.calibration.errors import Errors
 from fwerbayes.bayes.calibration.family_null import FamilyNull, p_values
+from fwerbayes.bayes.calibration.learning import Weighting, shrinkage_for, weighting_for
+from fwerbayes.bayes.calibration.step_down import StepDown
+from fwerbayes.bayes.calibration.task import CalibrationTask, DataAndNoise
+from fwerbayes.bayes.calibration.windows import windows_of
 from fwerbayes.bayes.contrasts import TContrast
 from fwerbayes.bayes.protocol import Hypothesis, NullNoise, Prior
+from fwerbayes.design.exchangeability import Shuffling
 from fwerbayes.devices import CPU, Device
-from fwerbayes.errors import ShardFinished
-from fwerbayes.provenance import Fact, Null, TooFewShuffles
-from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, run, single_threaded_blas
+from fwerbayes.multiplicity import adjust
+from fwerbayes.provenance import Fact, Moderated, TooFewShuffles
+from fwerbayes.resampling import Arrays, Block, Draws, Job, NullDistribution, RunOptions, run
 from fwerbayes.resampling.gpu_checks import checked_on_gpu
 
-# Small, so that 1,000 shuffles keep every worker busy to the end.
-_CPU_BLOCK_SIZE = 32
-_REFIT_MARGIN = 0.05
+# Small, so that 1,000 shuffles of an image keep every worker busy to the end. A small study
+# takes larger blocks, since each costs a fixed time too.
+_CPU_BLOCK_SIZE, _BLOCK_VALUES = 32, 2**19
+_REFIT_MARGIN, _COUNT_MARGIN = 0.05, 3
 
 
 @dataclass(frozen=True)
-class FamilyTest:
-    """Each element's calibrated p, the statistics of the shuffles, and what the shuffles were."""
+class Calibration:
+    """What the shuffles say of one contrast. Outside the region, p is 1."""
 
-    p: np.ndarray
-    statistics: Arrays = field(default_factory=dict)
+    bounds: Bounds
+    p_calibrated: np.ndarray
+    p_fwe_moderated: np.ndarray
+    p_fdr_moderated: np.ndarray
+    moderated_t: np.ndarray
+    p_beyond_h: float
+    statistics: Arrays
     scheme: str = ""
     facts: tuple[Fact, ...] = ()
 
+    @classmethod
+    def lacking(cls, contrast: TContrast, hypothesis: Hypothesis) -> "Calibration":
+        """Without shuffles there are no p-values."""
+        unknown = np.full(hypothesis.region.size, np.nan)
+        bounds = Bounds.bonferroni(contrast, hypothesis)
+        return cls(bounds, unknown, unknown, unknown, unknown, p_beyond_h=np.nan, statistics={})
 
-def _nudged(task: FamilyNull, side: int, block: Block) -> Arrays:
+
+def _nudged(task: CalibrationTask, side: int, block: Block) -> Arrays:
     """Rounding can move an element to the next bin, and the refitted prior with it."""
     found = task(block)
     for name in ("ranking", "prior"):
         found[name] = found[name] + side * _REFIT_MARGIN * (1 + np.abs(found[name]))
+    found["errors beyond"] = found["errors beyond"] + side * _COUNT_MARGIN
     return found
 
 
-def _facts(null: Null, flips: bool, hypothesis: Hypothesis) -> tuple[Fact, ...]:
-    mirrored = null.exhaustive and flips and len(hypothesis.sides) == 2
-    least_p = (1 + mirrored) / null.count
-    if least_p <= hypothesis.alpha:
-        return (null,)
-    return null, TooFewShuffles(least_p, null.exhaustive, null.contrasts)
+def _p_fdr(errors: Errors, statistics: Arrays) -> np.ndarray:
+    """Benjamini-Hochberg, with each p-value from the shuffled errors of all elements."""
+    (sizes, chances), region = errors.tail(statistics), errors.hypothesis.region
+    t, p = (errors.height / errors.error)[region], np.ones(region.size)
+    p[region] = adjust(np.exp(np.interp(t, sizes, np.log(chances), left=0)), "bh")
+    return p
 
 
 @dataclass(frozen=True)
 class Calibrator:
+    """For one contrast. `hypothesis` is as the user gave it, so that a checkpoint knows it."""
+
+    contrast: TContrast
     prior: Prior
     hypothesis: Hypothesis
-    n_resamples: int
-    device: Device
+    shuffling: Shuffling
+    weighting: Weighting
     options: RunOptions
 
-    def task(
-        self, contrast: TContrast, device: Device, like: FamilyNull | None = None
-    ) -> FamilyNull:
-        """The task on a GPU takes what is made on the host from its `like` on the CPU."""
-        model, hypothesis = contrast.fitted, self.hypothesis
-        shuffling, space = model.shuffles([contrast.position]), model.study.space
-        (fit,) = model.shuffled([contrast.position], shuffling, device)
+    @classmethod
+    def of(
+        cls, contrast: TContrast, prior: Prior, hypothesis: Hypothesis, options: RunOptions
+    ) -> "Calibrator":
+        shuffling = contrast.fitted.shuffles([contrast.position])
+        weighting = weighting_for(contrast, shuffling)
+        return cls(contrast, prior, hypothesis, shuffling, weighting=weighting, options=options)
+
+    def _fits(self, device: Device) -> tuple[DataAndNoise, DataAndNoise | None]:
+        of = partial(DataAndNoise.of, shuffling=self.shuffling, device=device)
+        return of(self.contrast), of(self.weighting.contrast) if self.weighting.power else None
+
+    def _family(self, fits: DataAndNoise, energy: Energy | None) -> FamilyNull:
+        hypothesis, device = self.hypothesis, fits.data.fit.device
 
         def reference(count: int) -> np.ndarray:
-            signal = fit.moments(shuffling.scheme.sample(self.options.seed + 1, 0, count))[0][
-                0, ...
-            ]
-            return device.fetch(signal)[:, hypothesis.region]
+            draws = self.shuffling.scheme.sample(self.options.seed + 1, 0, count)
+            return device.fetch(fits.data(draws).signal)[:, hypothesis.region]
 
+        space = self.contrast.fitted.study.space.subset(hypothesis.region)
         tail = hypothesis.alpha / len(hypothesis.sides)
-        with single_threaded_blas():
-            refit = self.prior.refitter(
-                NullNoise(device, space.subset(hypothesis.region), tail, reference)
-            )
-            energy = like.energy if like else Energy.of(fit, hypothesis.region)
-        return FamilyNull(fit, contrast.df, hypothesis, refit=refit, energy=energy)
+        refit = self.prior.refitter(NullNoise(device, space, tail, reference))
+        return FamilyNull(device, self.contrast.df, hypothesis, refit=refit, energy=energy)
 
-    def test(self, contrast: TContrast, number: int) -> FamilyTest:
-        model, hypothesis, device = contrast.fitted, self.hypothesis, self.device
-        shuffling, name = model.shuffles([contrast.position]), contrast.estimate.name
-        draws = Draws(shuffling.scheme, self.n_resamples, self.options.seed)
-        on_cpu = self.task(contrast, CPU)
+    def on_cpu(self, h: np.ndarray) -> CalibrationTask:
+        (plain, weighted), hypothesis = self._fits(CPU), replace(self.hypothesis, h=h)
+        windows = list(windows_of(self.contrast.fitted.study.space))
+        estimate, shrinkage = self.contrast.estimate, shrinkage_for(self.contrast, windows)
+        effect, error = np.asarray(estimate.effect), np.asarray(estimate.standard_error)
+        errors = Errors.of(effect, error, shrinkage, hypothesis)
+        if weighted is not None:
+            shrinkage = shrinkage_for(self.weighting.contrast, windows)
+        observed = (weighted or plain)(Draws(self.shuffling.scheme, 1, 0).between(0, 1))
+        step_down = StepDown.of(shrinkage, *observed, hypothesis)
+        family = self._family(plain, Energy.of(plain.data.fit, hypothesis.region))
+        return CalibrationTask(plain, weighted, family, errors=errors, step_down=step_down)
+
+    def moved(self, task: CalibrationTask, device: Device) -> CalibrationTask:
+        """The task on a GPU keeps all that was learned on the CPU."""
+        plain, weighted = self._fits(device)
+        family = self._family(plain, task.family.energy)
+        return replace(task, plain=plain, weighted=weighted, family=family)
+
+    def _facts(self, draws: Draws, step_down: StepDown, maxima: np.ndarray) -> tuple[Fact, ...]:
+        name, shrinkage = self.contrast.estimate.name, step_down.shrinkage
+        windows, weights = shrinkage.windows, self.weighting.weights
+        moderated = Moderated(
+            name,
+            share=shrinkage.share,
+            window=0 if windows is None else int(np.median(windows.sizes[windows.cell])),
+            locality=shrinkage.locality,
+            weight_power=self.weighting.power,
+            weights=() if weights is None else tuple(weights.tolist()),
+        )
+        facts = self.shuffling.drawn(draws, (name,)), moderated
+        least_p = NullDistribution(maxima, tolerance=1e-4).least_pvalue
+        if least_p <= self.hypothesis.alpha:
+            return facts
+        return *facts, TooFewShuffles(least_p, draws.exhaustive, (name,))
+
+    def calibrate(self, h: np.ndarray, *, n_resamples: int, device: Device, number: int) -> Calibration:
+        model, hypothesis, name = self.contrast.fitted, self.hypothesis, self.contrast.estimate.name
+        draws = Draws(self.shuffling.scheme, n_resamples, self.options.seed)
+        task = self.on_cpu(h)
+        block_size = int(np.clip(_BLOCK_VALUES // hypothesis.region.size, _CPU_BLOCK_SIZE, 256))
         job = Job(
             f"calibration {number}",
-            self.task(contrast, device, on_cpu) if device.is_gpu else on_cpu,
+            self.moved(task, device) if device.is_gpu else task,
             draws,
-            device.block_size if device.is_gpu else _CPU_BLOCK_SIZE,
+            device.block_size if device.is_gpu else block_size,
             identity=model.identity and (model.identity, name, self.prior.description, hypothesis),
         )
-        job = checked_on_gpu(
-            job, device, lambda: [partial(_nudged, on_cpu, side) for side in (-1, 1)]
+        job = checked_on_gpu(job, device, lambda: [partial(_nudged, task, s) for s in (-1, 1)])
+        statistics, p_calibrated = run(job, self.options), np.ones(hypothesis.region.size)
+        scores = task.family.scores(task.plain.data(draws.between(0, 1)), statistics)
+        p_calibrated[hypothesis.region] = p_values(statistics, scores)
+        return Calibration(
+            Bounds.shuffled(self.contrast, task.errors, statistics),
+            p_calibrated=p_calibrated,
+            p_fwe_moderated=task.step_down.p_values(statistics["step-down"]),
+            p_fdr_moderated=_p_fdr(task.errors, statistics),
+            moderated_t=task.step_down.observed,
+            p_beyond_h=task.errors.p_beyond_h(statistics),
+            statistics=statistics,
+            scheme=self.shuffling.description,
+            facts=self._facts(draws, task.step_down, statistics["step-down"][:, 0]),
         )
-        statistics, p = run(job, self.options), np.ones(hypothesis.region.size)
-        p[hypothesis.region] = p_values(statistics, on_cpu.scores(draws.between(0, 1), statistics))
-        facts = _facts(shuffling.drawn(draws, (name,)), shuffling.scheme.flips, hypothesis)
-        return FamilyTest(p, statistics, shuffling.description, facts)
-
-    def test_all(self, contrasts: list[TContrast]) -> list[FamilyTest]:
-        """One at a time, because each holds its own copy of the data."""
-        tests, unfinished = [], None
-        for number, contrast in enumerate(contrasts, 1):
-            try:
-                tests.append(self.test(contrast, number))
-            except ShardFinished as finished:
-                unfinished = finished
-        if unfinished:
-            raise unfinished
-        return tests

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fwerbayes.bayes.calibration.energy import Energy
+from fwerbayes.bayes.calibration.maps import ShuffledMaps
 from fwerbayes.bayes.protocol import Hypothesis, Refitter, ShuffledEstimates
 from fwerbayes.bayes.variances import moderate
-from fwerbayes.devices import DeviceArray, DeviceCache
-from fwerbayes.models.shuffled import ShuffledFit
-from fwerbayes.resampling import Arrays, Block, NullDistribution, oriented, single_threaded_blas
+from fwerbayes.devices import Device, DeviceArray, DeviceCache
+from fwerbayes.resampling import Arrays, NullDistribution, oriented
 
 # The largest t guards sparse effects, the energy finds diffuse ones, and the refitted prior's
 # evidence lies between. Unequal weights also keep the statistics' ranks from tying.
@@ -26,33 +26,24 @@ _LOWEST = -1e30
 
 @dataclass(frozen=True)
 class FamilyNull:
-    """The task of one contrast. Only the hypothesis's region has any part in it."""
+    """Only the hypothesis's region has any part in the test."""
 
-    fit: ShuffledFit
+    device: Device
     df: float
     hypothesis: Hypothesis
     refit: Refitter
     energy: Energy | None
     _cache: DeviceCache = field(default_factory=DeviceCache)
 
-    def _on_device(self) -> tuple[DeviceArray | None, DeviceArray]:
-        scale, put = self.fit.scale[0, self.hypothesis.region], self.fit.device.put
-        # Clipped, so that the squares stay within float32.
-        relative = np.clip(scale / np.median(scale), 1e-8, 1e8).astype(np.float32)
-        return None if self.hypothesis.region.all() else put(
-            np.flatnonzero(self.hypothesis.region)
-        ), put(relative)
-
-    def _maps(self, draws: np.ndarray) -> tuple[dict[str, DeviceArray], Callable[..., np.ndarray]]:
-        device, xp = self.fit.device, self.fit.device.xp
-        inside, scale = self._cache.get("region", self._on_device)
-        signal, variance = (part[0, ...] for part in self.fit.moments(draws))
-        if inside is not None:
-            signal, variance = (xp.take(part, inside, axis=1) for part in (signal, variance))
-        variance += 1e-20  # A shuffle can fit an element exactly, and its log must exist.
-        t = signal / xp.sqrt(variance)
-        effect = signal * scale
-        variance *= scale * scale
+    def _maps(self, data: ShuffledMaps) -> tuple[dict[str, DeviceArray], Callable[..., np.ndarray]]:
+        device, xp, region = self.device, self.device.xp, self.hypothesis.region
+        signal, effect, variance = data.signal, data.effect, data.variance
+        if not region.all():
+            inside = self._cache.get("region", lambda: device.put(np.flatnonzero(region)))
+            signal, effect, variance = (
+                xp.take(x, inside, axis=1) for x in (signal, effect, variance)
+            )
+        t = effect / xp.sqrt(variance)
         moderated, df = moderate(variance, self.df, device)
         moderated = effect / xp.sqrt(moderated)
         batch = ShuffledEstimates(
@@ -62,15 +53,15 @@ class FamilyNull:
         return {"t": t, "moderated_t": moderated, "prior": ranking}, curve
 
     def _largest(self, maps: DeviceArray) -> np.ndarray:
-        device, xp = self.fit.device, self.fit.device.xp
+        device, xp = self.device, self.device.xp
         ends = [
             xp.max(maps, axis=1) if side > 0 else -xp.min(maps, axis=1)
             for side in self.hypothesis.sides
         ]
         return np.max([device.fetch(end) for end in ends], axis=0).astype(np.float64)
 
-    def statistics(self, draws: np.ndarray) -> Arrays:
-        maps, curve = self._maps(draws)
+    def statistics(self, data: ShuffledMaps, draws: np.ndarray) -> Arrays:
+        maps, curve = self._maps(data)
         found = {name: self._largest(values) for name, values in maps.items()}
         found["ranking"] = found["prior"]
         found["prior"] = curve(found["ranking"][:, None])[:, 0]
@@ -79,29 +70,18 @@ class FamilyNull:
         if len(self.hypothesis.sides) == 1:
             # Effects on the other side raise these two as well, so they count only if the map
             # leans to the side that is tested.
-            device, t = self.fit.device, maps["t"]
+            device, t = self.device, maps["t"]
             lean = self.hypothesis.sides[0] * device.fetch(device.xp.sum(t * t * t, axis=1))
             for name in {"prior", "energy"} & found.keys():
                 found[name] = np.where(lean > 0, found[name], _LOWEST)
         return found
 
-    def __call__(self, block: Block) -> Arrays:
-        # Many observations make larger batches worth their memory: each batch reads all the data.
-        fitting = self.fit.device.batch_bytes // (11 * self.hypothesis.region.size)
-        step = max(fitting, block.draws.shape[1] // 24, 4)
-        parts = []
-        for start in range(0, len(block.draws), step):
-            block.stop_if_cancelled()
-            parts.append(self.statistics(block.draws[start : start + step]))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-    def scores(self, draw: np.ndarray, statistics: Arrays) -> Arrays:
+    def scores(self, data: ShuffledMaps, statistics: Arrays) -> Arrays:
         """Each element's value of the statistics for one draw, whose own come first in those."""
-        with single_threaded_blas():
-            maps, curve = self._maps(draw)
+        maps, curve = self._maps(data)
         scores = {
             name: oriented(
-                self.fit.device.fetch(values)[0].astype(np.float64), self.hypothesis.alternative
+                self.device.fetch(values)[0].astype(np.float64), self.hypothesis.alternative
             )
             for name, values in maps.items()
         }

@@ -50,6 +50,7 @@ class _Refitter:
 
 
 class Gaussian:
+    references = ()
     description = (
         "a normal prior fitted by marginal maximum likelihood, with one pooled noise variance"
     )

@@ -94,6 +94,7 @@ class _Refitter:
 
 
 class Hierarchical:
+    references = ()
     description = "a normal prior, integrating over its precision and that of the noise"
 
     def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from fwerbayes.bayes.histograms import count_sizes, size_at
 from fwerbayes.bayes.marginals import Components, Marginals, Width
 from fwerbayes.bayes.maximum import Independent
 from fwerbayes.bayes.protocol import (
@@ -24,7 +25,7 @@ from fwerbayes.bayes.protocol import (
 )
 from fwerbayes.bayes.student import Student
 from fwerbayes.bayes.weights import mixture_weights
-from fwerbayes.devices import Device, first_thread, kernel, thread_step
+from fwerbayes.devices import Device
 from fwerbayes.resampling import RunOptions
 
 # The point mass is favoured as if this many more elements were known to lie on it.
@@ -33,8 +34,8 @@ NULL_BONUS = 9
 _NARROWEST = 0.25
 # Stands in for infinity, for which the t density's formula gives NaN.
 _LARGEST_DF = 1e9
-# Shuffles share one grid of components and of bins, which is even in t / (t + _KNEE).
-_SHUFFLED_REACH, _SHUFFLED_BINS, _KNEE = 64.0, 96, 4.0
+# Shuffles share one grid of components and of bins.
+_SHUFFLED_REACH, _SHUFFLED_BINS = 64.0, 96
 _BINS_PER_UNIT, _STRATA_PER_UNIT = 48, 4
 # Effects that grow with the noise, through to effects that do not. The first is kept unless
 # another raises the log-likelihood by _CLEAR_GAIN.
@@ -102,32 +103,16 @@ def fit_prior(t: np.ndarray, noise: np.ndarray, df: float) -> tuple[np.ndarray, 
     return weights[best, kept] / weights[best, kept].sum(), variances[kept], EXPONENTS[best]
 
 
-@kernel
-def _count_bins(places: np.ndarray, counts: np.ndarray, n_maps: int, n_elements: int) -> None:
-    for thread in range(first_thread(), n_maps, thread_step()):
-        for element in range(n_elements):
-            counts[thread, places[thread, element]] += 1
-
-
 @dataclass(frozen=True)
 class _Refitter:
     device: Device
     tail: float
 
-    def _counts(self, batch: ShuffledEstimates) -> np.ndarray:
-        device, xp = self.device, self.device.xp
-        shares = xp.abs(batch.moderated_t)
-        shares += _KNEE
-        places = xp.astype((_KNEE * _SHUFFLED_BINS) / shares, xp.uint8)
-        counts = device.zeros((places.shape[0], _SHUFFLED_BINS + 1), xp.int32)
-        device.launch(_count_bins, places.shape[0], places, counts, *places.shape)
-        return device.fetch(counts)
-
     def __call__(self, batch: ShuffledEstimates) -> Refit:
-        centres = np.abs(_KNEE * _SHUFFLED_BINS / (np.arange(_SHUFFLED_BINS + 1) + 0.5) - _KNEE)
+        centres = size_at(np.arange(_SHUFFLED_BINS + 1) + 0.5, _SHUFFLED_BINS)
         variances, df = component_variances(_SHUFFLED_REACH), batch.moderated_df[:, None]
         logs = _log_likelihoods(centres[:, None], variances, df[:, :, None])
-        weights = fit_weights(logs, self._counts(batch))
+        weights = fit_weights(logs, count_sizes(batch.moderated_t, _SHUFFLED_BINS, self.device))
         h = -special.stdtrit(df, self.tail)
 
         def certainty(t: np.ndarray) -> np.ndarray:
@@ -141,6 +126,7 @@ class _Refitter:
 
 
 class Mixture:
+    references = "Stephens, 2017", "Smyth, 2004"
     description = (
         "a point mass plus a scale mixture of normals (Stephens, 2017), with moderated variances "
         "(Smyth, 2004)"

@@ -176,6 +176,7 @@ class _Refitter:
 
 @dataclass(frozen=True)
 class Spatial:
+    references = ()
     description = (
         "a spatial prior, with the noise's spatial covariance estimated from the residuals"
     )

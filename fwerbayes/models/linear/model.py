@@ -131,7 +131,29 @@ class LinearModel(Model):
         part._coordinates, part._shared = [each[keep] for each in self._coordinates], DeviceCache()
         return part
 
-    def _nuisance_free(self, contrast: int) -> NuisanceFree:
+    def without_effect(self, contrast: int) -> "LinearModel":
+        noise = copy.copy(self)
+        noise._coordinates = [*self._coordinates]
+        noise._coordinates[contrast] = np.zeros_like(self._coordinates[contrast])
+        return noise
+
+    def weighted(self, contrast: int, weights: np.ndarray, *, whiten: bool) -> "LinearModel":
+        """One contrast with a weight on each observation, for testing it.
+
+        With `whiten` this is weighted least squares. Without, the data less their nuisance are
+        multiplied by the weights, and the design stays as it is, so that it can be permuted.
+        """
+        data, rules = self.nuisance_free(contrast), self.exchangeability
+        factors = (np.sqrt(weights) if whiten else weights)[:, None]
+
+        def columns(start: int, stop: int) -> np.ndarray:
+            values = data.rebuilt(start, stop, CPU, np.float64) * data.lengths[start:stop, None]
+            return np.multiply(values.T, factors, order="C")
+
+        rules = replace(rules, design=rules.design * factors) if whiten else rules
+        return LinearModel(self.study, columns, None, [self.contrasts[contrast]], rules)
+
+    def nuisance_free(self, contrast: int) -> NuisanceFree:
         tested, coordinates = self._partitions[contrast].tested, self._coordinates[contrast]
         count = len(self.contrasts)
         return NuisanceFree(self.residuals, self._lengths, tested, coordinates, count, self._shared)
@@ -155,7 +177,7 @@ class LinearModel(Model):
         spread, welch_df = self._lengths * np.sqrt(rank / self.df), None
         ratio = length / spread
         if groups is not None:
-            data = self._nuisance_free(contrast)
+            data = self.nuisance_free(contrast)
             with single_threaded_blas():
                 signal, noise, welch_df = WelchShuffles.observed(
                     data, partition, asked.kind, groups
@@ -194,7 +216,7 @@ class LinearModel(Model):
         ]
 
     def _together(self, group: list[int], shuffling: Shuffling, device: Device) -> ShuffledFit:
-        data, kind = self._nuisance_free(group[0]), self.contrasts[group[0]].kind
+        data, kind = self.nuisance_free(group[0]), self.contrasts[group[0]].kind
         partitions = [self._partitions[contrast] for contrast in group]
         designs = [FreedmanLane(partition, shuffling.scheme) for partition in partitions]
         products = Products(data, designs, partitions[0].tested.shape[1], device)
@@ -202,7 +224,7 @@ class LinearModel(Model):
         return OrdinaryShuffles(group, kind, self.df, scales, products)
 
     def _welch(self, contrast: int, scheme: Shuffles, device: Device) -> ShuffledFit:
-        data, partition = self._nuisance_free(contrast), self._partitions[contrast]
+        data, partition = self.nuisance_free(contrast), self._partitions[contrast]
         kind, groups = self.contrasts[contrast].kind, self.exchangeability.variance_groups
         assert groups is not None
         return WelchShuffles(contrast, data, partition, kind, groups, scheme, device)
@@ -242,7 +264,7 @@ class LinearModel(Model):
                 np.eye(rules.variance_groups.max() + 1)[rules.variance_groups], units
             )
             groups = np.unique(mixes, axis=0, return_inverse=True)[1].ravel()
-        data = self._nuisance_free(contrast)
+        data = self.nuisance_free(contrast)
 
         def averages(start: int, stop: int) -> np.ndarray:
             values = data.rebuilt(start, stop, CPU, np.float64) * data.lengths[start:stop, None]

@@ -1,0 +1,104 @@
+"""Confidence bounds that hold whatever the prior, and however an element was picked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwerbayes.bayes.calibration.errors import MARGIN, Errors
+from fwerbayes.bayes.calibration.shrinkage import Shrinkage
+from fwerbayes.bayes.contrasts import TContrast
+from fwerbayes.bayes.protocol import Hypothesis
+from fwerbayes.distributions import quantile
+from fwerbayes.resampling import Arrays, NullDistribution
+
+# Each step drops the elements that the bound so far rules out as rivals. It settles in a few.
+_STEPS = 12
+
+
+def t_quantile(tail: np.ndarray | float, df: float) -> np.ndarray:
+    return np.asarray(quantile(tail, *(("z", ()) if df > 1e9 else ("t", (df,)))))
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """`critical` has, for each kind of rivals, the largest error that each set makes but for alpha.
+
+    `margin` is the half-width of each element's own interval, had it been chosen in advance.
+    """
+
+    effect: np.ndarray
+    errors: Errors
+    critical: dict[str, np.ndarray]
+    margin: np.ndarray
+
+    @classmethod
+    def bonferroni(cls, contrast: TContrast, hypothesis: Hypothesis) -> "Bounds":
+        """For normal errors, where there are no shuffles or too few."""
+        evidence, tail = contrast.estimate, hypothesis.alpha / 2
+        effect, error = np.asarray(evidence.effect), np.asarray(evidence.standard_error)
+        errors = Errors.of(effect, error, Shrinkage(contrast.df), hypothesis)
+        critical = t_quantile(tail / errors.rivals["t"].sets.edges[1:], contrast.df)
+        return cls(effect, errors, dict.fromkeys(errors.rivals, critical), critical[0] * error)
+
+    @classmethod
+    def shuffled(cls, contrast: TContrast, errors: Errors, statistics: Arrays) -> "Bounds":
+        hypothesis = errors.hypothesis
+        alpha, single = hypothesis.alpha, t_quantile(hypothesis.alpha / 2, contrast.df)
+        critical = {
+            name: np.array(
+                [
+                    NullDistribution(null).threshold(alpha)
+                    for null in errors.nulls(statistics, name).T
+                ]
+            )
+            for name in ("t", "effect")
+        }
+        if not np.isfinite(critical["t"][-1]):
+            return cls.bonferroni(contrast, hypothesis)
+        sizes, chances = errors.tail(statistics)
+        # Unequal variances can make the errors larger than the t distribution has them.
+        pooled = np.interp(-alpha * len(hypothesis.sides) / 2, -chances, sizes) * errors.error
+        margin = np.maximum(single * np.asarray(contrast.estimate.standard_error), pooled)
+        # Few subjects have few shuffles, whose errors may not even reach those of one element.
+        critical = {name: np.maximum(each, single) for name, each in critical.items()}
+        return cls(np.asarray(contrast.estimate.effect), errors, critical, margin)
+
+    @property
+    def _half_width(self) -> np.ndarray:
+        return self.critical["t"][-1] * self.errors.error
+
+    def band(self) -> tuple[np.ndarray, np.ndarray]:
+        """Intervals that all cover their effects at once, throughout the region."""
+        return self.effect - self._half_width, self.effect + self._half_width
+
+    def selected(self, elements: np.ndarray) -> np.ndarray:
+        """The ends of the intervals of elements that were picked for their large t.
+
+        Such an estimate errs outwards, by at most the largest error among its rivals. It is no
+        more likely than any other to err inwards.
+        """
+        errors, rivals, critical = self.errors, self.errors.rivals["t"], self.critical["t"]
+        effect, error = self.effect[elements], errors.error[elements]
+        t, inwards = errors.height[elements] / error, np.full(effect.size, critical[-1])
+        for _ in range(_STEPS):
+            inwards = critical[rivals.reaching(t - inwards - MARGIN)]
+        outwards = np.minimum(self.margin, self._half_width)[elements]
+        sides = errors.hypothesis.sides
+        side = np.where(effect < 0, -1, 1) if len(sides) == 2 else sides[0]
+        return np.sort([effect - side * inwards * error, effect + side * outwards], axis=0)
+
+    def maximum(self) -> tuple[float, float]:
+        """An interval for the largest effect in the region.
+
+        Its upper end fails only if the interval of the one element that holds that effect does.
+        """
+        errors, region = self.errors, self.errors.hypothesis.region
+        height, error = errors.height[region], errors.error[region]
+        lower = -np.inf
+        for _ in range(_STEPS):
+            critical = self.critical["effect"][errors.rivals["effect"].reaching(lower)]
+            lower, before = float(np.max(height - critical * error)), lower
+            if lower <= before:
+                break
+        upper = float(np.max(height + np.minimum(self.margin, self._half_width)[region]))
+        return max(lower, 0.0) if len(errors.hypothesis.sides) == 2 else lower, upper

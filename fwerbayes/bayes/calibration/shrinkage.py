@@ -1,0 +1,97 @@
+"""Variances shrunk towards a prior that varies over the image.
+
+The prior is the geometric mean of the variances nearby, itself drawn towards that of the image.
+It is fitted afresh to each shuffle. How far to shrink, and how locally, is learned once, from
+squares that no shuffle changes.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fwerbayes.bayes.calibration.windows import Windows
+from fwerbayes.bayes.variances import log_bias
+from fwerbayes.devices import CPU, Device, DeviceArray
+from fwerbayes.resampling import uniforms
+
+# With fewer, the spread of the variances cannot be told from their sampling error.
+FEWEST_ELEMENTS = 50
+# A few elements that are far noisier than their prior would otherwise set every shuffle's maximum.
+_MOST_SHARE = 0.8
+_SPLITS = 4
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """`share` of each variance comes from the prior, and `locality` of its log from the window."""
+
+    df: float
+    share: float = 0.0
+    locality: float = 0.0
+    windows: Windows | None = None
+
+    def prior(self, variances: DeviceArray, device: Device) -> DeviceArray:
+        """What the prior adds to each variance of (maps x elements)."""
+        if not self.share:
+            return 0.0
+        xp, prior_df = device.xp, self.df * self.share / (1 - self.share)
+        logs = xp.log(variances)
+        centre = xp.mean(logs, axis=1, keepdims=True)
+        offset = math.log(self.share) + float(log_bias(prior_df) - log_bias(self.df))
+        if self.windows is None:
+            return xp.exp(centre + offset)
+        local = centre + self.locality * (self.windows.means(logs, device) - centre)
+        return self.windows.at_elements(xp.exp(local + offset), device)
+
+    def studentised(
+        self, effects: DeviceArray, variances: DeviceArray, prior: DeviceArray
+    ) -> DeviceArray:
+        errors = variances * (1 - self.share)
+        errors += prior
+        errors **= 0.5
+        return effects / errors
+
+    def standard_errors(self, errors: np.ndarray) -> np.ndarray:
+        """The moderated standard errors of one map, on the host."""
+        unit = np.median(errors)
+        relative = np.clip(errors[None] / unit, 1e-12, 1e12).astype(np.float32)
+        prior = np.ravel(self.prior(relative**2, CPU))
+        return unit * np.sqrt((1 - self.share) * (errors / unit) ** 2 + prior)
+
+
+def halves(n: int) -> np.ndarray:
+    """(observations x 1 + 2 splits): all observations, then the first and the second halves."""
+    first = np.argsort(uniforms(0, 0, _SPLITS, n), axis=1) < n // 2
+    return np.vstack([np.ones(n), first, ~first]).T.astype(np.float32)
+
+
+def _regression(logs: np.ndarray, predictors: list[np.ndarray]) -> tuple[np.ndarray, float]:
+    """Regress the true log variances on predictors; return the slopes and what they explain.
+
+    The truth is unknown, but one half of the observations covaries with it as it does with the
+    other half. That holds however the sampling errors of neighbours are correlated.
+    """
+    other = np.roll(logs[1:], _SPLITS, axis=0)
+    with_truth = np.array([np.mean(each[1:] * other, dtype=float) for each in predictors])
+    whole = np.array([each[0] for each in predictors], float)
+    slopes = np.linalg.lstsq(whole @ whole.T / logs.shape[1], with_truth, rcond=1e-6)[0]
+    return slopes, float(slopes @ with_truth)
+
+
+def learn_shrinkage(squares: np.ndarray, df: float, windows: Iterable[Windows]) -> Shrinkage:
+    """`squares` has a row for each column of `halves`: those observations' sums of squares."""
+    # A half can be all zeros, as in a map of lesions.
+    logs = np.log(squares + 1e-3 * squares[0])
+    logs = (logs - logs.mean(axis=1, keepdims=True)).astype(np.float32)
+    (own,), best = _regression(logs, [logs])
+    nearby, chosen = 0.0, None
+    for each in windows:
+        local = each.at_elements(each.means(logs, CPU), CPU)
+        slopes, explained = _regression(logs, [logs, local])
+        if explained > best and slopes[1] > 0:
+            (own, nearby), best, chosen = slopes, explained, each
+    share = float(np.clip(1 - own, 0, _MOST_SHARE))
+    locality = float(np.clip(nearby / max(1 - own, 1e-9), 0, 1))
+    return Shrinkage(df, share, locality, chosen)

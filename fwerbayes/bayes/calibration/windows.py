@@ -1,0 +1,68 @@
+"""Local means over a mask, mesh or graph that cost one pass over a map, whatever their width.
+
+Elements are gathered into cells, and each takes the mean of its cell and the cells that touch it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+
+from fwerbayes.bayes.calibration.segments import Segments
+from fwerbayes.bayes.fields.graph import Graph
+from fwerbayes.devices import Device, DeviceArray, DeviceCache
+from fwerbayes.resampling import uniforms
+from fwerbayes.spaces import Space
+
+# A cell's radius in steps between neighbours. A window is about three cells across.
+RADII = (2, 3, 5, 8)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """`cell` is each element's cell, and `sizes` counts the elements in each cell's window."""
+
+    cell: np.ndarray
+    cells: Segments
+    touching: Segments
+    sizes: np.ndarray
+    _cache: DeviceCache = field(default_factory=DeviceCache)
+
+    @classmethod
+    def of(cls, cell: np.ndarray, around: np.ndarray) -> "Windows":
+        counts, own = np.bincount(cell), np.arange(cell.size)
+        others = cell[around]
+        first, slot = np.nonzero(others > cell[:, None])
+        pairs = np.ones(first.size, bool), (cell[first], others[first, slot])
+        borders = sparse.csr_array(pairs, shape=(counts.size,) * 2)
+        touching = borders + borders.T + sparse.eye_array(counts.size, dtype=bool, format="csr")
+        members = sparse.csr_array((np.ones(cell.size, bool), (cell, own)))
+        return cls(cell, Segments.of_rows(members), Segments.of_rows(touching), touching @ counts)
+
+    def _on(self, device: Device) -> list[DeviceArray]:
+        arrays = self.cell, self.sizes.astype(np.float32)
+        return self._cache.get(device.name, lambda: [*map(device.put, arrays)])
+
+    def means(self, maps: DeviceArray, device: Device) -> DeviceArray:
+        """Each window's mean, as (maps x cells)."""
+        return self.touching.sums(self.cells.sums(maps, device), device) / self._on(device)[1]
+
+    def at_elements(self, values: DeviceArray, device: Device) -> DeviceArray:
+        return device.xp.take(values, self._on(device)[0], axis=1)
+
+
+def windows_of(space: Space) -> Iterator[Windows]:
+    """From narrow to wide; none if the elements have no neighbours."""
+    neighbours = space.neighbours(6)
+    if neighbours is None:
+        return
+    around = Graph.of(neighbours).around
+    # An element joins the one of lowest lot within the radius. The lots are fixed, and random so
+    # that the cells come out round on any graph.
+    lots = np.argsort(uniforms(0, 0, 1, len(around))[0]).astype(np.int32)
+    slots = np.ascontiguousarray(around.T, np.intp)
+    for radius in range(1, RADII[-1] + 1):
+        lots = np.minimum(lots, lots[slots].min(axis=0))
+        if radius in RADII:
+            yield Windows.of((np.cumsum(np.bincount(lots) > 0) - 1)[lots], around)
