@@ -114,8 +114,13 @@ def posterior(
         fitted = chosen.posterior(contrast.evidence(space), centre, run)
         asked = with_default_h(hypothesis, fitted)
         if calibrated:
-            calibrator, given = Calibrator.of(contrast, chosen, hypothesis, run), np.asarray(asked.h)
-            found = calibrator.calibrate(given, n_resamples=n_resamples, device=device, number=number)
+            calibrator, given = (
+                Calibrator.of(contrast, chosen, hypothesis, run),
+                np.asarray(asked.h),
+            )
+            found = calibrator.calibrate(
+                given, n_resamples=n_resamples, device=device, number=number
+            )
         else:
             found = Calibration.lacking(contrast, asked)
         return decide(fitted, contrast.estimate, found, hypothesis=asked, run=run), found

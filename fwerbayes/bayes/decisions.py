@@ -63,20 +63,23 @@ def decide(
     lfsr = 1 - marginals.tails(0.0, hypothesis.sides).max(axis=0)
     p_family = float(calibration.p_calibrated.min())
     p_beyond_h = float(np.maximum(calibration.p_beyond_h, p_family))
-
-    confirmed = calibration.p_fdr_moderated <= alpha
-    probable = np.flatnonzero(region & (ppm >= 1 - alpha))
-    candidates = probable[np.argsort(-ppm[probable], kind="stable")]
+    probable = region & (ppm >= 1 - alpha)
+    # The model alone puts an element that is below h into up to one credible set in six.
+    sure = np.flatnonzero(probable & bounds.surely_beyond(h) & (p_beyond_h <= alpha))
+    candidates = sure[np.argsort(-ppm[sure], kind="stable")]
     # With one standard error for all, the standardised maximum is only a change of units.
     units = (np.ones(h.size), error)[: 2 if np.ptp(error) else 1]
     query = JointQuery(h, hypothesis.alternative, region, alpha, units=units, candidates=candidates)
     joint = posterior.joint.summarise(query, run)
     credible, signed = np.zeros((2, h.size), bool)
     credible[candidates[: joint.n_credible]] = True
+    # Noise that elements share passes for signal, and lfsr alone then errs in 10 to 20% of a set.
+    confirmed = calibration.p_fdr_moderated <= alpha
     signed[confirmed] = bayesian_fdr(lfsr[confirmed], alpha)
+    # One element in the map would claim that some effect exceeds h, so that claim must hold.
     sets = {
         "credible_set": credible,
-        "ppm_set": region & (ppm >= 1 - alpha),
+        "ppm_set": probable & (p_beyond_h <= alpha),
         "lfsr_set": signed,
     }
 
@@ -85,8 +88,9 @@ def decide(
         surviving = np.minimum(calibration.p_fwe_moderated, calibration.p_calibrated) <= alpha
         chosen = np.any([_prominent(estimate, mean, hypothesis), surviving, *sets.values()], axis=0)
         interval[:, chosen] = _widened(bounds, mean, chosen)
-    (band_lower, band_upper), (least, most) = bounds.band(), bounds.maximum()
-    largest = np.clip(oriented(mean, hypothesis.alternative)[region].max(), least, most)
+    (band_lower, band_upper), (least, most, surest) = bounds.band(), bounds.maximum()
+    # The largest posterior mean would be too high, since it is picked for its noise too.
+    largest = np.clip(oriented(mean, hypothesis.alternative)[surest], least, most)
     step_down = calibration.statistics.get("step-down")
     return sets | {
         "p_fwe_moderated": calibration.p_fwe_moderated,

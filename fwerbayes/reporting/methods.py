@@ -182,9 +182,8 @@ def _bayes(result: Result) -> Iterator[str]:
     shuffled = result.dataset.sizes.get("resample", options["n_resamples"])
     yield (
         f"The hypothesis of no effect anywhere was tested with {shuffled:,} shuffles, refitting "
-        f"the prior to each. Posterior maps were thresholded only if it was rejected at "
-        f"{_level(result)}, and only where the false discovery rate was also controlled "
-        "(Benjamini and Hochberg, 1995). This gives weak control of the family-wise error rate."
+        "the prior to each. Strong control of the family-wise error rate came from each shuffle's "
+        "largest moderated t, with step-down."
     )
 
 

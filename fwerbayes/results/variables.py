@@ -174,11 +174,6 @@ _WESTFALL = (
     "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: Examples and Methods for "
     "p-Value Adjustment. New York: Wiley."
 )
-_GUARDED = (
-    ", provided that the shuffles rejected the hypothesis of no effect anywhere and that the "
-    "{noun} passed a false discovery rate of {alpha}"
-)
-
 _BAYES = {
     "p_fwe_moderated": Variable(
         MAP,
@@ -237,8 +232,8 @@ _BAYES = {
         "elements that all exceed h with joint probability 1 - alpha",
         "Joint credible set",
         priority=1,
-        method="The joint credible set is the largest set of the most probable of the surviving "
-        "{nouns} whose effects all exceed h with joint posterior probability {level}",
+        method="The joint credible set is the largest set whose effects all exceed h with joint "
+        "posterior probability {level}, among the {nouns} whose simultaneous band lies beyond h",
         references=("Bolin and Lindgren, 2015",),
     ),
     "ppm": Variable(
@@ -248,20 +243,22 @@ _BAYES = {
         in_table="peak",
         decided_by="ppm_set",
         method="In the posterior probability map (ppm), a {noun} survived if its effect exceeded "
-        "h with a probability of at least {level}" + _GUARDED,
+        "h with a probability of at least {level}, provided that the shuffles rejected the "
+        "hypothesis that no effect exceeds h",
         references=("Friston and Penny, 2003",),
     ),
     "lfsr": Variable(
         MAP,
         "the local false sign rate: the posterior probability that the effect's sign is wrong",
-        "Bayesian FDR of the sign",
+        "Sign FDR (lfsr and shuffles)",
         familywise=False,
         in_table="peak",
         background=1.0,
         decided_by="lfsr_set",
         method="By the local false sign rate (lfsr), a {noun} survived if it was in the largest "
-        "set with a mean lfsr of at most {alpha}" + _GUARDED,
-        references=("Stephens, 2017",),
+        "set with a mean lfsr of at most {alpha}, among those whose moderated estimate passed a "
+        "false discovery rate of {alpha} by the shuffles",
+        references=("Stephens, 2017", _BH),
     ),
     "p_calibrated": Variable(
         MAP,
@@ -271,8 +268,7 @@ _BAYES = {
         in_table="peak",
         decided_by="calibrated_set",
         method="A {noun}'s calibrated p ranks its evidence among each shuffle's strongest; it "
-        "survived at {alpha} if it also passed that false discovery rate",
-        references=(_BH,),
+        "survived at {alpha} with weak control",
     ),
     "ppm_set": Variable(MAP, "what survives with a ppm of at least 1 - alpha"),
     "lfsr_set": Variable(MAP, "what survives with a mean lfsr of at most alpha"),

@@ -21,12 +21,13 @@ from tests.bayes.studies import sparse_data, volume_model
 
 
 def task_of(model, prior="mixture", device=CPU):
-    hypothesis = Hypothesis(None, "two-sided", np.ones(model.study.space.n_elements, bool), 0.05)
-    calibrator = Calibrator(load_prior(prior), hypothesis, 1, CPU, RunOptions.of())
-    contrast = read_contrasts(model)[1][0]
-    return calibrator.task(contrast, device, calibrator.task(contrast, CPU)), model.shuffles(
-        [0]
-    ).scheme
+    size = model.study.space.n_elements
+    hypothesis, contrast = (
+        Hypothesis(None, "two-sided", np.ones(size, bool), 0.05),
+        read_contrasts(model)[1][0],
+    )
+    calibrator = Calibrator.of(contrast, load_prior(prior), hypothesis, RunOptions.of())
+    return calibrator.tasks(np.ones(size), device)[1], calibrator.shuffling.scheme
 
 
 @pytest.mark.parametrize("prior", ["mixture", "gaussian", "hierarchical"])
@@ -63,7 +64,7 @@ def test_the_energy_is_used_only_where_unequal_variances_cannot_sway_it():
     paired = fb.fit(data, "subject + time", "time", table=table)
     groups = fb.fit(data, "time", "time", table=table[["time"]])
     covariate = fb.fit(data, np.column_stack([np.ones(12), np.arange(12) - 5.5]), [1, 0])
-    used = [task_of(model)[0].energy is not None for model in (paired, groups, covariate)]
+    used = [task_of(model)[0].family.energy is not None for model in (paired, groups, covariate)]
     assert used == [True, False, False]
 
 
@@ -84,8 +85,8 @@ def test_shared_noise_fools_the_model_but_not_the_calibrated_result():
         result = fb.posterior(model, prior="gaussian", n_resamples=60, workers=1)
         model_says += result.values("prob_any_model") > 0.95
         result_says += result.values("prob_any") > 0.95
-        if result.values("p_family_null") > 0.05:
-            assert not any(result.survivors(name).any() for name in result.decisions)
+        if result.values("prob_any") < 0.95:
+            assert not (result.survivors("ppm") | result.survivors("credible_set")).any()
     assert result_says <= 3 and model_says >= 6
 
 

@@ -7,7 +7,6 @@ from scipy import stats
 import fwerbayes as fb
 from fwerbayes.bayes.decisions import bayesian_fdr
 from fwerbayes.bayes.maximum import sample_maxima
-from fwerbayes.multiplicity import adjust
 from fwerbayes.resampling import SIDES, oriented
 from tests.bayes.studies import sparse_data
 from validation.posteriors.estimation import fitted
@@ -48,16 +47,23 @@ def test_the_credible_set_is_the_largest_one(prior):
     data = sparse_data(size=300, active=120, height=1.2)
     result = fb.posterior(fb.fit(data), prior=prior, n_resamples=100)
     members, ppm = result.survivors("credible_set"), result.values("ppm")
-    assert members.any() and ppm[members].min() >= ppm[~members].max()
-    assert ppm[members].prod() >= 0.95 > ppm[members].prod() * ppm[~members].max()
+    beyond = result.values("band_lower") > result.values("h")
+    assert members.any() and beyond[members].all()
+    best_other = ppm[beyond & ~members].max(initial=0)
+    assert ppm[members].min() >= best_other
+    assert ppm[members].prod() >= 0.95 > ppm[members].prod() * best_other
 
 
-def test_thresholded_maps_hold_only_what_benjamini_hochberg_passes():
-    result = fb.posterior(fb.fit(sparse_data(active=200, height=0.7)), n_resamples=100)
-    passed = adjust(2 * stats.t.sf(abs(result.values("stat")), 15), "bh") <= 0.05
-    unguarded = bayesian_fdr(result.values("lfsr"), 0.05)
-    assert (unguarded & ~passed).any()
-    np.testing.assert_array_equal(result.survivors("lfsr"), unguarded & passed)
+def test_each_set_follows_from_the_saved_maps_by_its_rule():
+    result = fb.posterior(fb.fit(sparse_data(active=200, height=1.1)), n_resamples=100)
+    passed = result.values("p_fdr_moderated") <= 0.05
+    assert (bayesian_fdr(result.values("lfsr"), 0.05) & ~passed).any()
+    signed = np.flatnonzero(passed)[bayesian_fdr(result.values("lfsr")[passed], 0.05)]
+    np.testing.assert_array_equal(np.flatnonzero(result.survivors("lfsr")), signed)
+    assert result.values("prob_any") >= 0.95
+    np.testing.assert_array_equal(result.survivors("ppm"), result.values("ppm") >= 0.95)
+    calibrated = result.values("p_calibrated") <= 0.05
+    np.testing.assert_array_equal(result.survivors("p_calibrated"), calibrated)
 
 
 def test_bayesian_fdr_takes_the_largest_set_and_keeps_ties_together():

@@ -9,8 +9,11 @@ import fwerbayes as fb
 from fwerbayes.bayes.contrasts import read_contrasts
 from fwerbayes.bayes.fields.graph import Graph, bands
 from fwerbayes.bayes.priors.spatial import Spatial
+from fwerbayes.bayes.protocol import JointQuery
+from fwerbayes.resampling import RunOptions
 from fwerbayes.topology import Neighbours
 from tests.bayes.studies import volume_model
+from validation.posteriors.estimation import fitted
 
 close = np.testing.assert_allclose
 MASK = np.random.default_rng(0).random((9, 8, 7)) < 0.9
@@ -53,9 +56,11 @@ def test_equal_variances_give_the_gaussian_process_posterior():
     maxima = abs(draws).max(axis=1)
     assert stats.ks_2samp(result.values("max_samples"), maxima).pvalue > 1e-3
     close(result.values("prob_any_model"), np.mean(maxima > 1.3), atol=0.05)
-    result = fb.posterior(model, prior="spatial", h=0.5, n_resamples=40)
-    members = result.survivors("credible_set")
-    assert members.sum() > 10 and 0.92 < (abs(draws[:, members]) > 0.5).all(axis=1).mean() < 0.98
+    h, everywhere = np.full(mean.size, 0.5), np.ones(mean.size, bool)
+    order = np.argsort(-abs(mean))[:100]
+    query = JointQuery(h, "two-sided", everywhere, 0.05, units=(), candidates=order)
+    count = fitted("spatial", model, 1000)[0].joint.summarise(query, RunOptions.of()).n_credible
+    assert count > 10 and 0.92 < (abs(draws[:, order[:count]]) > 0.5).all(axis=1).mean() < 0.98
 
 
 def test_unequal_variances_give_the_filters_own_error():

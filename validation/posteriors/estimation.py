@@ -43,12 +43,12 @@ def _scores(space, truth, result):
     return *errors, *biases, inside.mean(), inside[peaks].mean()
 
 
-def estimation(quick):
+def estimation(runs):
     """The noise has an FWHM of 2 voxels, and a standard deviation that varies smoothly by 30%."""
-    space = cube(10 if quick else 28)
+    space = cube(28)
     for name, draw in {"sparse": _sparse, "smooth": _smooth}.items():
         found = {prior: [] for prior in prior_names()}
-        for seed in range(1 if quick else 20):
+        for seed in range(max(runs // 50, 1)):
             rng = np.random.default_rng(seed)
             truth, sd = draw(space, rng), np.exp(0.3 * smooth_maps(space, 4, 1, rng))
             model = fit_volume(space, truth + sd * smooth_maps(space, 2, N_SUBJECTS, rng))
@@ -71,10 +71,10 @@ def fitted(prior, model, n_draws):
     return posterior, contrast.estimate
 
 
-def prediction(quick):
+def prediction(runs):
     """The squared error with which half of the subjects predict the other half's mean."""
-    n_splits = 2 if quick else 200
-    for group in groups(quick):
+    n_splits = max(runs // 50, 1)
+    for group in groups():
         rng, errors = np.random.default_rng(0), dict.fromkeys(["raw", *prior_names()], 0.0)
         for _ in range(n_splits):
             half, other = np.array_split(rng.permutation(group.data), 2)

@@ -30,11 +30,15 @@ def smooth_maps(space, fwhm, count, rng):
 
 @dataclass(frozen=True)
 class Group:
-    """A group's maps. Their residuals, with random signs, are noise with no effect in it."""
+    """A group's maps. Their residuals, with random signs, are noise with no effect in it.
+
+    `fresh` maps are noise already, and are used once.
+    """
 
     name: str
     space: Volume
     data: np.ndarray
+    fresh: bool = False
 
     @cached_property
     def residuals(self):
@@ -44,6 +48,11 @@ class Group:
     def error(self):
         return self.data.std(axis=0, ddof=1) / np.sqrt(len(self.data))
 
+    @cached_property
+    def height(self):
+        """An effect that the largest t finds in somewhat under half of the voxels."""
+        return np.median(self.error) * (4 + 32 / len(self.data))
+
     def thinned(self):
         """Every second voxel along each axis: an eighth of the work, over the whole brain."""
         kept = np.zeros_like(self.space.mask)
@@ -52,11 +61,13 @@ class Group:
         return Group(self.name, space, self.data[:, kept[self.space.mask]])
 
     def noise(self, rng):
+        if self.fresh:
+            return self.data
         return self.residuals * rng.choice([-1, 1], (len(self.data), 1))
 
     def _distances(self, rng):
-        """In mm, from a random voxel."""
-        places = np.argwhere(self.space.mask) * self.space.voxel_sizes
+        """In steps, from a random voxel."""
+        places = np.argwhere(self.space.mask)
         return np.linalg.norm(places - rng.choice(places), axis=1)
 
     def ball(self, share, rng):
@@ -64,9 +75,9 @@ class Group:
         distances = self._distances(rng)
         return 1.0 * (distances <= np.quantile(distances, share))
 
-    def bumps(self, count, sd_mm, rng):
+    def bumps(self, count, sd, rng):
         """Gaussian bumps of height 1."""
-        return np.max([np.exp(-((self._distances(rng) / sd_mm) ** 2) / 2) for _ in range(count)], 0)
+        return np.max([np.exp(-((self._distances(rng) / sd) ** 2) / 2) for _ in range(count)], 0)
 
     def scattered(self, share, rng):
         return 1.0 * (rng.random(self.space.n_elements) < share)
@@ -77,16 +88,35 @@ def _read(name, images, mask=None):
     return Group(name, found.space, found.values(0, found.space.n_elements))
 
 
+def simulated(n, voxel_spread, subject_spread, rng, side=16):
+    """Smooth noise, whose log level varies over voxels and subjects by these amounts."""
+    space = cube(side)
+    levels = voxel_spread * smooth_maps(space, 4, 1, rng) + subject_spread * rng.normal(size=(n, 1))
+    return Group("simulated", space, smooth_maps(space, 2, n, rng) * np.exp(levels), fresh=True)
+
+
 @cache
-def groups(quick):
-    """The two real studies; if quick or without them, noise that has a shared part."""
+def groups(thinned=False):
+    """The two real studies; without them, simulated noise."""
     folder = reference_data()
-    if folder and not quick:
-        faces, wager = folder / "neuro" / "faces16", folder / "neuro" / "wager30"
-        return (
-            _read("faces16", faces / "sub-*.nii.gz"),
-            _read("wager30", wager / "con_*.hdr", wager / "mask.img"),
-        )
-    space, rng = cube(13), np.random.default_rng(0)
-    data = smooth_maps(space, 2, 16, rng) + 0.7 * smooth_maps(space, 12, 16, rng)
-    return (Group("simulated", space, data * np.exp(0.3 * smooth_maps(space, 5, 1, rng))),)
+    if not folder:
+        return (replace(simulated(16, 0.3, 0.3, np.random.default_rng(0)), fresh=False),)
+    if thinned:
+        return tuple(group.thinned() for group in groups())
+    faces, wager = folder / "neuro" / "faces16", folder / "neuro" / "wager30"
+    return (
+        _read("faces16", faces / "sub-*.nii.gz"),
+        _read("wager30", wager / "con_*.hdr", wager / "mask.img"),
+    )
+
+
+# Bumps are cut off where they fall below a twentieth, so that they leave voxels with no effect.
+# The faint effect lies below the default h, which is about two of each voxel's standard errors.
+TRUTHS = {
+    "none": lambda group, rng: 0 * group.error,
+    "faint": lambda group, rng: 1.2 * group.error * group.ball(0.3, rng),
+    "ball": lambda group, rng: group.height * group.ball(0.02, rng),
+    "bumps": lambda group, rng: 1.5 * group.height * (group.bumps(4, 4, rng) - 0.05).clip(0),
+    "scattered": lambda group, rng: group.height * group.scattered(0.02, rng),
+    "dense": lambda group, rng: 4 * group.height * group.scattered(0.8, rng),
+}

@@ -34,9 +34,9 @@ class Bounds:
     @classmethod
     def bonferroni(cls, contrast: TContrast, hypothesis: Hypothesis) -> "Bounds":
         """For normal errors, where there are no shuffles or too few."""
-        evidence, tail = contrast.estimate, hypothesis.alpha / 2
-        effect, error = np.asarray(evidence.effect), np.asarray(evidence.standard_error)
-        errors = Errors.of(effect, error, Shrinkage(contrast.df), hypothesis)
+        estimate, tail = contrast.estimate, hypothesis.alpha / 2
+        effect, error = np.asarray(estimate.effect), np.asarray(estimate.standard_error)
+        errors = Errors.of(estimate, Shrinkage(contrast.df), hypothesis)
         critical = t_quantile(tail / errors.rivals["t"].sets.edges[1:], contrast.df)
         return cls(effect, errors, dict.fromkeys(errors.rivals, critical), critical[0] * error)
 
@@ -71,34 +71,43 @@ class Bounds:
         """Intervals that all cover their effects at once, throughout the region."""
         return self.effect - self._half_width, self.effect + self._half_width
 
+    def surely_beyond(self, h: np.ndarray) -> np.ndarray:
+        """Where the whole band lies beyond h."""
+        return self.errors.height - self._half_width > h
+
     def selected(self, elements: np.ndarray) -> np.ndarray:
         """The ends of the intervals of elements that were picked for their large t.
 
-        Such an estimate errs outwards, by at most the largest error among its rivals. It is no
-        more likely than any other to err inwards.
+        Such an estimate errs outwards, by at most the largest error among its rivals. It errs
+        inwards no more than any other, except in so far as it was picked for a standard error that
+        happens to be too small, which is what decides among very large effects.
         """
         errors, rivals, critical = self.errors, self.errors.rivals["t"], self.critical["t"]
         effect, error = self.effect[elements], errors.error[elements]
         t, inwards = errors.height[elements] / error, np.full(effect.size, critical[-1])
+        # The variance of t has 1 from the estimate, and the rest from its standard error.
+        variance = 1 + t * t / (2 * errors.shrinkage.df)
         for _ in range(_STEPS):
-            inwards = critical[rivals.reaching(t - inwards - MARGIN)]
-        outwards = np.minimum(self.margin, self._half_width)[elements]
+            inwards = critical[rivals.reaching(t - (inwards + MARGIN) * np.sqrt(variance))]
+        own = np.minimum(self.margin, self._half_width)[elements]
+        outwards = own + np.maximum(inwards * error - own, 0) * (1 - 1 / variance)
         sides = errors.hypothesis.sides
         side = np.where(effect < 0, -1, 1) if len(sides) == 2 else sides[0]
         return np.sort([effect - side * inwards * error, effect + side * outwards], axis=0)
 
-    def maximum(self) -> tuple[float, float]:
-        """An interval for the largest effect in the region.
+    def maximum(self) -> tuple[float, float, int]:
+        """An interval for the region's largest effect, and the element with the best lower bound.
 
         Its upper end fails only if the interval of the one element that holds that effect does.
         """
         errors, region = self.errors, self.errors.hypothesis.region
-        height, error = errors.height[region], errors.error[region]
-        lower = -np.inf
+        rivals, lower = errors.rivals["effect"], -np.inf
         for _ in range(_STEPS):
-            critical = self.critical["effect"][errors.rivals["effect"].reaching(lower)]
-            lower, before = float(np.max(height - critical * error)), lower
+            critical = self.critical["effect"][rivals.reaching(lower)]
+            lower, before = float(np.max(rivals.height - critical * rivals.error)), lower
             if lower <= before:
                 break
+        height, error = errors.height[region], errors.error[region]
         upper = float(np.max(height + np.minimum(self.margin, self._half_width)[region]))
-        return max(lower, 0.0) if len(errors.hypothesis.sides) == 2 else lower, upper
+        surest = int(np.flatnonzero(region)[np.argmax(height - critical * error)])
+        return max(lower, 0.0) if len(errors.hypothesis.sides) == 2 else lower, upper, surest

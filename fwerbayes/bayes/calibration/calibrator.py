@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from fwerbayes.bayes.calibration.energy import Energy
 from fwerbayes.bayes.calibration.errors import Errors
 from fwerbayes.bayes.calibration.family_null import FamilyNull, p_values
 from fwerbayes.bayes.calibration.learning import Weighting, shrinkage_for, weighting_for
+from fwerbayes.bayes.calibration.means import Means, patch_means
 from fwerbayes.bayes.calibration.step_down import StepDown
 from fwerbayes.bayes.calibration.task import CalibrationTask, DataAndNoise
-from fwerbayes.bayes.calibration.windows import windows_of
+from fwerbayes.bayes.calibration.windows import Windows, windows_of
 from fwerbayes.bayes.contrasts import TContrast
 from fwerbayes.bayes.protocol import Hypothesis, NullNoise, Prior
 from fwerbayes.design.exchangeability import Shuffling
@@ -76,6 +78,7 @@ class Calibrator:
     hypothesis: Hypothesis
     shuffling: Shuffling
     weighting: Weighting
+    windows: list[Windows]
     options: RunOptions
 
     @classmethod
@@ -83,12 +86,27 @@ class Calibrator:
         cls, contrast: TContrast, prior: Prior, hypothesis: Hypothesis, options: RunOptions
     ) -> "Calibrator":
         shuffling = contrast.fitted.shuffles([contrast.position])
-        weighting = weighting_for(contrast, shuffling)
-        return cls(contrast, prior, hypothesis, shuffling, weighting=weighting, options=options)
+        weighting, windows = (
+            weighting_for(contrast, shuffling),
+            windows_of(contrast.fitted.study.space),
+        )
+        return cls(
+            contrast,
+            prior,
+            hypothesis,
+            shuffling,
+            weighting=weighting,
+            windows=[*windows],
+            options=options,
+        )
 
-    def _fits(self, device: Device) -> tuple[DataAndNoise, DataAndNoise | None]:
+    def _fits(self, means: Means | None, device: Device) -> dict[str, Any]:
         of = partial(DataAndNoise.of, shuffling=self.shuffling, device=device)
-        return of(self.contrast), of(self.weighting.contrast) if self.weighting.power else None
+        return {
+            "plain": of(self.contrast),
+            "weighted": of(self.weighting.contrast) if self.weighting.power else None,
+            "means": None if means is None else of(means.contrast).noise,
+        }
 
     def _family(self, fits: DataAndNoise, energy: Energy | None) -> FamilyNull:
         hypothesis, device = self.hypothesis, fits.data.fit.device
@@ -102,24 +120,28 @@ class Calibrator:
         refit = self.prior.refitter(NullNoise(device, space, tail, reference))
         return FamilyNull(device, self.contrast.df, hypothesis, refit=refit, energy=energy)
 
-    def on_cpu(self, h: np.ndarray) -> CalibrationTask:
-        (plain, weighted), hypothesis = self._fits(CPU), replace(self.hypothesis, h=h)
-        windows = list(windows_of(self.contrast.fitted.study.space))
-        estimate, shrinkage = self.contrast.estimate, shrinkage_for(self.contrast, windows)
-        effect, error = np.asarray(estimate.effect), np.asarray(estimate.standard_error)
-        errors = Errors.of(effect, error, shrinkage, hypothesis)
-        if weighted is not None:
-            shrinkage = shrinkage_for(self.weighting.contrast, windows)
-        observed = (weighted or plain)(Draws(self.shuffling.scheme, 1, 0).between(0, 1))
-        step_down = StepDown.of(shrinkage, *observed, hypothesis)
-        family = self._family(plain, Energy.of(plain.data.fit, hypothesis.region))
-        return CalibrationTask(plain, weighted, family, errors=errors, step_down=step_down)
-
-    def moved(self, task: CalibrationTask, device: Device) -> CalibrationTask:
-        """The task on a GPU keeps all that was learned on the CPU."""
-        plain, weighted = self._fits(device)
-        family = self._family(plain, task.family.energy)
-        return replace(task, plain=plain, weighted=weighted, family=family)
+    def tasks(self, h: np.ndarray, device: Device) -> tuple[CalibrationTask, CalibrationTask]:
+        """The task on the CPU, and on the device. Whatever is learned is learned on the CPU."""
+        contrast, hypothesis = self.contrast, replace(self.hypothesis, h=h)
+        # Every second width is enough for patches: the cells of one are the windows of another.
+        means = patch_means(contrast, self.windows[1::2], hypothesis)
+        fits, shrinkage = self._fits(means, CPU), shrinkage_for(contrast, self.windows)
+        errors = Errors.of(contrast.estimate, shrinkage, hypothesis, means)
+        if self.weighting.power:
+            shrinkage = shrinkage_for(self.weighting.contrast, self.windows)
+        unchanged = Draws(self.shuffling.scheme, 1, 0).between(0, 1)
+        data, noise = (fits["weighted"] or fits["plain"])(unchanged)
+        energy = Energy.of(fits["plain"].data.fit, hypothesis.region)
+        task = CalibrationTask(
+            **fits,
+            family=self._family(fits["plain"], energy),
+            errors=errors,
+            step_down=StepDown.of(shrinkage, data, noise, hypothesis),
+        )
+        if not device.is_gpu:
+            return task, task
+        fits = self._fits(means, device)
+        return task, replace(task, **fits, family=self._family(fits["plain"], energy))
 
     def _facts(self, draws: Draws, step_down: StepDown, maxima: np.ndarray) -> tuple[Fact, ...]:
         name, shrinkage = self.contrast.estimate.name, step_down.shrinkage
@@ -138,14 +160,16 @@ class Calibrator:
             return facts
         return *facts, TooFewShuffles(least_p, draws.exhaustive, (name,))
 
-    def calibrate(self, h: np.ndarray, *, n_resamples: int, device: Device, number: int) -> Calibration:
+    def calibrate(
+        self, h: np.ndarray, *, n_resamples: int, device: Device, number: int
+    ) -> Calibration:
         model, hypothesis, name = self.contrast.fitted, self.hypothesis, self.contrast.estimate.name
         draws = Draws(self.shuffling.scheme, n_resamples, self.options.seed)
-        task = self.on_cpu(h)
+        task, on_device = self.tasks(h, device)
         block_size = int(np.clip(_BLOCK_VALUES // hypothesis.region.size, _CPU_BLOCK_SIZE, 256))
         job = Job(
             f"calibration {number}",
-            self.moved(task, device) if device.is_gpu else task,
+            on_device,
             draws,
             device.block_size if device.is_gpu else block_size,
             identity=model.identity and (model.identity, name, self.prior.description, hypothesis),

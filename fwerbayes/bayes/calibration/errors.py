@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fwerbayes.bayes.calibration.maps import ShuffledMaps
+from fwerbayes.bayes.calibration.means import Means
 from fwerbayes.bayes.calibration.segments import Segments, tiers, widening_ranks
 from fwerbayes.bayes.calibration.shrinkage import Shrinkage
 from fwerbayes.bayes.histograms import count_sizes, size_at
 from fwerbayes.bayes.protocol import Hypothesis
 from fwerbayes.devices import Device, DeviceCache
+from fwerbayes.models.base import Estimate
 from fwerbayes.resampling import Arrays, NullDistribution, oriented
 
 # An element is a rival at some level if its estimate comes within this many standard errors of
@@ -29,15 +31,29 @@ _MOST_COUNTED = 2**15
 
 @dataclass(frozen=True)
 class Rivals:
-    """The region's elements in falling order of `scores`, in nested sets."""
+    """Estimates in falling order of `scores`, in nested sets.
+
+    `height` is each estimate as the alternative sees it, and `error` its standard error.
+    """
 
     scores: np.ndarray
+    height: np.ndarray
+    error: np.ndarray
     sets: Segments
 
     @classmethod
-    def of(cls, scores: np.ndarray, region: np.ndarray) -> "Rivals":
-        sets = tiers(scores, region, widening_ranks(int(region.sum()), _TIERS))
-        return cls(scores[sets.members], sets)
+    def of(
+        cls,
+        scores: np.ndarray,
+        height: np.ndarray,
+        error: np.ndarray,
+        among: np.ndarray,
+        *,
+        nested: bool = True,
+    ) -> "Rivals":
+        size = int(among.sum())
+        sets = tiers(scores, among, widening_ranks(size, _TIERS) if nested else np.array([0, size]))
+        return cls(scores[sets.members], height[sets.members], error[sets.members], sets)
 
     def reaching(self, level: np.ndarray | float) -> np.ndarray:
         """The number of the smallest set that holds every element with a score of `level`."""
@@ -49,7 +65,8 @@ class Rivals:
 class Errors:
     """`height` is the effect as the alternative sees it, and `error` its moderated standard error.
 
-    `rivals` are for the largest "t", the largest "effect", and the largest excess over "h".
+    `rivals` are for the largest "t", the largest "effect", and the largest excess over "h". Those
+    for the last two include the means of patches, which are numbered after the elements.
     """
 
     shrinkage: Shrinkage
@@ -61,15 +78,29 @@ class Errors:
 
     @classmethod
     def of(
-        cls, effect: np.ndarray, error: np.ndarray, shrinkage: Shrinkage, hypothesis: Hypothesis
+        cls,
+        estimate: Estimate,
+        shrinkage: Shrinkage,
+        hypothesis: Hypothesis,
+        means: Means | None = None,
     ) -> "Errors":
-        height, error = oriented(effect, hypothesis.alternative), shrinkage.standard_errors(error)
-        scores = {
-            "t": height / error,
-            "effect": height + MARGIN * error,
-            "h": (height - hypothesis.h) / error,
+        height = oriented(np.asarray(estimate.effect), hypothesis.alternative)
+        error = shrinkage.standard_errors(np.asarray(estimate.standard_error))
+        columns = [(height, error, hypothesis.h, hypothesis.region)]
+        if means is not None:
+            patches = means.contrast.estimate
+            turned = oriented(np.asarray(patches.effect), hypothesis.alternative)
+            columns.append(
+                (turned, np.asarray(patches.standard_error), means.h, np.ones(turned.size, bool))
+            )
+        heights, errors, h, among = (np.concatenate(parts) for parts in zip(*columns, strict=True))
+        excess = (heights - h) / errors
+        near_h = among & (excess >= min(-MARGIN, excess[among].max()))
+        rivals = {
+            "t": Rivals.of(height / error, height, error, hypothesis.region),
+            "effect": Rivals.of(heights + MARGIN * errors, heights, errors, among),
+            "h": Rivals.of(excess, heights, errors, near_h, nested=False),
         }
-        rivals = {name: Rivals.of(each, hypothesis.region) for name, each in scores.items()}
         return cls(shrinkage, hypothesis, height, error, rivals)
 
     @property
@@ -77,7 +108,7 @@ class Errors:
         inside = np.flatnonzero(self.hypothesis.region)
         return inside[:: -(-inside.size // _MOST_COUNTED)]
 
-    def statistics(self, noise: ShuffledMaps, device: Device) -> Arrays:
+    def statistics(self, noise: ShuffledMaps, means: ShuffledMaps | None, device: Device) -> Arrays:
         xp, prior = device.xp, self.shrinkage.prior(noise.variance, device)
         errors = self.shrinkage.studentised(noise.effect, noise.variance, prior)
         counted = xp.take(
@@ -85,6 +116,8 @@ class Errors:
         )
         counted = xp.clip(oriented(counted, self.hypothesis.alternative), 0, None)
         found = {"errors beyond": np.cumsum(count_sizes(counted, _BINS, device), axis=1)[:, :-2]}
+        if means is not None:
+            errors = xp.concat([errors, means.effect / xp.sqrt(means.variance)], axis=1)
         errors = xp.abs(errors)
         for name, rivals in self.rivals.items():
             found[f"errors by {name}"] = np.maximum.accumulate(
@@ -100,9 +133,8 @@ class Errors:
 
     def p_beyond_h(self, statistics: Arrays) -> float:
         """The p-value of the hypothesis that no effect in the region exceeds h."""
-        rivals = self.rivals["h"]
-        null = self.nulls(statistics, "h")[:, rivals.reaching(-MARGIN)]
-        return float(NullDistribution(null).pvalues(rivals.scores[0]))
+        null = NullDistribution(self.nulls(statistics, "h")[:, -1])
+        return float(null.pvalues(self.rivals["h"].scores[0]))
 
     def tail(self, statistics: Arrays) -> tuple[np.ndarray, np.ndarray]:
         """Rising values of one element's error, along the alternative, and the chance of more."""

@@ -48,6 +48,11 @@ class Segments:
     def of_rows(cls, matrix: sparse.csr_array) -> "Segments":
         return cls(matrix.indices, matrix.indptr)
 
+    def matrix(self, weights: np.ndarray) -> sparse.csr_array:
+        """(sets x elements), with each member's weight."""
+        shape = self.edges.size - 1, weights.size
+        return sparse.csr_array((weights[self.members], self.members, self.edges), shape)
+
     def _reduced(self, how: Kernel, maps: DeviceArray, device: Device) -> DeviceArray:
         arrays = self._cache.get(
             device.name,

@@ -29,10 +29,8 @@ class DataAndNoise:
     @classmethod
     def of(cls, contrast: TContrast, shuffling: Shuffling, device: Device) -> "DataAndNoise":
         model, chosen = contrast.fitted, [contrast.position]
-        (data,), unit = (
-            model.shuffled(chosen, shuffling, device),
-            float(np.median(np.asarray(contrast.estimate.standard_error))),
-        )
+        unit = float(np.median(np.asarray(contrast.estimate.standard_error)))
+        (data,) = model.shuffled(chosen, shuffling, device)
         residual = model.without_effect(contrast.position)
         if residual is None:
             return cls(InUnits(data, unit), None)
@@ -49,18 +47,21 @@ class DataAndNoise:
 @dataclass(frozen=True)
 class CalibrationTask:
     """Effects are estimated with equal weights, so that they are the population's mean. Only the
-    test of each element, which asks whether there is any effect, uses the `weighted` fit."""
+    test of each element, which asks whether there is any effect, uses the `weighted` fit.
+    `means` shuffles the noise of the means of patches."""
 
     plain: DataAndNoise
     weighted: DataAndNoise | None
     family: FamilyNull
+    means: InUnits | None
     errors: Errors
     step_down: StepDown
 
     def statistics(self, draws: np.ndarray) -> Arrays:
         device = self.family.device
         data, noise = self.plain(draws)
-        found = self.family.statistics(data, draws) | self.errors.statistics(noise, device)
+        means = None if self.means is None else self.means(draws)
+        found = self.family.statistics(data, draws) | self.errors.statistics(noise, means, device)
         if self.weighted is not None:
             del data, noise
             data, noise = self.weighted(draws)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling
 from fwerbayes.design.partition import Contrast, DesignSpace, Partition, group_means, share_between
@@ -22,6 +23,7 @@ from fwerbayes.models.linear.welch import WelchShuffles, group_df
 from fwerbayes.models.shuffled import ShuffledFit
 from fwerbayes.provenance import Averaged
 from fwerbayes.resampling import Shuffles, single_threaded_blas
+from fwerbayes.spaces import Columns
 
 _CHUNK_VALUES = 2**16
 # Contrasts in one product. More would add memory and no speed.
@@ -152,6 +154,20 @@ class LinearModel(Model):
 
         rules = replace(rules, design=rules.design * factors) if whiten else rules
         return LinearModel(self.study, columns, None, [self.contrasts[contrast]], rules)
+
+    def combined(
+        self, contrast: int, outer: sparse.sparray, inner: sparse.sparray
+    ) -> "LinearModel":
+        """One contrast for the sums of elements that the rows of `outer` @ `inner` give."""
+        data, unit = self.nuisance_free(contrast), np.median(self._lengths)
+        of_residuals = (inner * (self._lengths / unit)).astype(np.float32) @ self.residuals
+        values = unit * of_residuals + inner @ self._coordinates[contrast] @ data.tested.T
+        values, count = outer @ values, outer.shape[0]
+        study = replace(self.study, space=Columns(np.ones(count, bool), np.arange(count)))
+        asked = [self.contrasts[contrast]]
+        return LinearModel(
+            study, lambda a, b: values[a:b].T.copy(), None, asked, self.exchangeability
+        )
 
     def nuisance_free(self, contrast: int) -> NuisanceFree:
         tested, coordinates = self._partitions[contrast].tested, self._coordinates[contrast]
