@@ -147,7 +147,7 @@ def _found(noise, design, planted, seed):
         if name in result.maps
     }
     bayes = fb.posterior(model, **run)
-    maps["Bayes"] = np.any([bayes.survivors(name) for name in bayes.decisions], axis=0)
+    maps["Bayes"] = bayes.survivors("p_fwe_moderated")
     return [method for method, alive in maps.items() if (alive & (ball | (not planted))).any()]
 
 

@@ -40,7 +40,7 @@ def test_the_page_stands_alone(page):
 
 
 def test_the_methods_say_what_was_done_and_cite_only_that(image, page):
-    for words in "12 observations", "504 voxels", "100 random", "Freedman D", "Stephens M", "weak":
+    for words in "12 observations", "504 voxels", "100 random", "Freedman D", "step-down":
         assert words in page[0].methods
     model = fb.fit(image.slicer[..., :6])
     result = fb.permute(model, statistics="cluster", cluster_threshold=3, alternative="less")
@@ -139,5 +139,5 @@ def test_the_demo_scores_each_method_and_names_its_page(tmp_path, capsys, monkey
     assert printed.strip().endswith(str(tmp_path / "report.html"))
     found = dict(re.findall(r"^\w+ +(.*?) +[\d,]+ +(\d+)% ", printed, re.MULTILINE))
     assert int(found["TFCE FWE"]) > int(found["Peak FWE"])
-    assert int(found["Posterior probability map"]) > 0
+    assert int(found["Moderated t FWE"]) > 0
     assert "Truth found" in (tmp_path / "report.html").read_text("utf-8")

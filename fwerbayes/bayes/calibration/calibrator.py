@@ -166,7 +166,7 @@ class Calibrator:
         model, hypothesis, name = self.contrast.fitted, self.hypothesis, self.contrast.estimate.name
         draws = Draws(self.shuffling.scheme, n_resamples, self.options.seed)
         task, on_device = self.tasks(h, device)
-        block_size = int(np.clip(_BLOCK_VALUES // hypothesis.region.size, _CPU_BLOCK_SIZE, 256))
+        block_size = int(np.clip(_BLOCK_VALUES // hypothesis.region.size, _CPU_BLOCK_SIZE, 128))
         job = Job(
             f"calibration {number}",
             on_device,
