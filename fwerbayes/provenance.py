@@ -6,7 +6,7 @@ default that is true of the results that were saved without it.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any, Literal, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
 _KINDS: dict[str, type["Fact"]] = {}
 AnyFact = TypeVar("AnyFact", bound="Fact")
@@ -14,7 +14,11 @@ AnyFact = TypeVar("AnyFact", bound="Fact")
 
 @dataclass_transform(frozen_default=True)
 class Fact:
-    """Every subclass is a frozen dataclass, and is saved under its class name."""
+    """Every subclass is a frozen dataclass, and is saved under its class name.
+
+    The sentence of a fact that a method records joins the methods paragraph. A class variable
+    `references` says what it cites there.
+    """
 
     def __init_subclass__(cls) -> None:
         _KINDS[cls.__name__] = dataclass(frozen=True)(cls)
@@ -186,6 +190,7 @@ class SandwichTest(Fact):
     count: int
     units: str
     df: float
+    references: ClassVar = ("Bell and McCaffrey, 2002",)
 
 
 class NotNormal(Fact):

@@ -83,6 +83,7 @@ def save(results: list["Result"], given: Given, *, truth: Any = None, **looks: A
 @options.TEST
 @click.option("--title", help="The report's title.")
 @click.option("--background", metavar="FILE", help="An anatomical image.  [default: MNI152]")
+@click.option("--units", help="The units of the data, such as mm, for the report.")
 @options.RUN
 def command(**given: Any) -> None:
     """Classical, permutation and empirical-Bayes inference, in one report.
@@ -100,6 +101,6 @@ def command(**given: Any) -> None:
     if given["atlas"]:
         given["atlas"].regions(model.study.space)
     results, omissions = analyse(model, given)
-    looks = {name: given[name] for name in ("title", "background") if given[name]}
+    looks = {name: given[name] for name in ("title", "background", "units") if given[name]}
     page = save(results, given, remarks=omissions, **looks)
     click.echo("\n\n".join([*map(str, results), *omissions, f"Open the report: {page}"]))

@@ -18,7 +18,7 @@ from fwerbayes.io.tables import id_column
 from fwerbayes.io.vest import names_file
 from fwerbayes.models.base import Study
 from fwerbayes.models.linear.model import LinearModel
-from fwerbayes.provenance import VarianceGroups
+from fwerbayes.provenance import ContrastWeights, VarianceGroups
 from fwerbayes.resampling import label_codes
 
 
@@ -165,6 +165,7 @@ def fit(
     numbered = [f"row {row + 1}" for row in range(observations.count)]
     labels = rows.labels if rows else observations.files or observations.ids or numbered
     frame = pd.DataFrame(chosen.matrix, list(labels), list(chosen.columns))
-    study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
     asked = read_contrasts(read_contrast_files(contrasts, {*chosen.columns, *chosen.terms}), chosen)
+    facts += [ContrastWeights(c.name, tuple(map(tuple, c.weights.tolist()))) for c in asked]
+    study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
     return LinearModel(study, observations.values, observations.precision, asked, rules)

@@ -10,26 +10,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fwerbayes.distributions import SIGNED_KINDS
 from fwerbayes.errors import InputError
 from fwerbayes.io import read_values
+from fwerbayes.io.atlases import Atlas
 from fwerbayes.results import Result, load
-from fwerbayes.results.outcomes import Outcome, outcomes
+from fwerbayes.results.outcomes import Outcome, effect_units, outcomes
+from fwerbayes.results.summary import METHODS
+from fwerbayes.results.tables import PEAK_DISTANCE_MM, Clusters, listed_by
 from fwerbayes.simulation import Score
 
 MAX_RESULTS = 12
-METHODS = {"classical": "Classical", "permutation": "Permutation", "bayes": "Empirical Bayes"}
 _WHERE = ("affine", "labels", "vertices", "voxels", "structures")
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """One result's view of one contrast. `inside` marks its elements among those of all."""
+    """One result's view of one contrast. `inside` marks its elements among those of all.
+
+    `regions` names each of its own elements' region in an atlas, and `units` are the effect's.
+    """
 
     label: str
     result: Result
     position: int
     inside: np.ndarray
     truth: np.ndarray | None
+    regions: np.ndarray | None
+    units: str
+
+    @property
+    def short_units(self) -> str:
+        return {"the data's units": "data units", "percent signal change": "%"}.get(
+            self.units, self.units
+        )
+
+    @property
+    def is_signed(self) -> bool:
+        return self.result.kind(self.position) in SIGNED_KINDS
 
     def spread(self, values: np.ndarray, background: float = 0) -> np.ndarray:
         whole = np.full(self.inside.size, background, values.dtype)
@@ -49,6 +67,25 @@ class Reading:
     @cached_property
     def outcomes(self) -> list[Outcome]:
         return outcomes(self.result, self.position)
+
+    @property
+    def listed_by(self) -> str:
+        return listed_by(self.result)
+
+    @property
+    def views(self) -> dict[str, str]:
+        """The labels of the maps that can be shown: the corrections, and what the table lists."""
+        found = {outcome.name: outcome.label for outcome in self.outcomes}
+        label = self.result.declared[self.listed_by].label or "Above the forming threshold"
+        return found | {self.listed_by: label}
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters(self.result, self.position, self.listed_by)
+
+    @cached_property
+    def peaks(self) -> pd.DataFrame:
+        return self.clusters.peak_table(self.regions, PEAK_DISTANCE_MM)
 
     def score(self, name: str) -> Score:
         assert self.truth is not None
@@ -80,7 +117,7 @@ def _same_places(first: Any, other: Any) -> bool:
 class Comparison:
     """`space` holds every element that any of the results has."""
 
-    def __init__(self, results: Any, truth: Any = None) -> None:
+    def __init__(self, results: Any, *, truth: Any, atlas: Any, units: str | None) -> None:
         several = isinstance(results, Iterable) and not isinstance(results, str | os.PathLike)
         given = list(results) if several else [results]
         if not 0 < len(given) <= MAX_RESULTS:
@@ -95,6 +132,10 @@ class Comparison:
                 )
         self.space = replace(spaces[0], mask=np.logical_or.reduce([s.mask for s in spaces]))
         self._inside = [space.mask[self.space.mask] for space in spaces]
+        self._units, self._regions = (
+            units,
+            None if atlas is None else Atlas(atlas).regions(self.space),
+        )
         self.contrasts = list(dict.fromkeys(c for result in self.results for c in result.contrasts))
         if truth is not None and len(self.contrasts) > 1:
             raise InputError(
@@ -113,17 +154,24 @@ class Comparison:
         ]
 
     @cached_property
-    def _clusters(self) -> dict[str, pd.DataFrame]:
-        return {label: r.clusters() for label, r in zip(self.labels, self.results, strict=True)}
-
-    def clusters(self, reading: Reading) -> pd.DataFrame:
-        table = self._clusters[reading.label]
-        own = table["contrast"] == reading.result.contrasts[reading.position]
-        return table[own].drop(columns="contrast")
+    def study_notes(self) -> list[str]:
+        """The notes on the data and design that hold for every result. Others stay with theirs."""
+        first, *others = (
+            [e["text"] for e in r.record("facts") if e.get("of_study")] for r in self.results
+        )
+        return [note for note in first if note and all(note in each for each in others)]
 
     def readings(self, contrast: str) -> list[Reading]:
         return [
-            Reading(label, result, result.contrasts.index(contrast), inside, self.truth)
+            Reading(
+                label=label,
+                result=result,
+                position=result.contrasts.index(contrast),
+                inside=inside,
+                truth=self.truth,
+                regions=None if self._regions is None else self._regions[inside],
+                units=self._units or effect_units(result),
+            )
             for label, result, inside in zip(self.labels, self.results, self._inside, strict=True)
             if contrast in result.contrasts
         ]

@@ -1,30 +1,24 @@
 """The report's figures. None of them uses pyplot, so a user's own figures are left alone."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Colormap, Normalize
+from matplotlib.colors import Colormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fwerbayes.reporting.comparison import Reading
 from fwerbayes.reporting.views import View
+from fwerbayes.results import Variable
 from fwerbayes.results.colours import COLOURS, POSITIVE_COLOURS
 from fwerbayes.results.outcomes import number
 
 INK, MUTED, ACCENT = "#1c2430", "#5d6877", "#c2410c"
-NULLS = {
-    "voxel": "largest statistic",
-    "extent": "largest cluster extent",
-    "mass": "largest cluster mass",
-    "tfce": "largest TFCE score",
-}
 _MOST_NAMED = 50
 _BARS: dict[str, Any] = {"color": "#a9b6c6", "histtype": "stepfilled"}
 _WIDTH, _LABEL_WIDTH, _GAP = 10.0, 1.75, 22
@@ -79,11 +73,15 @@ def maps_figure(
     limits: tuple[float, float],
     label: str,
     *,
-    colours: Colormap | None = None,
+    classes: Mapping[str, str] | None = None,
 ) -> Figure:
-    """A row of views for each map, all on one colour scale."""
-    if colours is None:
-        colours = COLOURS if limits[0] else POSITIVE_COLOURS
+    """A row of views for each map, all on one colour scale.
+
+    `classes` gives a name and a colour to each of the values 1, 2, ...
+    """
+    colours: Colormap = COLOURS if limits[0] else POSITIVE_COLOURS
+    if classes:
+        colours = ListedColormap([*classes.values()])
     scale = ScalarMappable(Normalize(*limits), colours)
     strips = [_strip(views, row, scale) for row in rows]
     shape, margin = strips[0].shape[0] / strips[0].shape[1], _LABEL_WIDTH * bool(rows[0].heading)
@@ -105,14 +103,43 @@ def maps_figure(
     figure.colorbar(
         scale, bar, orientation="horizontal", ticks=MaxNLocator(7, integer=limits[1] > 3)
     )
+    if classes:
+        bar.set_xticks(range(1, len(classes) + 1), [*classes])
     bar.tick_params(labelsize=7, length=2)
     bar.text(-0.03, 0.5, label, size=8, ha="right", va="center", transform=bar.transAxes)
     return figure
 
 
 def coverage_figure(views: Sequence[View], coverage: np.ndarray, count: int) -> Figure:
-    row = Row("", "", coverage)
-    return maps_figure(views, [row], (0, count), "observations", colours=colormaps["viridis"])
+    """By how many observations are missing, since the first that is matters most."""
+    classes = {
+        "none": "#c5ced9",
+        "1": "#fcd34d",
+        "2": "#f97316",
+        "3 or 4": "#be123c",
+        "more": "#3b0764",
+    }
+    row = Row("", "", 1.0 + np.searchsorted([0, 1, 2, 4], count - coverage))
+    return maps_figure(views, [row], (0.5, 5.5), "observations without data", classes=classes)
+
+
+def noise_figure(levels: np.ndarray, names: Sequence[str]) -> Figure:
+    """Observations are numbered as in the page's table, and the noisiest is named."""
+    figure, axes = plain_axes(8, 2)
+    numbers, worst = np.arange(1, levels.size + 1), int(levels.argmax())
+    axes.axhline(1, color=MUTED, linewidth=0.6, linestyle="--")
+    size = 4 if levels.size < 200 else 1.5
+    axes.plot(numbers, levels, "o", color=INK, markersize=size, rasterized=levels.size > 2000)
+    axes.plot(worst + 1, levels[worst], "o", color=ACCENT, markersize=5)
+    side, name = "left" if worst < levels.size / 2 else "right", " ".join(names[worst].split())
+    place = worst + 1, levels[worst] * 1.06
+    axes.text(*place, name[:60], ha=side, va="bottom", size=8, color=ACCENT, parse_math=False)
+    axes.set_ylim(0, 1.2 * levels[worst])
+    axes.xaxis.set_major_locator(MaxNLocator(20, integer=True))
+    axes.set_xlim(0.3, levels.size + 0.7)
+    axes.set_xlabel("observation", size=9)
+    axes.set_ylabel("noise level", size=9)
+    return figure
 
 
 def plain_axes(width: float = 3.3, height: float = 2.3) -> tuple[Figure, Axes]:
@@ -146,16 +173,16 @@ def elements_figure(rows: Sequence[Row], label: str, noun: str, elements: np.nda
     return figure
 
 
-def null_figure(reading: Reading, kind: str) -> Figure:
+def null_figure(reading: Reading, correction: Variable) -> Figure:
     """The shuffles' maxima, with the threshold and the observed value."""
-    values = reading.result.values(f"null_{kind}", reading.position)
+    values = reading.result.values(correction.null, reading.position)
     marks = {"observed": values[0]}
-    marks["threshold"] = float(reading.result.values(f"threshold_{kind}", reading.position))
+    marks["threshold"] = float(reading.result.values(correction.threshold, reading.position))
     values = values[np.isfinite(values)]
     figure, axes = plain_axes()
     # Cluster sizes and TFCE scores span orders of magnitude.
     positive = values[values > 0]
-    if kind != "voxel" and positive.size and positive.max() > 20 * np.median(positive):
+    if correction.measure != "stat" and positive.size and positive.max() > 20 * np.median(positive):
         edges = np.geomspace(np.quantile(positive, 0.01), values.max(), 25)
         if not (values % 1).any():
             edges = np.unique(np.r_[np.floor(edges), values.max() + 1]) - 0.5
@@ -174,6 +201,6 @@ def null_figure(reading: Reading, kind: str) -> Figure:
                 value, 0, 0.97, color=colour, ls=dashes, lw=1.2, label=f"{name} {number(value)}"
             )
     axes.legend(fontsize=7, frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.45, 0.98))
-    axes.set_xlabel(NULLS[kind], size=9)
+    axes.set_xlabel(reading.result.declared[correction.null].meaning, size=9)
     axes.set_ylabel("shuffles", size=9)
     return figure

@@ -1,199 +1,261 @@
-"""A methods paragraph that says what was done, from what each result recorded."""
+"""A methods paragraph that says what was done, from the facts that each result recorded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from fwerbayes.bayes.priors import load_prior, prior_names
-from fwerbayes.provenance import Averaged, Null, Runs, VarianceGroups, facts_of
+from fwerbayes import provenance as facts
+from fwerbayes.provenance import facts_of
 from fwerbayes.reporting.references import REFERENCES
+from fwerbayes.reporting.wording import contrast_title, joined, test_name
 from fwerbayes.results import Result
-from fwerbayes.results.summary import statistic_name
+from fwerbayes.results.outcomes import effect_units, number
+from fwerbayes.results.summary import analysable, counted, sidedness, statistic_name
 from fwerbayes.sentences import sentence, shuffles_phrase
 
-_MOST_NAMED = 8
+# Facts of a method that are worded below, or that a paper has no use for.
+_NOT_QUOTED = (
+    facts.DeviceUsed, facts.Family, facts.Guarantee, facts.Null, facts.ParametricClusters,
+    facts.PriorUsed, facts.PseudoT, facts.RegionSearched, facts.Remark, facts.ShrunkBelowH,
+    facts.NoRandomField,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """`text` has no full stop, so that the citations can follow it."""
+
+    text: str
+    references: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        cited = f" ({'; '.join(self.references)})" if self.references else ""
+        return f"{self.text}{cited}."
 
 
 @dataclass(frozen=True)
 class Methods:
-    text: str
+    """A paragraph for the model, and one for each result."""
+
+    paragraphs: list[str]
     references: list[str]
 
-
-def _joined(items: Sequence[str]) -> str:
-    if len(items) > _MOST_NAMED:
-        items = [*items[: _MOST_NAMED - 1], f"{len(items) - _MOST_NAMED + 1} others"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    @property
+    def text(self) -> str:
+        return "\n\n".join(self.paragraphs)
 
 
-def _model(result: Result) -> Iterator[str]:
-    space, data = result.space, result.dataset
-    places = f"{space.n_elements:,} {space.nouns}"
-    if "design" in data.coords:
-        regressors = [str(name) for name in data["regressor"].values]
-        yield (
-            f"A general linear model with the regressor{'s' * (len(regressors) > 1)} "
-            f"{_joined(regressors)} was fitted to {data.sizes['observation']:,} observations at "
-            f"each of {places}."
-        )
-    else:
-        yield f"The map was analysed at {places}."
-    if scans := facts_of(result.facts, Runs):
-        yield f"The observations were scans: {sentence(scans[0])}"
-    if lost := sum(result.record("left_out").values()):
-        yield f"Another {lost:,} were left out because their data were missing or constant."
-    named = [
-        f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK} "
-        f"({description}; {statistic_name(result, position)})"
-        for position, (name, description) in enumerate(
-            zip(result.contrasts, data["description"].values, strict=True)
-        )
-    ]
-    yield f"We tested the contrast{'s' * (len(named) > 1)} {_joined(named)}."
-    if facts_of(result.facts, VarianceGroups):
-        yield "Variances could differ between groups (Welch's v and G; Winkler et al., 2014)."
-
-
-def _level(result: Result) -> str:
-    options = result.options
-    sides = {"greater": "one-sided, for positive", "less": "one-sided, for negative"}
-    side = (
-        f"{sides[options['alternative']]} effects"
-        if options["alternative"] in sides
-        else "two-sided"
+def _fitted(result: Result) -> Iterator[Sentence]:
+    data, places = result.dataset, counted(result.space, analysable(result))
+    if "design" not in data.coords:
+        yield Sentence(f"The map was analysed at {places}")
+        return
+    regressors = [str(name) for name in data["regressor"].values]
+    design = f"the regressor{'s' * (len(regressors) > 1)} {joined(regressors)}"
+    for formula in facts_of(result.facts, facts.FormulaUsed):
+        design = f"the formula {formula.formula}"
+        design += f" ({joined(formula.centred)} centred)" if formula.centred else ""
+    runs = facts_of(result.facts, facts.Runs)
+    observations = f"{data.sizes['observation']:,} {'scans' if runs else 'observations'}"
+    yield Sentence(
+        f"A general linear model with {design} was fitted to {observations} at each of {places}"
     )
-    if set(result.dataset["kind"].values) <= {"F", "chi2"}:
-        side = "in any direction"
-    return f"{options['alpha']:g} ({side})"
-
-
-def _neighbourhood(result: Result) -> str:
-    if result.space.kind == "volume":
-        return f"{result.options['connectivity']}-neighbour connectivity"
-    return "neighbours on the mesh, weighted by vertex area"
-
-
-def _permuted_statistics(result: Result) -> Iterator[str]:
-    options = result.options
-    if "voxel" in options["statistics"]:
-        yield f"{result.space.noun}-wise statistic (Nichols and Holmes, 2002)"
-    if "cluster" in options["statistics"]:
-        height, p = options["cluster_threshold"], options["cluster_p"]
-        forming = f"a statistic of {height:g}" if height else f"an uncorrected p of {p:g} per tail"
-        yield f"cluster extent and mass (formed at {forming}; Bullmore et al., 1999)"
-    if "tfce" in options["statistics"]:
-        how = "integrated exactly"
-        if options["tfce_steps"] or options["tfce_step_size"]:
-            count, size = options["tfce_steps"], options["tfce_step_size"]
-            how = f"in {count} steps" if count else f"in steps of {size:g}"
-        yield (
-            f"threshold-free cluster enhancement score (E = {options['tfce_e']:g}, "
-            f"H = {options['tfce_h']:g}, {how}; Smith and Nichols, 2009)"
+    for each in runs:
+        timing = f" with a repetition time of {each.t_r:g} s" if each.t_r else ""
+        noise = f"autoregressive, AR({each.order})" if each.order else "white"
+        yield Sentence(
+            f"The scans came from {each.count} run{'s' * (each.count > 1)}{timing}; the noise was "
+            f"modelled as {noise}, and effects are in {effect_units(result)}"
         )
 
 
-def _shuffles(result: Result) -> str:
+def _model(result: Result) -> Iterator[Sentence]:
+    yield from _fitted(result)
+    if lost := sum(result.record("left_out").values()):
+        yield Sentence(
+            f"Another {counted(result.space, lost)} had missing or constant data, and "
+            f"{'was' if lost == 1 else 'were'} left out"
+        )
+    tested = [
+        f"{contrast_title(result, i, described=True)} with {test_name(result, i)}, "
+        f"{statistic_name(result, i)}"
+        for i in range(len(result.contrasts))
+    ]
+    yield Sentence(f"We tested {joined(tested, '; ')}")
+    if facts_of(result.facts, facts.VarianceGroups):
+        text = "Variances could differ between groups, by Welch's v and G statistics"
+        yield Sentence(text, ("Winkler et al., 2014",))
+
+
+def _control(result: Result) -> str:
+    """Such as "over all voxels and all 3 contrasts at 0.05 (two-sided)"."""
+    scope = f"over all {result.space.nouns}"
+    for region in facts_of(result.facts, facts.RegionSearched):
+        scope = f"over a region of interest of {counted(result.space, region.size)}"
+    if (count := len(result.contrasts)) > 1:
+        together = any(family.together for family in facts_of(result.facts, facts.Family))
+        scope += f" and all {count} contrasts" if together else ", within each contrast,"
+    return f"{scope} at {result.options['alpha']:g} ({sidedness(result)})"
+
+
+def _shuffles(result: Result) -> Iterator[Sentence]:
+    nulls, phrases = facts_of(result.facts, facts.Null), []
+    for null in nulls:
+        count, words = f"{null.count:,}", shuffles_phrase(null)
+        drawn = "prespecified shuffles" if null.kind == "given" else f"random {words}"
+        phrase = f"all {count} distinct {words}" if null.exhaustive else f"{count} {drawn}"
+        phrases.append(phrase)
+    if nulls:
+        trees = ("Winkler et al., 2015",) * any(null.within == "tree" for null in nulls)
+        yield Sentence(
+            f"The null distribution came from {joined(list(dict.fromkeys(phrases)))}, the "
+            "unshuffled data included",
+            ("Winkler et al., 2014", *trees),
+        )
+
+
+def _clusters(result: Result) -> Iterator[Sentence]:
+    options, space = result.options, result.space
+    if result.neighbours is None:
+        return
+    touching = "along the mesh, weighted by vertex area"
+    if space.kind == "volume":
+        touching = f"by {options.get('connectivity', 6)}-neighbour connectivity"
+    text = f"Clusters joined {space.nouns} of one sign {touching}"
+    if "cluster_threshold" in result.declared:
+        heights = [
+            f"{result.kind(i)} = {float(result.values('cluster_threshold', i)):.3g}"
+            for i in range(len(result.contrasts))
+        ]
+        text += f"; the cluster-forming threshold was {joined(list(dict.fromkeys(heights)))}"
+        if not options.get("cluster_threshold"):
+            text += f", an uncorrected p of {options['cluster_p'] or 0.001:g} in each tail"
+    yield Sentence(text)
+
+
+def _permutation(result: Result) -> Iterator[Sentence]:
     options = result.options
-    used = facts_of(result.facts, Null)
-    schemes = _joined(list(dict.fromkeys(map(shuffles_phrase, used))) or ["shuffles"])
-    schemes += " (Winkler et al., 2015)" * any(null.within == "tree" for null in used)
-    nulls = [name for name in result.variables if name.startswith("null_")]
-    counts = {int(np.isfinite(row).sum()) for name in nulls for row in result.dataset[name].values}
-    count = "up to " * (len(counts) != 1) + f"{max(counts, default=options['n_resamples']):,}"
-    if options["shuffle"] == "given":
-        return f"{count} prespecified shuffles"
-    if options["exhaustive"]:
-        return f"all {f'{count} ' * (len(counts) == 1)}distinct {schemes}"
-    return f"{count} random {schemes}, the unshuffled data included"
-
-
-def _permutation(result: Result) -> Iterator[str]:
-    options, count = result.options, len(result.contrasts)
-    yield f"Permutation inference used {_shuffles(result)} (Winkler et al., 2014)."
+    rate = "family-wise error" if result.declared[result.deciding].familywise else "false discovery"
+    yield Sentence(f"Permutation inference controlled the {rate} rate {_control(result)}")
+    yield from _shuffles(result)
     if result.dataset.sizes.get("regressor", 0) > 1:
-        yield "Nuisance effects were removed before shuffling (Freedman and Lane, 1983)."
-    if options["variance_smoothing"]:
-        yield (
-            f"The variance was smoothed with a Gaussian kernel (sigma = "
-            f"{options['variance_smoothing']:g} mm) to form pseudo-t (Nichols and Holmes, 2002)."
+        text = "Nuisance effects were removed before shuffling"
+        yield Sentence(text, ("Freedman and Lane, 1983",))
+    for smoothed in facts_of(result.facts, facts.PseudoT):
+        yield Sentence(
+            f"The variance was smoothed with a Gaussian kernel (sigma = {smoothed.sigma_mm:g} mm) "
+            "to form pseudo-t",
+            ("Nichols and Holmes, 2002",),
         )
-    if statistics := list(_permuted_statistics(result)):
-        scope = (
-            f" and all {count} contrasts"
-            if options["family"] == "all"
-            else ", within each contrast,"
-        )
-        yield (
-            f"The family-wise error rate over {result.space.nouns}{scope * (count > 1)} was held "
-            f"at {_level(result)} by the null distribution of the largest "
-            f"{_joined(statistics)}{', each on its own' * (len(statistics) > 1)}."
-        )
-    if {"cluster", "tfce"} & set(options["statistics"]):
-        yield f"Clusters were defined by {_neighbourhood(result)}."
-    if "uncorrected" in options["statistics"]:
-        yield (
-            "Uncorrected permutation p-values were adjusted for the false discovery rate "
-            "(Benjamini and Hochberg, 1995)."
+    if "tfce" in result.declared:
+        count, size = options["tfce_steps"], options["tfce_step_size"]
+        how = f"summed in {count} steps" if count else "integrated exactly"
+        yield Sentence(
+            f"TFCE had E = {options['tfce_e']:g} and H = {options['tfce_h']:g}, and was "
+            f"{f'summed in steps of {size:g}' if size else how}"
         )
 
 
-def _classical(result: Result) -> Iterator[str]:
-    options, how = result.options, "Bonferroni's correction"
-    if "p_fwe_rft" in result.variables and not np.isnan(result.values("p_fwe_rft")).all():
+def _classical(result: Result) -> Iterator[Sentence]:
+    how = "Bonferroni's correction"
+    if result.has("p_fwe_rft"):
         widths = result.values("fwhm")
         sizes = " \N{MULTIPLICATION SIGN} ".join(f"{w:.1f}" for w in widths[np.isfinite(widths)])
-        source = "estimated" if options["fwhm"] is None else "assumed"
+        source = "estimated" if result.options["fwhm"] is None else "assumed"
         how = (
-            f"the less strict of {how} and random field theory (Worsley et al., 1996), with an "
-            f"{source} smoothness of {sizes} mm FWHM"
+            f"the less strict of {how} and random field theory, with an {source} smoothness of "
+            f"{sizes} mm FWHM"
         )
-    scope = f" within a region of {result.space.n_elements:,} {result.space.nouns}" * options["roi"]
-    scope += " for each contrast" * (len(result.contrasts) > 1)
-    yield (
-        f"Parametric inference held the family-wise error rate{scope} at {_level(result)} by {how}."
+    yield Sentence(
+        f"Parametric inference controlled the family-wise error rate {_control(result)} by {how}"
     )
-    if facts_of(result.facts, Averaged):
-        yield "For contrasts between subjects, repeated observations were first averaged."
-    if options["cluster_p"]:
-        yield (
-            f"Cluster-level p-values came from random field theory (Friston et al., 1994), at a "
-            f"forming p of {options['cluster_p']:g} with {_neighbourhood(result)}."
-        )
-    yield "False discovery rates are also reported (Benjamini and Hochberg, 1995)."
 
 
-def _bayes(result: Result) -> Iterator[str]:
-    options, h = result.options, result.options["h"]
-    h = {None: "the uncorrected test threshold", "a map": "a given map"}.get(h) or f"{h:g}"
-    centre, prior = options["prior_mean"], options["prior"]
-    prior = load_prior(prior).description if prior in prior_names() else prior
+def describe_h(result: Result, units: str) -> str:
+    """The value of the smallest effect of interest, and where it came from."""
+    h = facts_of(result.facts, facts.PriorUsed)[0].h
+    if not isinstance(h, str):
+        return f"{h:g}, in {units}"
+    medians = [number(float(f"{np.median(row):.3g}")) for row in result.dataset["h"].values]
+    origin = f"the effect that would just reach an uncorrected p of {result.options['alpha']:g}"
+    return (
+        f"{'a given map' if h == 'map' else origin} (median over {result.space.nouns} "
+        f"{joined(medians)}, in {units})"
+    )
+
+
+def _bayes(result: Result, units: str) -> Iterator[Sentence]:
+    prior, centre = facts_of(result.facts, facts.PriorUsed)[0], result.options["prior_mean"]
     centre = "their estimated mean" if centre == "estimate" else f"{centre:g}"
-    where = "the region of interest" if options["roi"] else f"any {result.space.noun}"
-    yield (
+    yield Sentence(
         f"Empirical-Bayes inference shrank the effects towards {centre} under "
-        f"{prior}, and gave the posterior "
-        "probability that an effect in "
-        f"{where} exceeds {h} (Chumbley and Stephan)."
+        f"{prior.words or f'the prior {prior.prior!r}'}",
+        prior.references,
     )
-    if not options["calibrate"]:
-        yield "These probabilities were not calibrated, so they carry no frequentist guarantee."
+    yield Sentence(f"The smallest effect of interest, h, was {describe_h(result, units)}")
+    text = "We computed the posterior of the largest effect, and the probability that it exceeds h"
+    yield Sentence(text, ("Chumbley and Stephan",))
+    control = facts_of(result.facts, facts.Guarantee)[0].control
+    if control == "none":
+        yield Sentence("These probabilities were not calibrated, so no claim rests on them")
         return
-    shuffled = result.dataset.sizes.get("resample", options["n_resamples"])
-    yield (
-        f"The hypothesis of no effect anywhere was tested with {shuffled:,} shuffles, refitting "
-        "the prior to each. Strong control of the family-wise error rate came from each shuffle's "
-        "largest moderated t, with step-down."
+    yield Sentence(
+        f"Shuffles calibrated the posterior, and gave the findings {control} control of the "
+        f"family-wise error rate {_control(result)}"
     )
+    yield from _shuffles(result)
 
 
-def describe(results: Sequence[Result]) -> Methods:
+def _declared(result: Result) -> Iterator[Sentence]:
+    """What the variables say of themselves, starting with the one that decides."""
+    alpha, space = result.options["alpha"], result.space
+    words = {
+        "alpha": f"{alpha:g}",
+        "level": f"{1 - alpha:g}",
+        "noun": space.noun,
+        "nouns": space.nouns,
+    }
+    for name in sorted(result.declared, key=lambda name: name != result.deciding):
+        variable = result.declared[name]
+        if variable.method and result.dataset[name].notnull().any():
+            text = variable.method
+            for key, word in words.items():
+                text = text.replace(f"{{{key}}}", word)
+            yield Sentence(text[0].upper() + text[1:], variable.references)
+
+
+def _inference(result: Result, units: str) -> Iterator[Sentence]:
+    writers: dict[str, Callable[[Result], Iterator[Sentence]]] = {
+        "permutation": _permutation,
+        "classical": _classical,
+        "bayes": partial(_bayes, units=units),
+    }
+    yield from writers[result.method](result)
+    averaged = facts_of(result.facts, facts.Averaged)
+    for fact in dict.fromkeys([*averaged, *result.method_facts]):
+        if not isinstance(fact, _NOT_QUOTED) and (text := sentence(fact)):
+            yield Sentence(text.removesuffix("."), getattr(fact, "references", ()))
+    if any(each.control == "none" for each in facts_of(result.facts, facts.Guarantee)):
+        return
+    yield from _declared(result)
+    yield from _clusters(result)
+    if len(result.decisions) > 1:
+        label = result.declared[result.deciding].label
+        yield Sentence(
+            f"Findings are those of one correction, {label}; the others are for comparison"
+        )
+
+
+def describe(results: Sequence[Result], units: str | None = None) -> Methods:
     """The model is described once, from the result that covers most of it."""
     fullest = max(results, key=lambda result: (len(result.contrasts), result.space.n_elements))
-    writers = {"permutation": _permutation, "classical": _classical, "bayes": _bayes}
-    sentences = list(_model(fullest))
-    for result in results:
-        sentences += writers[result.method](result)
     versions = sorted({result.record("versions")["fwerbayes"] for result in results})
-    text = " ".join([*sentences, f"Analyses were run with fwerbayes {_joined(versions)}."])
-    return Methods(text, [full for cited, full in REFERENCES.items() if cited in text])
+    paragraphs = [
+        [*_model(fullest), Sentence(f"Analyses were run with fwerbayes {joined(versions)}")],
+        *([*_inference(result, units or effect_units(result))] for result in results),
+    ]
+    cited = {key for paragraph in paragraphs for each in paragraph for key in each.references}
+    references = sorted(REFERENCES.get(key, key) for key in cited)
+    return Methods([" ".join(map(str, paragraph)) for paragraph in paragraphs], references)

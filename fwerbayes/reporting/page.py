@@ -10,8 +10,9 @@ from typing import Any
 from fwerbayes import __version__
 from fwerbayes.errors import InputError
 from fwerbayes.models.base import contrast_position
+from fwerbayes.results.findings import encodable
 from fwerbayes.results.folders import check_output, safe_names, staged, writing
-from fwerbayes.results.summary import describe_data
+from fwerbayes.results.tables import PEAK_DISTANCE_MM
 
 MAX_PICTURED = 12
 _MARK = b'<meta name="generator" content="fwerbayes '
@@ -38,16 +39,20 @@ def check_target(path: str | os.PathLike[str], overwrite: bool) -> Path:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The page's `html`, its `methods` paragraph with references, and `figures` by file name."""
+    """The page's `html`, its `methods` paragraph with references, and `figures` by file name.
+
+    In a notebook, it shows itself.
+    """
 
     html: str
     methods: str
     figures: dict[str, bytes]
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write the page. Only with `overwrite` is a file replaced that is not a report."""
         target = check_target(path, overwrite)
         with staged(target.parent) as scratch:
-            (scratch / target.name).write_text(self.html, "utf-8", errors="backslashreplace")
+            (scratch / target.name).write_text(self.html, "utf-8")
         return target
 
     def __repr__(self) -> str:
@@ -71,33 +76,6 @@ def _chosen(names: list[str], wanted: Any) -> list[str]:
     return list(dict.fromkeys(names[contrast_position(names, each)] for each in wanted))
 
 
-def _contents(results: Any, contrasts: Any, background: Any, truth: Any) -> dict[str, Any]:
-    from fwerbayes.reporting import methods, sections, viewer
-    from fwerbayes.reporting.comparison import Comparison
-    from fwerbayes.reporting.scenes import Scene
-
-    comparison = Comparison(results, truth)
-    names = _chosen(comparison.contrasts, contrasts)
-    scene = Scene(comparison.space, background, comparison.truth)
-    fullest = max(comparison.results, key=lambda result: result.space.n_elements)
-    designed = next((r for r in comparison.results if "design" in r.dataset.coords), None)
-    return {
-        "data": describe_data(fullest),
-        "notes": list(dict.fromkeys(n for r in comparison.results for n in r.record("notes"))),
-        "has_truth": truth is not None,
-        "nouns": comparison.space.nouns,
-        "sections": [
-            sections.contrast_section(comparison, name, stem, scene if i < MAX_PICTURED else None)
-            for i, (name, stem) in enumerate(zip(names, safe_names(names), strict=True))
-        ],
-        "grid": scene.grid and viewer.grid_data(scene.grid),
-        "design": designed and sections.design_section(designed),
-        "coverage": designed and scene.coverage(designed.dataset.sizes["observation"]),
-        "methods": methods.describe(comparison.results),
-        "provenance": sections.provenance(comparison),
-    }
-
-
 def report(
     results: Any,
     path: str | os.PathLike[str] | None = None,
@@ -107,33 +85,93 @@ def report(
     background: Any = "auto",
     truth: Any = None,
     atlas: Any = None,
+    units: str | None = None,
     remarks: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Report:
     """Show results of one study side by side, on a page that works offline.
 
-    results: one or several results, or the folders that they were saved in.
-    path: where to save the page. In a notebook, the returned report shows itself.
-    contrasts: the names or positions of those to show; by default all.
-    background: an anatomical image in the data's space, or None for the mask. "auto" takes the
-        MNI template for data in that space.
-    truth: a simulation's map of true effects, against which each correction is scored.
-    overwrite: replace a file that is not an earlier report.
+    Parameters
+    ----------
+    results : Result, path, or a list of up to 12
+        Results, or the folders that they were saved in. They must share a grid or mesh.
+    path : path, optional
+        Where to save the page.
+    title : str
+        The page's heading.
+    contrasts : optional
+        The names or positions of those to show; by default all.
+    background : optional
+        An anatomical image in the data's space, or None for the mask. "auto" takes the MNI
+        template for data in that space.
+    truth : optional
+        A simulation's map of true effects, against which each correction is scored.
+    atlas : optional
+        Labels for the peaks and clusters, as for `Result.clusters`.
+    units : str, optional
+        The units of the data, such as "mm", to print beside the effects.
+    remarks : sequence of str
+        Sentences of your own, for the top of the page.
+    overwrite : bool
+        Replace a file that is not an earlier report.
+
+    Returns
+    -------
+    Report
+        With the page's ``html``, its ``methods`` and its ``figures``.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> result = fb.correct(fb.fit("data/study/sub-*_con.nii.gz"))
+    >>> "one-sample t-test" in fb.report(result, "report.html").methods
+    True
     """
+    # These load matplotlib, which nothing but a report should have to wait for.
     import jinja2
+
+    from fwerbayes.reporting import methods, sections, viewer
+    from fwerbayes.reporting.comparison import Comparison
+    from fwerbayes.reporting.scenes import Scene
 
     if path is not None:
         check_target(path, overwrite)
-    contents = _contents(results, contrasts, background, truth)
+    comparison = Comparison(results, truth=truth, atlas=atlas, units=units)
+    names = _chosen(comparison.contrasts, contrasts)
+    scene = Scene(comparison.space, background, comparison.truth)
+    shown = [
+        sections.contrast_section(comparison, name, stem, scene if i < MAX_PICTURED else None)
+        for i, (name, stem) in enumerate(zip(names, safe_names(names), strict=True))
+    ]
+    study, written = (
+        sections.study_section(comparison, scene),
+        methods.describe(comparison.results, units),
+    )
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html")
-    page = template.render(contents, title=title, version=__version__, max_pictured=MAX_PICTURED)
-    pictures = [contents["coverage"]]
-    for section in contents["sections"]:
-        pictures += [section.get("maps"), *section.get("histograms", ())]
-    methods = "\n\n".join([contents["methods"].text, *contents["methods"].references])
+    page = (
+        jinja2.Environment(loader=loader, autoescape=True)
+        .get_template("page.html")
+        .render(
+            title=title,
+            remarks=[remarks] if isinstance(remarks, str) else list(remarks),
+            sections=shown,
+            study=study,
+            methods=written,
+            provenance=sections.provenance(comparison),
+            grid=scene.grid and viewer.grid_data(scene.grid),
+            has_truth=truth is not None,
+            nouns=comparison.space.nouns,
+            version=__version__,
+            max_pictured=MAX_PICTURED,
+            peak_distance=PEAK_DISTANCE_MM,
+        )
+    )
+    pictures = [study.get("coverage"), study.get("noise"), *(each.get("maps") for each in shown)]
+    pictures += [p for each in shown for part in each["parts"] for p in part["histograms"]]
     made = Report(
-        page, methods, {picture.file: picture.contents for picture in pictures if picture}
+        encodable(page),
+        "\n\n".join([written.text, *written.references]),
+        {picture.file: picture.contents for picture in pictures if picture},
     )
     if path is not None:
         made.save(path, overwrite=overwrite)

@@ -1,22 +1,38 @@
 """The papers behind the methods, by the name that the text cites."""
 
 REFERENCES = {
+    "Bell and McCaffrey, 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
+    "for linear regression with multi-stage samples. Survey Methodology 28:169-181.",
     "Benjamini and Hochberg, 1995": "Benjamini Y, Hochberg Y (1995). Controlling the false "
     "discovery rate: a practical and powerful approach to multiple testing. Journal of the Royal "
     "Statistical Society B 57:289-300.",
+    "Benjamini and Yekutieli, 2001": "Benjamini Y, Yekutieli D (2001). The control of the false "
+    "discovery rate in multiple testing under dependency. Annals of Statistics 29:1165-1188.",
+    "Bolin and Lindgren, 2015": "Bolin D, Lindgren F (2015). Excursion and contour uncertainty "
+    "regions for latent Gaussian models. Journal of the Royal Statistical Society B 77:85-106.",
     "Bullmore et al., 1999": "Bullmore ET, Suckling J, Overmeyer S, Rabe-Hesketh S, Taylor E, "
     "Brammer MJ (1999). Global, voxel, and cluster tests, by theory and permutation, for a "
     "difference between two groups of structural MR images of the brain. IEEE Transactions on "
     "Medical Imaging 18:32-42.",
     "Chumbley and Stephan": "Chumbley J, Stephan K. A Bayesian take on the family-wise error rate. "
     "Manuscript.",
+    "Chumbley et al., 2010": "Chumbley J, Worsley K, Flandin G, Friston K (2010). Topological FDR "
+    "for neuroimaging. NeuroImage 49:3057-3064.",
+    "Dunn, 1961": "Dunn OJ (1961). Multiple comparisons among means. Journal of the American "
+    "Statistical Association 56:52-64.",
     "Freedman and Lane, 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of "
     "reported significance levels. Journal of Business & Economic Statistics 1:292-298.",
+    "Friston and Penny, 2003": "Friston KJ, Penny W (2003). Posterior probability maps and SPMs. "
+    "NeuroImage 19:1240-1249.",
     "Friston et al., 1994": "Friston KJ, Worsley KJ, Frackowiak RSJ, Mazziotta JC, Evans AC "
     "(1994). Assessing the significance of focal activations using their spatial extent. Human "
     "Brain Mapping 1:210-220.",
+    "Holm, 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. "
+    "Scandinavian Journal of Statistics 6:65-70.",
     "Nichols and Holmes, 2002": "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for "
     "functional neuroimaging: a primer with examples. Human Brain Mapping 15:1-25.",
+    "Rosenblatt et al., 2018": "Rosenblatt JD, Finos L, Weeda WD, Solari A, Goeman JJ (2018). "
+    "All-resolutions inference for brain imaging. NeuroImage 181:786-796.",
     "Smith and Nichols, 2009": "Smith SM, Nichols TE (2009). Threshold-free cluster enhancement: "
     "addressing problems of smoothing, threshold dependence and localisation in cluster inference. "
     "NeuroImage 44:83-98.",
@@ -25,6 +41,8 @@ REFERENCES = {
     "Molecular Biology 3:Article 3.",
     "Stephens, 2017": "Stephens M (2017). False discovery rates: a new deal. Biostatistics "
     "18:275-294.",
+    "Westfall and Young, 1993": "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: "
+    "Examples and Methods for p-Value Adjustment. New York: Wiley.",
     "Winkler et al., 2014": "Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). "
     "Permutation inference for the general linear model. NeuroImage 92:381-397.",
     "Winkler et al., 2015": "Winkler AM, Webster MA, Vidaurre D, Nichols TE, Smith SM (2015). "

@@ -43,12 +43,18 @@ def colour_limit(readings: Sequence[Reading]) -> float:
     return float(max(np.abs(reading.stat).max() for reading in readings)) or 1.0
 
 
+def statistic_label(readings: Sequence[Reading]) -> str:
+    names = {statistic_name(reading.result, reading.position) for reading in readings}
+    return names.pop() if len(names) == 1 else "statistic"
+
+
 def _rows(readings: Sequence[Reading], nouns: str) -> list[Row]:
-    """The unthresholded statistic, and what each decisive correction leaves of it."""
+    """The unthresholded statistic, and what each family-wise correction leaves of it."""
     fullest = max(readings, key=lambda reading: reading.inside.sum())
     rows = [Row("Unthresholded", "weak values faded", fullest.stat, 0.4 * colour_limit(readings))]
     for reading in readings:
-        for outcome in [each for each in reading.outcomes if each.decides] or reading.outcomes:
+        declared = reading.result.declared
+        for outcome in [o for o in reading.outcomes if o.decides or declared[o.name].familywise]:
             detail = f"{outcome.label}\n{nouns}: {outcome.count:,}"
             rows.append(Row(reading.label, detail, reading.stat * reading.survivors(outcome.name)))
     return rows
@@ -74,8 +80,7 @@ class Scene:
 
     def maps(self, readings: Sequence[Reading], stem: str) -> Picture:
         rows, file = _rows(readings, self.space.nouns), f"{stem}_maps.png"
-        names = {statistic_name(reading.result, reading.position) for reading in readings}
-        label = names.pop() if len(names) == 1 else "statistic"
+        label = statistic_label(readings)
         if not self._outlines:
             figure = figures.elements_figure(
                 rows, label, self.space.nouns, self.space.element_labels()
@@ -110,22 +115,35 @@ class Scene:
         else:
             shown, values = views.surface_views(space.whole(space.grayordinates)), space.coverage
         figure = figures.coverage_figure(shown, values.astype(np.float32), count)
-        caption = f"How many observations have data. A {space.noun} needs all {count:,}."
+        caption = f"How many of the {count:,} observations have no data at each {space.noun}."
         return Picture.of(figure, "coverage.png", caption)
 
 
 def histograms(reading: Reading, stem: str) -> Iterator[Picture]:
     result = reading.result
     stem += "_" + reading.label.lower().replace(" ", "_")
-    for kind, words in figures.NULLS.items():
-        if f"null_{kind}" in result.variables:
-            caption = f"{reading.label}: each shuffle's {words} in this contrast."
-            yield Picture.of(figures.null_figure(reading, kind), f"{stem}_null_{kind}.svg", caption)
+    for outcome in reading.outcomes:
+        correction = result.declared[outcome.name]
+        if (
+            result.has(correction.null, reading.position)
+            and correction.threshold in result.declared
+        ):
+            caption = f"{outcome.label}: {result.declared[correction.null].meaning}."
+            figure = figures.null_figure(reading, correction)
+            yield Picture.of(figure, f"{stem}_{correction.null}.svg", caption)
     if result.method == "bayes":
         figure, axes = figures.plain_axes(6.8, 2.5)
         plot_maximum(result, reading.position, axes)
-        caption = f"{reading.label}: the posterior of the largest effect, beside what noise gives."
+        caption = "The posterior of the largest effect, beside what noise gives."
         yield Picture.of(figure, f"{stem}_maximum.svg", caption, wide=True)
+
+
+def noise_picture(levels: np.ndarray, names: Sequence[str]) -> Picture:
+    caption = (
+        "Each observation's noise level: the root mean square of its standardised residuals. "
+        "1 is the average, and 2 is twice as far from the model as that."
+    )
+    return Picture.of(figures.noise_figure(levels, names), "noise.svg", caption)
 
 
 def design_picture(design: np.ndarray) -> Picture:

@@ -1,78 +1,106 @@
 """What the page says about each contrast and about the study."""
 
-import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from fwerbayes.reporting import scenes, viewer
+from fwerbayes import provenance as facts
+from fwerbayes.reporting import scenes, tables, viewer
 from fwerbayes.reporting.comparison import Comparison, Reading
+from fwerbayes.reporting.methods import describe_h
 from fwerbayes.reporting.scenes import Scene
-from fwerbayes.results import VARIABLES, Result
-from fwerbayes.results.outcomes import key_numbers, number
-from fwerbayes.results.summary import statistic_name
-
-MAX_CLUSTER_ROWS = 50
-MAX_DESIGN_ROWS, MAX_DESIGN_COLUMNS = 2000, 30
-_HEADINGS = {
-    "volume_mm3": "mm³",
-    "area_mm2": "mm²",
-    "p_fwe_": "FWE p, ",
-    "p_fdr_bh": "FDR p",
-    "p_fdr_": "FDR p, ",
-    "p_": "p, ",
-    "n_surviving": "surviving",
-    "tfce": "TFCE",
-}
+from fwerbayes.reporting.wording import contrast_title, joined, printed, rounded, test_name
+from fwerbayes.results import Result
+from fwerbayes.results.outcomes import key_numbers
+from fwerbayes.results.summary import counted, describe_data, sidedness, statistic_name
+from fwerbayes.results.tables import Clusters
 
 
-def _heading(name: str) -> tuple[str, str]:
-    """A column's short heading, and its name and meaning."""
-    start = next((start for start in _HEADINGS if name.startswith(start)), "")
-    words = _HEADINGS.get(start, "") + name.removeprefix(start).replace("_", " ")
-    meaning = f"{name}: {VARIABLES[name].meaning}" if name in VARIABLES else name
-    return words.replace("tfce", "TFCE"), meaning
-
-
-def _cell(name: str, value: Any) -> str:
-    if not isinstance(value, float) or not math.isfinite(value) or abs(value) >= 1000:
-        return number(value)
-    if name in ("x", "y", "z"):
-        return number(round(value, 1))
+def _tested(reading: Reading) -> str:
+    result, position = reading.result, reading.position
+    count = result.dataset.sizes.get("observation")
+    noun = "scans" if facts.facts_of(result.facts, facts.Runs) else "observations"
     return (
-        f"{value:.3g}"
-        if name.startswith("p_")
-        else f"{value:#.3g}".rstrip(".")
-        if value % 1
-        else number(value)
+        f"We tested {contrast_title(result, position, described=True)} with "
+        f"{test_name(result, position)}{f' of {count:,} {noun}' if count else ''}."
     )
 
 
-def _cluster_table(clusters: pd.DataFrame) -> dict[str, Any]:
-    shown = clusters.head(MAX_CLUSTER_ROWS).dropna(axis="columns", how="all")
-    records = shown.to_dict("records")
-    return {
-        "count": len(clusters),
-        "hidden": len(clusters) - len(shown),
-        "headings": [_heading(name) for name in shown.columns],
-        "rows": [[_cell(str(name), value) for name, value in row.items()] for row in records],
-        "peaks": [json.dumps([row.get(axis) for axis in "xyz"]) for row in records],
+def _strongest(reading: Reading, clusters: Clusters) -> str:
+    row = clusters.rows(clusters.peaks[:1], reading.regions).iloc[0]
+    height = printed("stat", float(rounded("stat", row["stat"])))
+    text = f"The strongest is {statistic_name(reading.result, reading.position)} = {height}"
+    if "x" in row and np.isfinite(row["x"]):
+        text += f" at ({', '.join(f'{round(row[axis], 1) + 0.0:g}' for axis in 'xyz')}) mm"
+    for key in {"column", "parcel", "label"} & set(row.index):
+        text += f", in {row[key]}"
+    return text + "."
+
+
+def _found(reading: Reading) -> str:
+    result, space = reading.result, reading.result.space
+    if any(each.control == "none" for each in facts.facts_of(result.facts, facts.Guarantee)):
+        return "The posterior was not calibrated, so no claim is made."
+    clusters = Clusters(result, reading.position, result.deciding)
+    method = reading.label.replace(" ", "-", 1) if result.method == "bayes" else reading.label
+    how = (
+        f"{result.declared[result.deciding].label} ({method[0].lower()}{method[1:]} inference, "
+        f"{sidedness(result, reading.position)}, alpha {result.options['alpha']:g})"
+    )
+    count, n_clusters = clusters.members.size, clusters.peaks.size
+    if not count:
+        return f"No {space.noun} survives {how}."
+    grouped = f" in {n_clusters:,} cluster{'s' * (n_clusters > 1)}" * (
+        result.neighbours is not None
+    )
+    return (
+        f"{counted(space, count)}{grouped} survive{'s' * (count == 1)} {how}. "
+        f"{_strongest(reading, clusters)}"
+    )
+
+
+def _terms(reading: Reading, shown: dict[str, Any]) -> dict[str, str]:
+    """What each correction, number and column of one result means."""
+    result = reading.result
+    terms = {
+        each.label: each.meaning
+        for name, each in result.declared.items()
+        if each.label and result.has(name, reading.position)
     }
+    for table in [shown["main"], *shown["more"]] if shown else []:
+        own = (c for c in table.columns if c.meaning and c.meaning not in terms.values())
+        terms |= {column.heading: column.meaning for column in own}
+    return terms
 
 
-def _levels(readings: Sequence[Reading]) -> str:
-    tails = {"greater": "positive effects only", "less": "negative effects only"}
-    levels = {}
-    for reading in readings:
-        options = reading.result.options
-        is_signed = reading.result.dataset["kind"][reading.position].item() in ("t", "z")
-        side = f", {tails.get(options['alternative'], 'two-sided')}" * is_signed
-        levels[reading.label] = f"alpha {options['alpha']:g}{side}."
-    if len(set(levels.values())) == 1:
-        return f"At {levels[readings[0].label]}"
-    return " ".join(f"{label}: {level}" for label, level in levels.items())
+def _method_part(
+    reading: Reading, common: Sequence[str], stem: str, scene: Scene | None
+) -> dict[str, Any]:
+    result = reading.result
+    shown = tables.cluster_tables(reading, clickable=bool(scene and scene.grid))
+    notes = [note for note in result.record("notes") if note not in common]
+    if facts.facts_of(result.facts, facts.PriorUsed):
+        notes.append(
+            f"h, the smallest effect of interest, is {describe_h(result, reading.units)}. ppm is "
+            "the posterior probability that an effect exceeds h, and lfsr, the local false sign "
+            "rate, that its sign is wrong."
+        )
+    in_units = {each.label for each in result.declared.values() if each.in_data_units}
+    numbers = key_numbers(result, reading.position).items()
+    return {
+        "label": reading.label,
+        "notes": notes,
+        "numbers": {
+            label: text + f" ({reading.short_units})" * (label in in_units)
+            for label, text in numbers
+        },
+        "listed_by": reading.views[reading.listed_by],
+        "count": reading.clusters.peaks.size,
+        "tables": shown,
+        "terms": _terms(reading, shown),
+        "histograms": list(scenes.histograms(reading, stem)) if scene else [],
+    }
 
 
 def contrast_section(
@@ -80,36 +108,53 @@ def contrast_section(
 ) -> dict[str, Any]:
     """`stem` starts the figures' file names. Without a scene there are only tables."""
     readings = comparison.readings(name)
-    first = readings[0]
-    description = first.result.dataset["description"][first.position].item()
+    # Permutation assumes least, so it speaks for the page where it is there.
+    leading = min(readings, key=lambda reading: reading.result.method != "permutation")
     section: dict[str, Any] = {
-        "name": name,
-        "description": f"{statistic_name(first.result, first.position)} for {description}",
+        "name": contrast_title(leading.result, leading.position),
+        "tested": _tested(leading),
+        "found": _found(leading),
         "readings": readings,
+        "levels": {
+            r.label: f"{sidedness(r.result, r.position)}, alpha {r.result.options['alpha']:g}"
+            for r in readings
+        },
         "most": max([1, *(outcome.count for r in readings for outcome in r.outcomes)]),
-        "levels": _levels(readings),
-        "facts": {r.label: key_numbers(r.result, r.position) for r in readings},
-        "clusters": {r.label: _cluster_table(comparison.clusters(r)) for r in readings},
+        "parts": [_method_part(r, comparison.study_notes, stem, scene) for r in readings],
     }
     if scene is not None:
         section["maps"] = scene.maps(readings, stem)
-        section["histograms"] = [p for r in readings for p in scenes.histograms(r, stem)]
         if scene.grid is not None:
             limit = scenes.colour_limit(readings)
             section["viewer"] = viewer.contrast_data(scene.grid, readings, limit)
     return section
 
 
-def design_section(result: Result) -> dict[str, Any]:
-    design = result.dataset["design"].to_pandas()
-    shown = design.iloc[:MAX_DESIGN_ROWS, :MAX_DESIGN_COLUMNS]
-    table = {
-        "headings": [(name, "") for name in ("observation", *shown.columns)],
-        "rows": [[*map(number, row)] for row in shown.itertuples(name=None)],
-        "hidden": len(design) - len(shown),
+def _costliest(result: Result, names: list[str]) -> list[str]:
+    """A sentence on who lacks the most data."""
+    for costs in facts.facts_of(result.facts, facts.CoverageCosts):
+        worst = [i for i in np.argsort(costs.missing, kind="stable")[::-1][:3] if costs.missing[i]]
+        listed = [f"{names[i]} ({costs.missing[i]:,})" for i in worst]
+        return [f"Most {result.space.nouns} without data: {joined(listed)}."] if worst else []
+    return []
+
+
+def study_section(comparison: Comparison, scene: Scene) -> dict[str, Any]:
+    fullest = max(comparison.results, key=lambda result: result.space.n_elements)
+    section: dict[str, Any] = {"data": describe_data(fullest), "notes": comparison.study_notes}
+    result = next((r for r in comparison.results if "design" in r.dataset.coords), None)
+    if result is None:
+        return section
+    names, design = tables.observation_names(result), result.dataset["design"]
+    noise = facts.facts_of(result.facts, facts.NoiseLevels)
+    return section | {
+        "notes": section["notes"] + _costliest(result, names),
+        "observations": tables.observation_tables(result),
+        "regressors": design["regressor"].values.tolist(),
+        "design": scenes.design_picture(design.values),
+        "coverage": scene.coverage(len(names)),
+        "noise": noise and scenes.noise_picture(np.array(noise[0].levels), names),
     }
-    source = scenes.design_picture(design.to_numpy()).source
-    return {"names": list(design.columns), "source": source, "table": table}
 
 
 def provenance(comparison: Comparison) -> dict[str, str]:

@@ -77,6 +77,12 @@ def _shared_maps(estimate: Estimate, is_pseudo_t: bool) -> dict[str, Any]:
     }
 
 
+def _fact_records(study: Study, facts: Sequence[Fact]) -> list[dict[str, Any]]:
+    of_study = dict.fromkeys(study.facts, True)
+    every = of_study | {fact: False for fact in facts if fact not in of_study}
+    return [to_record(fact, sentence(fact)) | {"of_study": flag} for fact, flag in every.items()]
+
+
 def build_result(
     method: str,
     study: Study,
@@ -112,7 +118,7 @@ def build_result(
         "variables": {name: asdict(known[name]) for name in known if name in names},
         "sources": study.sources,
         "left_out": {cause: count for cause, count in study.left_out.items() if count},
-        "facts": [to_record(f, sentence(f)) for f in dict.fromkeys([*study.facts, *facts])],
+        "facts": _fact_records(study, facts),
         "versions": {name: import_module(name).__version__ for name in _LIBRARIES},
     }
     attributes = {name: json.dumps(record, default=_plain) for name, record in records.items()}

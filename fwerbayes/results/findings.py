@@ -54,10 +54,16 @@ class Findings:
         """Every option that can change the numbers, and the seed."""
         return self.record("options")
 
-    @property
+    @cached_property
     def facts(self) -> list[Fact]:
         """What was done, as the records of `fwerbayes.provenance`."""
         return [from_record(record) for record in self.record("facts")]
+
+    @property
+    def method_facts(self) -> list[Fact]:
+        """Those that the inference added to the facts of the fit."""
+        pairs = zip(self.facts, self.record("facts"), strict=True)
+        return [fact for fact, record in pairs if not record["of_study"]]
 
     @cached_property
     def declared(self) -> dict[str, Variable]:

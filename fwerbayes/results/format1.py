@@ -17,6 +17,16 @@ from fwerbayes import provenance as facts
 from fwerbayes.spaces import Space
 
 _NULL = r"(?:Null(?: for .*)?:|Calibrated by) (all )?([\d,]+) (?:distinct |random )?(.*)"
+_PRIORS = {
+    "mixture": (
+        "a point mass plus a scale mixture of normals, with moderated variances",
+        ("Stephens, 2017", "Smyth, 2004"),
+    ),
+    "gaussian": ("a normal prior fitted by marginal maximum likelihood, with pooled noise", ()),
+    "hierarchical": ("a normal prior, integrating over its precision and that of the noise", ()),
+    "spatial": ("a spatial prior, with the noise's covariance estimated from the residuals", ()),
+}
+_OF_STUDY = r"Design: |The rows of |\d+ variance groups|\d+ runs?\b|Events |The values are "
 
 
 def _integer(text: str) -> int:
@@ -58,7 +68,7 @@ def _fact(note: str, options: Mapping[str, Any], dataset: xr.Dataset, space: Spa
         return facts.Family(dataset.sizes["contrast"], together="over all" in note)
     if note.startswith("Prior: "):
         h = {None: "threshold", "a map": "map"}.get(options["h"], options["h"])
-        return facts.PriorUsed(options["prior"], h)
+        return facts.PriorUsed(options["prior"], h, *_PRIORS[options["prior"]])
     if note.startswith(("The guarantee is weak", "The result is uncalibrated")):
         return facts.Guarantee("weak" if options["calibrate"] else "none")
     return facts.Remark(note)
@@ -72,7 +82,12 @@ def migrate(dataset: xr.Dataset, space: Space) -> xr.Dataset:
     return dataset.assign_coords(
         df_varies=("contrast", np.full(dataset.sizes["contrast"], is_welch))
     ).assign_attrs(
-        facts=json.dumps([facts.to_record(fact, note) for note, fact in found.items()]),
+        facts=json.dumps(
+            [
+                facts.to_record(fact, note) | {"of_study": bool(re.match(_OF_STUDY, note))}
+                for note, fact in found.items()
+            ]
+        ),
         variables=json.dumps({name: each for name, each in declared.items() if name in dataset}),
     )
 

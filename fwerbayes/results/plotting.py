@@ -139,6 +139,7 @@ def _surfaces(space: Surface, shown: _Shown) -> Figure:
             axes=axes,
             **shown.style,
         )
+        axes.set_box_aspect(None, zoom=1.4)
         axes.set_rasterized(True)  # As vectors, a mesh makes a file of many megabytes.
         title = f"{side} {view}" if side else ("from the left", "from the right")[number % 2]
         axes.text2D(0.02, 0.98, title, size=_TYPE_SIZE, va="top", transform=axes.transAxes)

@@ -23,7 +23,7 @@ def _effect(meaning: str, in_table: str = "peak") -> Variable:
 
 _SHARED = {
     "stat": Variable(MAP, "the test statistic", in_table="peak"),
-    "z": Variable(MAP, "the z score with the same parametric p as the statistic", in_table="peak"),
+    "z": Variable(MAP, "the z score with the statistic's tail, at its stated df", in_table="peak"),
     "effect": _effect("the estimate, in the data's units"),
     "standard_error": _effect("the estimate's standard error"),
     "cohens_d": Variable(MAP, "the estimate / the residual standard deviation", in_table="peak"),
@@ -170,10 +170,6 @@ _CLASSICAL = {
     "p_set": Variable(EACH, "random field p of the number of clusters", "Set-level p"),
 }
 
-_WESTFALL = (
-    "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: Examples and Methods for "
-    "p-Value Adjustment. New York: Wiley."
-)
 _BAYES = {
     "p_fwe_moderated": Variable(
         MAP,
@@ -186,7 +182,7 @@ _BAYES = {
         method="Family-wise p-values, with strong control, came from each shuffle's largest "
         "moderated t, with step-down; variances were shrunk towards a local prior that was "
         "refitted to each shuffle, and a {noun} survived at {alpha}",
-        references=("Smyth, 2004", "Nichols and Holmes, 2002", _WESTFALL),
+        references=("Smyth, 2004", "Nichols and Holmes, 2002", "Westfall and Young, 1993"),
     ),
     "moderated_t": Variable(
         MAP, "the t statistic with moderated variances and weighted subjects", in_table="peak"

@@ -45,7 +45,7 @@ def test_p_values_summary_maps_and_report(tmp_path):
     np.testing.assert_allclose(saved.ravel(), expected, rtol=1e-6)
     fb.report([fb.load(tmp_path / "out")], tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "Local mean FWE" in page
+    assert "Local mean FWE" in page and "averaged over a cube" in page
 
 
 def test_statistics_with_their_own_settings_share_one_pass():

@@ -5,6 +5,7 @@ import matplotlib.image
 import numpy as np
 import pandas as pd
 import pytest
+from markupsafe import escape
 from scipy.spatial import ConvexHull
 
 import fwerbayes as fb
@@ -12,16 +13,18 @@ from fwerbayes.cli import main
 from fwerbayes.io import read_observations
 from fwerbayes.reporting import views
 from fwerbayes.reporting.methods import describe
+from fwerbayes.reporting.references import REFERENCES
 from fwerbayes.reporting.scenes import Scene
 from fwerbayes.results.notebook import as_html
 from fwerbayes.results.outcomes import outcomes
+from fwerbayes.sentences import sentence
 from fwerbayes.simulation import Score, simulate_study
 
 
 def test_the_table_has_each_corrections_threshold_and_count(page, results):
     table = page[0].html.split('<table class="outcomes">')[1].split("</table>")[0]
-    rows = re.findall(r'<td class="text">(.*?)</td><td>(.*?)</td><td>.*?</td><td>(.*?)</td>', table)
-    found = {label: (threshold, int(count)) for label, threshold, count in rows}
+    cells = r'<td class="text">(.*?)</td><td>(\d+)</td>.*?<td class="rule">(.*?)</td>'
+    found = {label: (rule, int(count)) for label, count, rule in re.findall(cells, table, re.S)}
     permuted, classical, bayes = results
     assert found["Voxel FWE"] == (
         f"|t| &gt; {float(permuted.values('threshold_voxel')):.5g}",
@@ -40,14 +43,87 @@ def test_the_page_stands_alone(page):
 
 
 def test_the_methods_say_what_was_done_and_cite_only_that(image, page):
-    for words in "12 observations", "504 voxels", "100 random", "Freedman D", "step-down":
+    for words in "12 observations", "504 voxels", "100 random", "Stephens M", "step-down":
         assert words in page[0].methods
     model = fb.fit(image.slicer[..., :6])
     result = fb.permute(model, statistics="cluster", cluster_threshold=3, alternative="less")
     methods = describe([result])
-    for words in "all 64 distinct sign flips", "statistic of 3", "negative effects", "6-neighbour":
+    for words in (
+        "all 64 distinct sign flips",
+        "threshold was t = 3",
+        "negative effects",
+        "6-neighbour",
+    ):
         assert words in methods.text
     assert [reference.split()[0] for reference in methods.references] == ["Bullmore", "Winkler"]
+
+
+def test_each_method_in_a_result_has_its_sentence_and_reference(image, results):
+    expected = {
+        "p_fwe_voxel": ("largest statistic", "Nichols TE"),
+        "p_fwe_extent": ("Cluster extent", "Bullmore ET"),
+        "p_fwe_mass": ("cluster-forming threshold was t = ", "Bullmore ET"),
+        "p_fwe_tfce": ("E = 0.5 and H = 2", "Smith SM, Nichols TE (2009)"),
+        "p_fdr_bh": ("false discovery rate", "Benjamini Y, Hochberg Y"),
+        "p_fdr_by": ("any dependence", "Benjamini Y, Yekutieli D"),
+        "p_fwe_peak": ("less strict of", "Worsley KJ, Marrett S"),
+        "p_fwe_rft": ("Random field", "Worsley KJ, Marrett S"),
+        "p_fwe_bonferroni": ("Bonferroni", "Dunn OJ"),
+        "p_fwe_holm": ("step-down", "Holm S"),
+        "p_fwe_cluster": ("Cluster-level", "Friston KJ, Worsley KJ"),
+        "p_fdr_cluster": ("topological", "Chumbley J, Worsley K"),
+        "true_discovery_share": ("bounded from below", "Rosenblatt JD"),
+        "h": ("smallest effect of interest, h, was", "Chumbley J, Stephan K"),
+    }
+    uncorrected = fb.permute(fb.fit(image), statistics="uncorrected", n_resamples=20)
+    for result in [*results, uncorrected]:
+        methods = describe([result])
+        assert set(methods.references) <= set(REFERENCES.values())
+        for name in result.variables:
+            variable = result.declared[name]
+            if name in expected:
+                assert expected[name][0] in methods.text
+                assert any(each.startswith(expected[name][1]) for each in methods.references)
+            elif name in result.decisions:
+                assert variable.method[:20].split("{")[0] in methods.text and variable.references
+                assert {REFERENCES[key] for key in variable.references} <= set(methods.references)
+        assert "{" not in methods.text.replace(results[0].contrasts[1], "")
+
+
+@pytest.mark.parametrize(
+    ("design", "contrast", "words"),
+    [
+        (None, None, "a one-sample t-test"),
+        ("group", "b - a", "a two-sample t-test"),
+        ("group", "mean", "with a t-test"),
+        ("group + age", "b - a", "with a t-test"),
+        ("group + participant_id", "b - a", "a paired t-test"),
+        ("site", "site", "an F-test"),
+    ],
+)
+def test_a_test_is_called_by_its_name(design, contrast, words):
+    rng = np.random.default_rng(0)
+    table = {"group": [*"ab"] * 6, "site": [*"xyz"] * 4, "age": rng.normal(size=12)}
+    if "participant_id" in (design or ""):
+        table["participant_id"] = [f"s{i // 2}" for i in range(12)]
+    model = fb.fit(rng.normal(size=(12, 3)), design, contrast, table=table)
+    assert words in describe([fb.permute(model, n_resamples=20)]).text
+
+
+def test_the_top_says_what_was_found_and_notes_stay_with_their_method(page, results):
+    top, first = page[0].html.split("<section")[:2]
+    count, clusters = (
+        results[0].survivors().sum(),
+        results[0].clusters().query("contrast == '<script>'"),
+    )
+    assert f"{count} voxels in {len(clusters)} clusters survive TFCE FWE" in top
+    assert "at (-9, 6, 3) mm" in top
+    parts = first.split('<div class="method"')[1:]
+    for result, part in zip(results, parts, strict=True):
+        own = {str(escape(sentence(fact))) for fact in result.method_facts}
+        assert all(note in part for note in own)
+    assert ["Prior: " in part for part in parts] == [False, False, True]
+    assert "Prior: " not in page[0].html.split('<section id="data">')[1]
 
 
 def test_a_notebook_shows_a_results_tables(results):
@@ -82,7 +158,7 @@ def test_tables_bare_maps_and_regions_are_reported(results):
     frame = pd.DataFrame(
         np.random.default_rng(0).normal([5, 0], 1, (9, 2)), columns=["<b>", "$\\a$"]
     )
-    assert "<td>&lt;b&gt;</td>" in fb.report(fb.correct(fb.fit(frame))).html
+    assert '<td class="text">&lt;b&gt;</td>' in fb.report(fb.correct(fb.fit(frame))).html
     t = results[0].img("stat")
     in_region = fb.correct(t, df=10, roi=np.asarray(t.dataobj) > 0)
     assert "504 voxels" in fb.report([in_region, fb.correct(t, df=10)], background=t).methods

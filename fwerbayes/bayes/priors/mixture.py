@@ -126,11 +126,8 @@ class _Refitter:
 
 
 class Mixture:
+    description = "a point mass plus a scale mixture of normals, with moderated variances"
     references = "Stephens, 2017", "Smyth, 2004"
-    description = (
-        "a point mass plus a scale mixture of normals (Stephens, 2017), with moderated variances "
-        "(Smyth, 2004)"
-    )
 
     def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:
         error, df = evidence.moderated

@@ -11,6 +11,17 @@ const transform = (matrix, point) =>
   matrix.slice(0, 3).map((row) => row[0] * point[0] + row[1] * point[1] + row[2] * point[2] + row[3]);
 const across = (axis) => [0, 1, 2].filter((other) => other !== axis);
 
+const KEYS = {
+  ArrowLeft: [-1, 0, 0], ArrowRight: [1, 0, 0], ArrowDown: [0, -1, 0], ArrowUp: [0, 1, 0],
+  PageDown: [0, 0, -1], PageUp: [0, 0, 1],
+};
+
+// A map holds the texts that it can show, and for each voxel the position of its own.
+async function loadMap({ codes, width, texts }) {
+  const Type = { 1: Uint8Array, 2: Uint16Array, 4: Uint32Array }[width];
+  return { codes: await unpack(codes, Type), texts: texts.split("\n") };
+}
+
 async function loadGrid(node) {
   const grid = readJson(node);
   let count = 0;
@@ -43,16 +54,13 @@ class Viewer {
     this.faded = root.querySelector(".faded");
     this.panels = [...root.querySelectorAll(".panel")];
     this.listen();
+    this.drawColourBar();
     this.draw();
   }
 
   static async load(root, grid) {
     const data = readJson(root.querySelector("script"));
-    data.stats = await Promise.all(data.stats.map((text) => unpack(text, Float32Array)));
-    for (const decision of data.panels.flatMap((panel) => panel.decisions)) {
-      decision.kept = await unpack(decision.kept, Uint8Array);
-      if (decision.p) decision.p = await unpack(decision.p, Float32Array);
-    }
+    data.maps = await Promise.all(data.maps.map(loadMap));
     return new Viewer(root, grid, data);
   }
 
@@ -67,21 +75,52 @@ class Viewer {
     }
     for (const canvas of this.root.querySelectorAll("canvas")) {
       const point = (event) => {
-        if (!event.buttons) return;
         const [u, v] = across(this.axis);
         const x = (event.offsetX / canvas.clientWidth) * this.grid.shape[u];
         const y = (1 - event.offsetY / canvas.clientHeight) * this.grid.shape[v];
         this.moveTo(this.voxel.with(u, Math.floor(x)).with(v, Math.floor(y)));
       };
-      canvas.addEventListener("pointerdown", point);
-      canvas.addEventListener("pointermove", point);
+      canvas.addEventListener("click", point);
+      // A finger that drags is scrolling the page.
+      canvas.addEventListener("pointermove", (event) => event.buttons && event.pointerType === "mouse" && point(event));
     }
-    for (const button of this.root.closest("section").querySelectorAll("[data-peak]")) {
-      button.addEventListener("click", () => {
-        this.moveTo(transform(this.grid.inverse, JSON.parse(button.dataset.peak)).map(Math.round));
-        this.root.scrollIntoView({ block: "center" });
-      });
+    this.root.addEventListener("keydown", (event) => {
+      if (!KEYS[event.key] || event.target.matches("input, select")) return;
+      event.preventDefault();
+      const voxel = [...this.voxel];
+      [...across(this.axis), this.axis].forEach((axis, index) => (voxel[axis] += KEYS[event.key][index]));
+      this.moveTo(voxel);
+    });
+    for (const row of this.root.closest("section").querySelectorAll("[data-peak]")) {
+      // A click that ends a selection of text is for copying it.
+      row.addEventListener("click", () => this.isSelected(row) || this.show(row));
+      row.addEventListener("keydown", (event) => event.key === "Enter" && this.show(row));
     }
+  }
+
+  isSelected(row) {
+    return !getSelection().isCollapsed && getSelection().containsNode(row, true);
+  }
+
+  // Show a table's row in its own method's panel, under the correction that the table lists.
+  show(row) {
+    const index = +row.closest("[data-panel]").dataset.panel;
+    const panel = this.panels[index];
+    panel.querySelector("select").value = this.data.panels[index].listedBy;
+    this.row?.removeAttribute("aria-current");
+    (this.row = row).setAttribute("aria-current", "true");
+    this.moveTo(transform(this.grid.inverse, JSON.parse(row.dataset.peak)).map(Math.round));
+    panel.scrollIntoView({ block: "center" });
+    panel.querySelector("canvas").focus({ preventScroll: true });
+  }
+
+  drawColourBar() {
+    const [bar, ...labels] = this.root.querySelector(".colour-bar").children;
+    const { limit, signed, statistic } = this.data;
+    const colours = this.grid.colours.slice(signed ? 0 : 128);
+    bar.style.background = `linear-gradient(to right, ${colours.map((colour) => `rgb(${colour})`)})`;
+    const texts = [signed ? (-limit).toFixed(1) : "0", statistic, limit.toFixed(1)];
+    labels.forEach((label, index) => (label.textContent = texts[index]));
   }
 
   moveTo(voxel) {
@@ -106,21 +145,22 @@ class Viewer {
     this.panels.forEach((node, index) => {
       const panel = this.data.panels[index];
       const decision = panel.decisions[node.querySelector("select").selectedIndex];
-      const stat = this.data.stats[panel.stat];
-      this.paint(node.querySelector("canvas"), anatomy, this.overlay(stat, decision));
-      node.querySelector(".readout").textContent = this.describe(panel, stat, decision);
+      this.paint(node.querySelector("canvas"), anatomy, this.overlay(panel, decision));
+      node.querySelector(".readout").textContent = this.describe(panel, decision);
     });
     this.root.dataset.ready = "true";
   }
 
-  overlay(stat, decision) {
+  overlay(panel, decision) {
     const faded = this.faded.checked;
+    const stat = this.data.maps[panel.values[0].map];
+    const kept = this.data.maps[decision.kept].codes;
     return plane(this.grid.shape, this.axis, this.voxel[this.axis], (place) => {
       const element = this.grid.elements[place];
-      if (element < 0 || !(decision.kept[element] || faded)) return null;
-      const share = Math.max(-1, Math.min(1, stat[element] / this.data.limit));
+      if (element < 0 || !(kept[element] || faded)) return null;
+      const share = Math.max(-1, Math.min(1, stat.texts[stat.codes[element]] / this.data.limit));
       const colour = this.grid.colours[Math.min(255, Math.floor(128 * (share + 1)))];
-      return [...colour, decision.kept[element] ? 255 : 220 * Math.min(Math.abs(share), 0.5)];
+      return [...colour, kept[element] ? 255 : 220 * Math.min(Math.abs(share), 0.5)];
     });
   }
 
@@ -143,19 +183,28 @@ class Viewer {
     context.fillText(this.axis ? "R" : "A", width - 28, 32);
   }
 
-  describe(panel, stat, decision) {
+  describe(panel, decision) {
     const [i, j, k] = this.voxel;
     const element = this.grid.elements[(i * this.grid.shape[1] + j) * this.grid.shape[2] + k];
-    if (element < 0) return "not analysed";
-    const parts = [`${panel.kind} = ${stat[element].toFixed(2)}`];
-    if (decision.p) parts.push(`p = ${+decision.p[element].toPrecision(3)}`);
-    return [...parts, decision.kept[element] ? "survives" : "does not survive"].join(", ");
+    const text = (map) => this.data.maps[map].texts[this.data.maps[map].codes[element]];
+    if (element < 0 || !text(panel.values[0].map)) return "not analysed";
+    const stated = (value) => `${value.heading} = ${text(value.map)}`;
+    const verdict = [...(decision.heading ? [stated(decision)] : []), text(decision.kept)];
+    const cluster = decision.name === panel.listedBy ? text(panel.clusters) : "";
+    return [panel.values.map(stated).join(", "), verdict.join(", "), cluster].join("\n").trim();
   }
 }
 
 for (const link of document.querySelectorAll("figure a[download]")) {
   link.href = link.closest("figure").querySelector("img").src;
 }
+
+// Paper has nothing to click, so what is folded opens for printing.
+addEventListener("beforeprint", () => {
+  const folded = [...document.querySelectorAll("details:not([open])")];
+  for (const details of folded) details.open = true;
+  addEventListener("afterprint", () => folded.forEach((details) => (details.open = false)), { once: true });
+});
 
 document.querySelector("#copy").addEventListener("click", () => {
   const text = document.querySelector("#methods-text");
