@@ -177,7 +177,8 @@ def null_figure(reading: Reading, correction: Variable) -> Figure:
     """The shuffles' maxima, with the threshold and the observed value."""
     values = reading.result.values(correction.null, reading.position)
     marks = {"observed": values[0]}
-    marks["threshold"] = float(reading.result.values(correction.threshold, reading.position))
+    if correction.threshold:
+        marks["threshold"] = float(reading.result.values(correction.threshold, reading.position))
     values = values[np.isfinite(values)]
     figure, axes = plain_axes()
     # Cluster sizes and TFCE scores span orders of magnitude.

@@ -136,7 +136,6 @@ def _clusters(result: Result) -> Iterator[Sentence]:
 
 
 def _permutation(result: Result) -> Iterator[Sentence]:
-    options = result.options
     rate = "family-wise error" if result.declared[result.deciding].familywise else "false discovery"
     yield Sentence(f"Permutation inference controlled the {rate} rate {_control(result)}")
     yield from _shuffles(result)
@@ -149,6 +148,10 @@ def _permutation(result: Result) -> Iterator[Sentence]:
             "to form pseudo-t",
             ("Nichols and Holmes, 2002",),
         )
+
+
+def _tfce(result: Result) -> Iterator[Sentence]:
+    options = result.options
     if "tfce" in result.declared:
         count, size = options["tfce_steps"], options["tfce_step_size"]
         how = f"summed in {count} steps" if count else "integrated exactly"
@@ -236,10 +239,15 @@ def _inference(result: Result, units: str) -> Iterator[Sentence]:
     averaged = facts_of(result.facts, facts.Averaged)
     for fact in dict.fromkeys([*averaged, *result.method_facts]):
         if not isinstance(fact, _NOT_QUOTED) and (text := sentence(fact)):
+            # In a summary, such a sentence starts with its contrast's name as a label.
+            if name := getattr(fact, "contrast", ""):
+                title = contrast_title(result, result.position(name))
+                text = f"For {title}, {text.removeprefix(f'{name}: ')}"
             yield Sentence(text.removesuffix("."), getattr(fact, "references", ()))
     if any(each.control == "none" for each in facts_of(result.facts, facts.Guarantee)):
         return
     yield from _declared(result)
+    yield from _tfce(result)
     yield from _clusters(result)
     if len(result.decisions) > 1:
         label = result.declared[result.deciding].label

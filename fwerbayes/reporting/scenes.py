@@ -49,12 +49,11 @@ def statistic_label(readings: Sequence[Reading]) -> str:
 
 
 def _rows(readings: Sequence[Reading], nouns: str) -> list[Row]:
-    """The unthresholded statistic, and what each family-wise correction leaves of it."""
+    """The unthresholded statistic, and what each result's deciding correction leaves of it."""
     fullest = max(readings, key=lambda reading: reading.inside.sum())
     rows = [Row("Unthresholded", "weak values faded", fullest.stat, 0.4 * colour_limit(readings))]
     for reading in readings:
-        declared = reading.result.declared
-        for outcome in [o for o in reading.outcomes if o.decides or declared[o.name].familywise]:
+        for outcome in reading.outcomes[:1]:
             detail = f"{outcome.label}\n{nouns}: {outcome.count:,}"
             rows.append(Row(reading.label, detail, reading.stat * reading.survivors(outcome.name)))
     return rows
@@ -124,10 +123,7 @@ def histograms(reading: Reading, stem: str) -> Iterator[Picture]:
     stem += "_" + reading.label.lower().replace(" ", "_")
     for outcome in reading.outcomes:
         correction = result.declared[outcome.name]
-        if (
-            result.has(correction.null, reading.position)
-            and correction.threshold in result.declared
-        ):
+        if result.has(correction.null, reading.position):
             caption = f"{outcome.label}: {result.declared[correction.null].meaning}."
             figure = figures.null_figure(reading, correction)
             yield Picture.of(figure, f"{stem}_{correction.null}.svg", caption)

@@ -31,7 +31,7 @@ _HEADINGS = {
     "p_uncorrected_cluster": "p of extent, uncorrected",
     "p_fdr_peak": "p, peak FDR",
 }
-_PLACE = ("column", "parcel", "structure", "vertex", "x", "y", "z", "label")
+_PLACE = ("column", "parcel", "structure", "vertex", "x", "y", "z")
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def cluster_tables(reading: Reading, *, clickable: bool) -> dict[str, Any]:
     main = [of_cluster("cluster", "no."), *(of_cluster(k, _HEADINGS.get(k, nouns)) for k in own)]
     leading = [
         key
-        for key in (*_PLACE, "stat", reading.listed_by, "effect", "cohens_d")
+        for key in (*_PLACE, "stat", reading.listed_by, "effect", "cohens_d", "label")
         if key in shown and key != "cluster"
     ]
     main += [_peak_column(reading, key, shown[key]) for key in leading]

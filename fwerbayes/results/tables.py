@@ -115,14 +115,14 @@ class Clusters:
         return table
 
     def shares(self, regions: np.ndarray) -> list[str]:
-        """For each cluster, such as "Fusiform 62%; Lingual 38%"."""
+        """For each cluster, such as "Fusiform (62%); Lingual (38%)"."""
         members = self.members
         keys = [self.numbers[members], regions[members]]
         amounts = pd.Series(self.weights[members]).groupby(keys, sort=False).sum()
         parts: list[list[str]] = [[] for _ in self.peaks]
         for (number, name), amount in amounts.sort_values(ascending=False, kind="stable").items():
             share = amount / self.sizes[number]
-            parts[number - 1].append(f"{name} {share:.0%}" if share > 0.005 else f"{name} <1%")
+            parts[number - 1].append(f"{name} ({share:.0%})" if share > 0.005 else f"{name} (<1%)")
         return ["; ".join(each) for each in parts]
 
     def table(self, regions: np.ndarray | None) -> pd.DataFrame:

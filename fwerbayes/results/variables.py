@@ -265,6 +265,7 @@ _BAYES = {
         decided_by="calibrated_set",
         method="A {noun}'s calibrated p ranks its evidence among each shuffle's strongest; it "
         "survived at {alpha} with weak control",
+        references=("Nichols and Holmes, 2002",),
     ),
     "ppm_set": Variable(MAP, "what survives with a ppm of at least 1 - alpha"),
     "lfsr_set": Variable(MAP, "what survives with a mean lfsr of at most alpha"),

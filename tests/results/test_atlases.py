@@ -13,7 +13,7 @@ LABELS = np.zeros((24, 20, 20), np.int16)
 LABELS[::-1][:8], LABELS[::-1][8:14] = 2, 5
 AFFINE = nib.affines.from_matvec(np.diag([-1, 1, 1]), (22, -1, -1))
 NAMES = {2: "NA", 5: "=Gyrus <b>, posterior"}
-EXPECTED = "NA 50%; =Gyrus <b>, posterior 38%; unlabelled 12%"
+EXPECTED = "NA (50%); =Gyrus <b>, posterior (38%); unlabelled (12%)"
 XML = """<?xml version="1.0" encoding="ISO-8859-1"?><atlas><header><type>{}</type><images>
 <summaryimagefile>/Own/own-maxprob-thr0</summaryimagefile></images></header><data>
 <label index="{}">NA</label><label index="{}">=Gyrus &lt;b&gt;, posterior</label></data></atlas>"""
@@ -130,7 +130,7 @@ def test_surface_atlases(tmp_path):
         (files["gifti"], "unlabelled"),
     ):
         found = result.clusters(atlas=atlas).groupby("structure").regions.first().tolist()
-        assert found == ["lh high 100%", "rh low 100%", f"{below} 100%"]
+        assert found == ["lh high (100%)", "rh low (100%)", f"{below} (100%)"]
     one = fb.correct(
         fb.fit(brain.gifti(brain.smooth(10) + 9 * upper["CortexLeft"]), mesh=brain.left)
     )
