@@ -12,19 +12,25 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-import pandas as pd
 from scipy import ndimage, stats
 
 import fwerbayes as fb
 from benchmarks.common import print_table, reference_data
-from fwerbayes.classical import RandomField
-from fwerbayes.classical.elements import Tests, peak_height
-from fwerbayes.provenance import NotNormal, SandwichTest, UnequalNoise
+from fwerbayes.classical.elements import Tests
+from fwerbayes.classical.regions import measure_region
+from fwerbayes.classical.validity import Search, valid_tests
+from fwerbayes.design.exchangeability import Exchangeability
+from fwerbayes.design.partition import Contrast
+from fwerbayes.models import Study as Analysed
+from fwerbayes.models.linear.model import LinearModel
+from fwerbayes.provenance import Fact
 from fwerbayes.resampling import single_threaded_blas
+from fwerbayes.spaces import Volume
 from validation.common import ALPHA, Rate
 
 SIDE = 32
 SIZE = SIDE * SIDE
+SLICE = Volume(mask=np.ones((SIDE, SIDE, 1), bool), affine=np.eye(4))
 # The effect lies in the last elements, and any local change of variance in the first.
 PLANTED = slice(-SIZE // 16, None)
 PLANTED_T = 5.0
@@ -85,7 +91,7 @@ class Study:
 
 
 def mean(rng, noise, n):
-    return Study(noise(rng, n), np.ones(n), None, None)
+    return Study(noise(rng, n), np.ones(n), np.ones((n, 1)), [1])
 
 
 def groups(rng, noise, sizes, sd=1.0, share=1.0, other_sd=1.0, welch=False):
@@ -118,10 +124,11 @@ def visits(rng, noise, sizes, spread=0.0, share=1.0, sd=1.0, dropout=0.0):
     kept = visit <= last[subject]
     times = np.eye(4)[visit, 1:]
     design = np.hstack([times * group[:, None], times, np.eye(sum(sizes))[subject]])
-    table = pd.DataFrame({"participant_id": [f"sub-{each}" for each in subject[kept]]})
     effect = (group - group.mean()) * (visit - 1.5)
     tested = np.eye(design.shape[1])[:3]
-    return Study(data[kept], effect[kept], design[kept], tested, {"table": table})
+    return Study(
+        data[kept], effect[kept], design[kept], tested, {"blocks": subject[kept], "subjects": True}
+    )
 
 
 def row(design, noise, *sizes, **options):
@@ -168,38 +175,45 @@ QUICK = (
 )
 
 
-def survivors(study: Study, data: np.ndarray, is_image: bool) -> tuple[np.ndarray, Any]:
-    """What the textbook's test finds, and the result of `correct`, which is None if it refuses."""
-    source = nib.Nifti1Image(data.T.reshape(SIDE, SIDE, 1, -1), np.eye(4)) if is_image else data
-    model = fb.fit(source, study.design, study.contrast, zeros="data", **study.options)
+def survivors(study: Study, data: np.ndarray, has_field: bool) -> tuple[Any, Any, list[Fact]]:
+    """What the textbook finds, what `correct` finds (None if it refuses), and its adjustments.
+
+    These are the steps of `correct` without its reading and its result, which take far longer.
+    """
+    weights = np.atleast_2d(study.contrast)
+    model = LinearModel(
+        Analysed(SLICE, ("noise",)),
+        lambda start, stop: data[:, start:stop].copy(),
+        None,
+        [Contrast("c", weights, "t" if len(weights) == 1 else "F", "")],
+        Exchangeability(study.design, **study.options),
+    )
+    region = measure_region(SLICE, SLICE, model if has_field else None)
+    search = Search(slice(None), region, "two-sided", ALPHA)
+    textbook = Tests(model.estimate(0), "two-sided")
+    found = textbook.height >= search.threshold(textbook)
     try:
-        result = fb.correct(model)
+        tests, facts = valid_tests(*model.independent(0), search)
     except fb.NoParametricTest:
-        result = None
-    tests, random_field = Tests(model.estimate(0), "two-sided"), None
-    if is_image and result is not None:
-        resels = result.values("resels")
-        random_field = RandomField(tests.estimate.kind, tests.df, resels, tests.tails)
-    return tests.height >= peak_height(tests, random_field, ALPHA), result
+        return found, None, []
+    return found, tests.height >= search.threshold(tests), facts
 
 
 def tally(name: str, runs: int) -> Counter:
     counts: Counter = Counter()
     for run in range(runs):
         study = ROWS[name](np.random.default_rng([run, *name.encode()]))
-        textbook, result = survivors(study, study.data, "smooth" in name)
-        counts.update(textbook=textbook.any().item(), refused=result is None)
-        if result is None:
+        textbook, found, facts = survivors(study, study.data, "smooth" in name)
+        counts.update(textbook=textbook.any().item(), refused=found is None)
+        if found is None:
             continue
-        counts["errors"] += result.survivors("p_fwe_peak").any().item()
-        kinds = NotNormal | SandwichTest | UnequalNoise
-        counts["adjusted"] += any(isinstance(fact, kinds) for fact in result.facts)
+        counts.update(errors=found.any().item(), adjusted=bool(facts))
         if run % 10 == 0:
             data, effect = study.data.copy(), study.effect / np.linalg.norm(study.effect)
             data[:, PLANTED] += PLANTED_T * np.outer(effect, data[:, PLANTED].std(axis=0))
-            textbook, result = survivors(study, data, "smooth" in name)
-            found = 0 if result is None else result.survivors("p_fwe_peak")[PLANTED].mean()
-            counts.update(planted=1, power=found, textbook_power=textbook[PLANTED].mean())
+            textbook, found, _ = survivors(study, data, "smooth" in name)
+            power = 0 if found is None else found[PLANTED].mean()
+            counts.update(planted=1, power=power, textbook_power=textbook[PLANTED].mean())
     return counts
 
 
@@ -218,13 +232,13 @@ def rates(quick: bool) -> Iterator[Rate]:
 def _cells(name: str, runs: int) -> list[str]:
     counts = tally(name, runs)
     low, high = stats.binomtest(counts["errors"], runs).proportion_ci(method="wilson")
-    planted = counts["planted"] or np.nan
+    powers = [100 * counts[key] / max(counts["planted"], 1) for key in ("power", "textbook_power")]
     return [
         name,
         f"{100 * counts['textbook'] / runs:.1f}",
         f"{100 * counts['errors'] / runs:.1f} ({100 * low:.1f} to {100 * high:.1f})",
         *(f"{100 * counts[key] / runs:.0f}" for key in ("adjusted", "refused")),
-        f"{100 * counts['power'] / planted:.0f} ({100 * counts['textbook_power'] / planted:.0f})",
+        "{:.0f} ({:.0f})".format(*powers) if counts["planted"] else "",
     ]
 
 

@@ -45,6 +45,6 @@ def equivalent_f(
         numerator = np.linalg.eigvalsh(signal.T @ signal)
         z = _independent(numerator, squares / left.sum(), left.sum() ** 2 / squares, odds)
     # Read backwards, the same approximation for equal variances cancels most of its own error.
-    ladder = np.geomspace(f.min() / 1e3, f.max() * 1e3, 400)
+    ladder = np.geomspace(f.min() / 1e3, f.max() * 1e3, 150)
     plain = _independent(np.ones(rank), 1, df, ladder * rank / df)
     return np.exp(np.interp(z, np.maximum.accumulate(plain), np.log(ladder)))

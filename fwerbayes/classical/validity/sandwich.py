@@ -13,7 +13,7 @@ from fwerbayes.design.partition import NEGLIGIBLE
 
 _CHUNK_VALUES = 2**20
 _MOST_PAIRS = 2**22
-_SIMULATED_VALUES = 2**18
+_LEAST_SIMULATED = 1000
 
 
 def _inverse_root(matrix: np.ndarray) -> np.ndarray:
@@ -89,7 +89,7 @@ class Sandwich:
     def is_spherical(self, residuals: np.ndarray) -> bool:
         """Whether the units scatter as independent errors of one variance would make them."""
         sample, basis = sample_of(residuals), self.basis
-        shape = max(_SIMULATED_VALUES // len(basis), 2 * len(sample)), len(basis)
+        shape = max(_LEAST_SIMULATED, len(sample)), len(basis)
         noise = np.random.default_rng(0).standard_normal(shape)
         normal = self._signs_of_dependence(unit_rows(noise - noise @ basis @ basis.T))
         centre = normal.mean(axis=1)[:, None]
