@@ -24,6 +24,7 @@ def rates(quick):
 
 TABLES = {
     "claims": (errors.CLAIMS, errors.claims),
+    "hard": (errors.CLAIMS, errors.hard_cases),
     "priors": (errors.CLAIMS, errors.other_priors),
     "sets": (errors.SETS, errors.sets),
     "power": (power.POWER, power.power),

@@ -17,12 +17,12 @@ def mixture_weights(likelihoods: np.ndarray, counts: np.ndarray) -> np.ndarray:
     n_problems, _, n_components = likelihoods.shape
     weights = np.full((n_problems, n_components, 1), 1 / n_components)
     slack, diagonal = np.ones_like(weights), np.arange(n_components)
+    transposed = np.ascontiguousarray(likelihoods.transpose(0, 2, 1))
     for _ in range(_STEPS):
-        ratios = likelihoods / (likelihoods @ weights)
-        weighted = (ratios * shares).transpose(0, 2, 1)
+        fitted = likelihoods @ weights
         # Adding sum(weights) to the loss makes them add up to 1 at its minimum.
-        gradient = 1 - weighted.sum(axis=2, keepdims=True)
-        hessian = weighted @ ratios
+        gradient = 1 - transposed @ (shares / fitted)
+        hessian = (transposed * (shares / fitted**2).transpose(0, 2, 1)) @ likelihoods
         hessian[:, diagonal, diagonal] += (slack / weights)[:, :, 0]
         barrier = np.maximum(0.2 * (weights * slack).mean(axis=1, keepdims=True), 1e-14)
         step = np.linalg.solve(hessian, barrier / weights - gradient)

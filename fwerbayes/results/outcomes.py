@@ -78,6 +78,8 @@ def _rule(result: Findings, name: str, contrast: int, kept: np.ndarray) -> str:
         return cut
     if is_p_value(name) and np.array_equal(values <= alpha, kept):
         return f"p <= {alpha:g}"
+    if rule := result.declared[name].rule:
+        return rule.format(alpha=f"{alpha:g}", level=f"{1 - alpha:g}")
     # Such a rule has several conditions, and only the map of its survivors holds them all.
     return f"{result.declared[name].decided_by or name} = 1"
 

@@ -29,6 +29,9 @@ class Variable:
         The variable that holds each shuffle's largest `measure`, with the observed one first.
     decided_by : str
         A map of 0 and 1 that says what survives, in place of this map's own values.
+    rule : str
+        What survives, in a few symbols, where no threshold says it. It may hold ``{alpha}`` and
+        ``{level}``.
     familywise : bool
         False for a correction that is shown only for comparison.
     priority : int
@@ -61,6 +64,7 @@ class Variable:
     in_data_units: bool = False
     method: str = ""
     references: tuple[str, ...] = ()
+    rule: str = ""
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:

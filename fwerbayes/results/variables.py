@@ -227,6 +227,7 @@ _BAYES = {
         MAP,
         "elements that all exceed h with joint probability 1 - alpha",
         "Joint credible set",
+        rule="joint probability >= {level} where the band is beyond h",
         priority=1,
         method="The joint credible set is the largest set whose effects all exceed h with joint "
         "posterior probability {level}, among the {nouns} whose simultaneous band lies beyond h",
@@ -238,6 +239,7 @@ _BAYES = {
         "Posterior probability map",
         in_table="peak",
         decided_by="ppm_set",
+        rule="ppm >= {level} if p_beyond_h <= {alpha}",
         method="In the posterior probability map (ppm), a {noun} survived if its effect exceeded "
         "h with a probability of at least {level}, provided that the shuffles rejected the "
         "hypothesis that no effect exceeds h",
@@ -251,6 +253,7 @@ _BAYES = {
         in_table="peak",
         background=1.0,
         decided_by="lfsr_set",
+        rule="mean lfsr <= {alpha} where p_fdr_moderated <= {alpha}",
         method="By the local false sign rate (lfsr), a {noun} survived if it was in the largest "
         "set with a mean lfsr of at most {alpha}, among those whose moderated estimate passed a "
         "false discovery rate of {alpha} by the shuffles",

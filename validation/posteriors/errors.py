@@ -16,6 +16,7 @@ CLAIMS = [
     "A null voxel passes",
     "prob_any errs",
     "The model's own",
+    "ppm alone",
     "Maximum covered",
     "Width / band's",
     "Top peak covered",
@@ -40,12 +41,10 @@ def _claims(result, truth):
     peak = np.abs(values("stat")).argmax()
     lower, upper = values("posterior_lower")[peak], values("posterior_upper")[peak]
     exceeds = (np.abs(truth) > values("h")).any()
+    chances = values("prob_any"), values("prob_any_model"), values("ppm").max()
     return [
         result.survivors("p_fwe_moderated")[truth == 0].any(),
-        *(
-            np.nan if exceeds else values(name) > 1 - ALPHA
-            for name in ("prob_any", "prob_any_model")
-        ),
+        *(np.nan if exceeds else chance > 1 - ALPHA for chance in chances),
         least <= largest <= most,
         (most - least) / band_of_maximum,
         lower <= truth[peak] <= upper,
@@ -62,14 +61,21 @@ def _claims_row(group, name, prior, runs):
         h = None if name in ("none", "faint") else 1.001 * np.abs(truth).max()
         found.append(_claims(analyse(group, truth, rng, prior=prior, h=h), truth))
     means = np.nanmean(np.array(found, float), axis=0)
-    shown = [f"{x:.2f}" if i in (4, 6) else f"{x:.1%}" for i, x in enumerate(means)]
+    shown = [f"{x:.2f}" if i in (5, 7) else f"{x:.1%}" for i, x in enumerate(means)]
     return [group.name, name, prior, runs, *shown]
 
 
 def claims(runs):
-    for group in groups(thinned=True):
-        for name in TRUTHS:
+    for name in ("none", "ball", "bumps", "scattered"):
+        for group in groups(thinned=True):
             yield _claims_row(group, name, "mixture", runs)
+
+
+def hard_cases(runs):
+    """A broad effect just below the default h, and a huge one in most voxels."""
+    for name in ("faint", "dense"):
+        for group in groups(thinned=True):
+            yield _claims_row(group, name, "mixture", max(runs // 4, 1))
 
 
 def other_priors(runs):

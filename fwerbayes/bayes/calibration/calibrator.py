@@ -124,7 +124,7 @@ class Calibrator:
         """The task on the CPU, and on the device. Whatever is learned is learned on the CPU."""
         contrast, hypothesis = self.contrast, replace(self.hypothesis, h=h)
         # Every second width is enough for patches: the cells of one are the windows of another.
-        means = patch_means(contrast, self.windows[1::2], hypothesis)
+        means = patch_means(contrast, self.windows[::-2], hypothesis)
         fits, shrinkage = self._fits(means, CPU), shrinkage_for(contrast, self.windows)
         errors = Errors.of(contrast.estimate, shrinkage, hypothesis, means)
         if self.weighting.power:

@@ -17,7 +17,7 @@ from fwerbayes.bayes.histograms import count_sizes, size_at
 from fwerbayes.bayes.protocol import Hypothesis
 from fwerbayes.devices import Device, DeviceCache
 from fwerbayes.models.base import Estimate
-from fwerbayes.resampling import Arrays, NullDistribution, oriented
+from fwerbayes.resampling import SIDES, Arrays, NullDistribution, oriented
 
 # An element is a rival at some level if its estimate comes within this many standard errors of
 # it. That misses one in six of the elements whose effect is at the level, which is made up for by
@@ -109,8 +109,7 @@ class Errors:
         return inside[:: -(-inside.size // _MOST_COUNTED)]
 
     def statistics(self, noise: ShuffledMaps, means: ShuffledMaps | None, device: Device) -> Arrays:
-        xp, prior = device.xp, self.shrinkage.prior(noise.variance, device)
-        errors = self.shrinkage.studentised(noise.effect, noise.variance, prior)
+        xp, errors = device.xp, self.shrinkage.studentised(noise, noise.variance, device)
         counted = xp.take(
             errors, self._cache.get(device.name, lambda: device.put(self._counted)), axis=1
         )
@@ -118,10 +117,9 @@ class Errors:
         found = {"errors beyond": np.cumsum(count_sizes(counted, _BINS, device), axis=1)[:, :-2]}
         if means is not None:
             errors = xp.concat([errors, means.effect / xp.sqrt(means.variance)], axis=1)
-        errors = xp.abs(errors)
         for name, rivals in self.rivals.items():
             found[f"errors by {name}"] = np.maximum.accumulate(
-                rivals.sets.maxima(errors, device), axis=1
+                rivals.sets.maxima(errors, SIDES["two-sided"], device), axis=1
             )
         return found
 

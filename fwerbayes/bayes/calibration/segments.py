@@ -27,12 +27,22 @@ def _sums(maps: np.ndarray, members: np.ndarray, edges: np.ndarray, found: np.nd
 
 
 @kernel
-def _maxima(maps: np.ndarray, members: np.ndarray, edges: np.ndarray, found: np.ndarray) -> None:
+def _maxima(
+    maps: np.ndarray,
+    members: np.ndarray,
+    edges: np.ndarray,
+    found: np.ndarray,
+    up: np.float32,
+    down: np.float32,
+) -> None:
     for thread in range(first_thread(), found.shape[0] * found.shape[1], thread_step()):
         row, segment = thread // found.shape[1], thread % found.shape[1]
         largest = np.float32(-1e30)
         for place in range(edges[segment], edges[segment + 1]):
-            largest = max(largest, maps[row, members[place]])
+            value = maps[row, members[place]]
+            # A branch that is seldom taken is faster than a chain of maxima.
+            if up * value > largest or down * value > largest:
+                largest = max(up * value, down * value)
         found[row, segment] = largest
 
 
@@ -53,23 +63,26 @@ class Segments:
         shape = self.edges.size - 1, weights.size
         return sparse.csr_array((weights[self.members], self.members, self.edges), shape)
 
-    def _reduced(self, how: Kernel, maps: DeviceArray, device: Device) -> DeviceArray:
+    def _reduced(
+        self, how: Kernel, maps: DeviceArray, device: Device, *more: object
+    ) -> DeviceArray:
         arrays = self._cache.get(
             device.name,
             lambda: [device.put(part.astype(np.uint32)) for part in (self.members, self.edges)],
         )
         shape = maps.shape[0], self.edges.size - 1
         found = device.empty(shape, device.xp.float32)
-        device.launch(how, shape[0] * shape[1], maps, *arrays, found)
+        device.launch(how, shape[0] * shape[1], maps, *arrays, found, *more)
         return found
 
     def sums(self, maps: DeviceArray, device: Device) -> DeviceArray:
         """(maps x sets), on the device."""
         return self._reduced(_sums, maps, device)
 
-    def maxima(self, maps: DeviceArray, device: Device) -> np.ndarray:
-        """(maps x sets), on the host."""
-        return device.fetch(self._reduced(_maxima, maps, device))
+    def maxima(self, maps: DeviceArray, sides: tuple[int, ...], device: Device) -> np.ndarray:
+        """The largest of side x value, as (maps x sets) on the host."""
+        up, down = np.float32(sides[0]), np.float32(sides[-1])
+        return device.fetch(self._reduced(_maxima, maps, device, up, down))
 
 
 def tiers(scores: np.ndarray, region: np.ndarray, edges: np.ndarray) -> Segments:

@@ -7,20 +7,52 @@ squares that no shuffle changes.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from fwerbayes.bayes.calibration.maps import ShuffledMaps
 from fwerbayes.bayes.calibration.windows import Windows
 from fwerbayes.bayes.variances import log_bias
-from fwerbayes.devices import CPU, Device, DeviceArray
+from fwerbayes.devices import (
+    CPU,
+    Device,
+    DeviceArray,
+    DeviceCache,
+    first_thread,
+    kernel,
+    thread_step,
+)
 from fwerbayes.resampling import uniforms
 
 # With fewer, the spread of the variances cannot be told from their sampling error.
 FEWEST_ELEMENTS = 50
 # A few elements that are far noisier than their prior would otherwise set every shuffle's maximum.
 _MOST_SHARE = 0.8
+# Random splits of the observations into halves.
 _SPLITS = 4
+# The elements that one thread takes.
+_RUN = 256
+
+
+@kernel
+def _studentise(
+    effects: np.ndarray,
+    variances: np.ndarray,
+    own: np.float32,
+    prior: np.ndarray,
+    cells: np.ndarray,
+    t: np.ndarray,
+) -> None:
+    runs = (t.shape[1] + _RUN - 1) // _RUN
+    for thread in range(first_thread(), t.shape[0] * runs, thread_step()):
+        row, start = thread // runs, thread % runs * _RUN
+        first, last = np.uint32(start), np.uint32(min(start + _RUN, t.shape[1]))
+        # Two loops, since the second can then use the CPU's vector registers.
+        for i in range(first, last):
+            t[row, i] = prior[row, cells[i]]
+        for i in range(first, last):
+            t[row, i] = effects[row, i] / np.sqrt(own * variances[row, i] + t[row, i])
 
 
 @dataclass(frozen=True)
@@ -31,33 +63,43 @@ class Shrinkage:
     share: float = 0.0
     locality: float = 0.0
     windows: Windows | None = None
+    _cache: DeviceCache = field(default_factory=DeviceCache)
 
-    def prior(self, variances: DeviceArray, device: Device) -> DeviceArray:
-        """What the prior adds to each variance of (maps x elements)."""
-        if not self.share:
-            return 0.0
+    def _prior(self, variances: DeviceArray, device: Device) -> DeviceArray:
+        """What the prior adds to a variance, as (maps x cells); the image may be one cell."""
         xp, prior_df = device.xp, self.df * self.share / (1 - self.share)
+        if not self.share:
+            return device.zeros((variances.shape[0], 1), xp.float32)
         logs = xp.log(variances)
-        centre = xp.mean(logs, axis=1, keepdims=True)
-        offset = math.log(self.share) + float(log_bias(prior_df) - log_bias(self.df))
-        if self.windows is None:
-            return xp.exp(centre + offset)
-        local = centre + self.locality * (self.windows.means(logs, device) - centre)
-        return self.windows.at_elements(xp.exp(local + offset), device)
+        local = centre = xp.mean(logs, axis=1, keepdims=True)
+        if self.windows is not None:
+            local = centre + self.locality * (self.windows.means(logs, device) - centre)
+        # A geometric mean of estimated variances lies below the scale of their prior.
+        return xp.exp(
+            local + (math.log(self.share) + float(log_bias(prior_df) - log_bias(self.df)))
+        )
+
+    def _cells(self, size: int) -> np.ndarray:
+        if self.windows is None or not self.share:
+            return np.zeros(size, np.uint32)
+        return self.windows.cell.astype(np.uint32)
 
     def studentised(
-        self, effects: DeviceArray, variances: DeviceArray, prior: DeviceArray
+        self, maps: ShuffledMaps, for_prior: DeviceArray, device: Device
     ) -> DeviceArray:
-        errors = variances * (1 - self.share)
-        errors += prior
-        errors **= 0.5
-        return effects / errors
+        """Each effect over its moderated standard error, with the prior fitted to `for_prior`."""
+        (count, size), prior = maps.effect.shape, self._prior(for_prior, device)
+        cells = self._cache.get(device.name, lambda: device.put(self._cells(size)))
+        t, own = device.empty((count, size), device.xp.float32), np.float32(1 - self.share)
+        threads = count * -(-size // _RUN)
+        device.launch(_studentise, threads, maps.effect, maps.variance, own, prior, cells, t)
+        return t
 
     def standard_errors(self, errors: np.ndarray) -> np.ndarray:
         """The moderated standard errors of one map, on the host."""
         unit = np.median(errors)
         relative = np.clip(errors[None] / unit, 1e-12, 1e12).astype(np.float32)
-        prior = np.ravel(self.prior(relative**2, CPU))
+        prior = self._prior(relative**2, CPU)[0, self._cells(errors.size)]
         return unit * np.sqrt((1 - self.share) * (errors / unit) ** 2 + prior)
 
 
@@ -88,7 +130,7 @@ def learn_shrinkage(squares: np.ndarray, df: float, windows: Iterable[Windows]) 
     (own,), best = _regression(logs, [logs])
     nearby, chosen = 0.0, None
     for each in windows:
-        local = each.at_elements(each.means(logs, CPU), CPU)
+        local = each.means(logs, CPU)[:, each.cell]
         slopes, explained = _regression(logs, [logs, local])
         if explained > best and slopes[1] > 0:
             (own, nearby), best, chosen = slopes, explained, each

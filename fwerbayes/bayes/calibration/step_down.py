@@ -9,7 +9,7 @@ from fwerbayes.bayes.calibration.segments import Segments, tiers, widening_ranks
 from fwerbayes.bayes.calibration.shrinkage import Shrinkage
 from fwerbayes.bayes.protocol import Hypothesis
 from fwerbayes.devices import CPU, Device, DeviceArray
-from fwerbayes.resampling import NullDistribution, oriented
+from fwerbayes.resampling import SIDES, NullDistribution, oriented
 
 # Elements leave the maximum in tiers: singly at both ends of the order, where each one matters.
 # Up to this many elements all leave singly. A tier that is half gone only makes p larger.
@@ -28,8 +28,10 @@ def moderated_t(
     the smaller of its two variances. That leaves the observed map as it is and can only raise the
     shuffled ones, so the test is still valid wherever the shuffles are exact.
     """
-    variances = device.xp.minimum(data.variance, noise.variance) if shrinkage.share else None
-    return shrinkage.studentised(data.effect, data.variance, shrinkage.prior(variances, device))
+    variances = (
+        device.xp.minimum(data.variance, noise.variance) if shrinkage.share else data.variance
+    )
+    return shrinkage.studentised(data, variances, device)
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ class StepDown:
 
     def maxima(self, data: ShuffledMaps, noise: ShuffledMaps, device: Device) -> np.ndarray:
         """Each draw's largest moderated t in each tier and those below it."""
-        t = oriented(moderated_t(self.shrinkage, data, noise, device), self.alternative)
-        return np.maximum.accumulate(self.order.maxima(t, device)[:, ::-1], axis=1)[:, ::-1]
+        t = moderated_t(self.shrinkage, data, noise, device)
+        maxima = self.order.maxima(t, SIDES[self.alternative], device)
+        return np.maximum.accumulate(maxima[:, ::-1], axis=1)[:, ::-1]
 
     def p_values(self, maxima: np.ndarray) -> np.ndarray:
         """1 outside the region."""
@@ -66,10 +69,13 @@ class StepDown:
         heights = oriented(self.observed, self.alternative)[members]
         # The observed draw is the first, and counts whatever its rounding.
         nulls = np.vstack([heights[edges[:-1]], maxima[1:]]).T
-        ordered = [
-            NullDistribution(null, tolerance=_TIES).pvalues(tier)
-            for null, tier in zip(nulls, np.split(heights, edges[1:-1]), strict=True)
-        ]
+        # Below a tier that every shuffle reaches, every p is 1.
+        count = np.append(nulls.min(axis=1) >= nulls[:, 0], True).argmax()
+        ordered = np.ones(members.size)
+        for null, start, stop in zip(nulls[:count], edges, edges[1:], strict=False):
+            ordered[start:stop] = NullDistribution(null, tolerance=_TIES).pvalues(
+                heights[start:stop]
+            )
         p = np.ones(self.observed.size)
-        p[members] = np.maximum.accumulate(np.concatenate(ordered))
+        p[members] = np.maximum.accumulate(ordered)
         return p

@@ -40,16 +40,10 @@ class Windows:
         members = sparse.csr_array((np.ones(cell.size, bool), (cell, own)))
         return cls(cell, Segments.of_rows(members), Segments.of_rows(touching), touching @ counts)
 
-    def _on(self, device: Device) -> list[DeviceArray]:
-        arrays = self.cell, self.sizes.astype(np.float32)
-        return self._cache.get(device.name, lambda: [*map(device.put, arrays)])
-
     def means(self, maps: DeviceArray, device: Device) -> DeviceArray:
         """Each window's mean, as (maps x cells)."""
-        return self.touching.sums(self.cells.sums(maps, device), device) / self._on(device)[1]
-
-    def at_elements(self, values: DeviceArray, device: Device) -> DeviceArray:
-        return device.xp.take(values, self._on(device)[0], axis=1)
+        sizes = self._cache.get(device.name, lambda: device.put(self.sizes.astype(np.float32)))
+        return self.touching.sums(self.cells.sums(maps, device), device) / sizes
 
 
 def windows_of(space: Space) -> Iterator[Windows]:
@@ -65,4 +59,7 @@ def windows_of(space: Space) -> Iterator[Windows]:
     for radius in range(1, RADII[-1] + 1):
         lots = np.minimum(lots, lots[slots].min(axis=0))
         if radius in RADII:
-            yield Windows.of((np.cumsum(np.bincount(lots) > 0) - 1)[lots], around)
+            windows = Windows.of((np.cumsum(np.bincount(lots) > 0) - 1)[lots], around)
+            yield windows
+            if np.median(windows.sizes) > lots.size / 4:
+                return  # A wider window would be the whole image.

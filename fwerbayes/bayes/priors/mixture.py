@@ -109,10 +109,13 @@ class _Refitter:
     tail: float
 
     def __call__(self, batch: ShuffledEstimates) -> Refit:
-        centres = size_at(np.arange(_SHUFFLED_BINS + 1) + 0.5, _SHUFFLED_BINS)
-        variances, df = component_variances(_SHUFFLED_REACH), batch.moderated_df[:, None]
+        counts = count_sizes(batch.moderated_t, _SHUFFLED_BINS, self.device)
+        used = np.flatnonzero(counts.any(axis=0))
+        centres, df = size_at(used + 0.5, _SHUFFLED_BINS), batch.moderated_df[:, None]
+        # A component that is wider than the largest t gets no weight, so a batch can leave it out.
+        variances = component_variances(min(centres[0], _SHUFFLED_REACH))
         logs = _log_likelihoods(centres[:, None], variances, df[:, :, None])
-        weights = fit_weights(logs, count_sizes(batch.moderated_t, _SHUFFLED_BINS, self.device))
+        weights = fit_weights(logs, counts[:, used])
         h = -special.stdtrit(df, self.tail)
 
         def certainty(t: np.ndarray) -> np.ndarray:
