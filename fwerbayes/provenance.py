@@ -41,6 +41,27 @@ class RowsMatched(Fact):
     unused: int = 0
 
 
+class ObservationsDropped(Fact):
+    """They had no row, or a missing value."""
+
+    names: tuple[str, ...]
+
+
+class RepeatedSubjects(Fact):
+    """The observations are of `count` subjects, by a `column`, by their names, or as given."""
+
+    count: int
+    column: str = ""
+    from_names: bool = False
+
+
+class MostExtreme(Fact):
+    """The observation with the largest residuals, which are `ratio` times the median's."""
+
+    name: str
+    ratio: float
+
+
 class FormulaUsed(Fact):
     formula: str
     centred: tuple[str, ...] = ()
@@ -80,6 +101,12 @@ class Runs(Fact):
     t_r_from_files: bool
     order: int
     percent: bool
+
+
+class StartTimes(Fact):
+    """The sidecars gave the time within a scan that it stands for, in seconds."""
+
+    seconds: tuple[float, ...]
 
 
 class EventsOutsideRun(Fact):

@@ -38,6 +38,33 @@ def _(fact: facts.RowsMatched) -> str:
 
 
 @sentence.register
+def _(fact: facts.ObservationsDropped) -> str:
+    names = listing(fact.names, len(fact.names))
+    return f"Left out, for lack of a row or a value ({len(fact.names)}): {names}."
+
+
+@sentence.register
+def _(fact: facts.RepeatedSubjects) -> str:
+    given = "by their names" if fact.from_names else "as given"
+    by = f"by the column {fact.column!r}" if fact.column else given
+    return f"The observations are of {fact.count} subjects, {by}."
+
+
+@sentence.register
+def _(fact: facts.MostExtreme) -> str:
+    return (
+        f"The most extreme observation is {fact.name}: its residuals are {fact.ratio:.1f} times "
+        "the median size."
+    )
+
+
+@sentence.register
+def _(fact: facts.StartTimes) -> str:
+    times = ", ".join(f"{seconds:g}" for seconds in fact.seconds)
+    return f"Each scan stands for {times} s after its start, as the sidecars' StartTime says."
+
+
+@sentence.register
 def _(fact: facts.FormulaUsed) -> str:
     centring = f" ({', '.join(fact.centred)} centred)" if fact.centred else ""
     return f"Design: {fact.formula}{centring}."

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Given = dict[str, Any]
 
-_TIME_SERIES = ("events", "confounds", "t_r")
+_TIME_SERIES = ("events", "confounds", "t_r", "slice_time_ref")
 
 
 class Group:
@@ -54,6 +54,21 @@ OUTPUT = Group(
 MODEL = Group(
     click.argument("images", nargs=-1, required=True),
     click.option("--table", metavar="FILE", help="A participants table."),
+    click.option(
+        "--match",
+        metavar="COLUMN|position",
+        help="What pairs rows with images.  [default: whichever column holds their ids]",
+    ),
+    click.option(
+        "--subjects",
+        metavar="COLUMN|none",
+        help="Which rows belong to one subject.  [default: by the ids]",
+    ),
+    click.option(
+        "--missing",
+        type=click.Choice(["refuse", "drop"]),
+        help="For an image with no row or a missing value.  [default: refuse]",
+    ),
     click.option("--formula", help="A design over the table, such as 'group + age'."),
     click.option("--design", metavar="FILE", help="A design matrix, as VEST or CSV."),
     click.option(
@@ -82,6 +97,12 @@ MODEL = Group(
     click.option("--confounds", multiple=True, metavar="FILE", help="For BOLD runs: one for each."),
     click.option(
         "--t-r", type=float, metavar="SECONDS", help="For BOLD runs: the repetition time."
+    ),
+    click.option(
+        "--slice-time-ref",
+        type=float,
+        metavar="SHARE",
+        help="For BOLD runs: when a scan was taken, from 0 to 1.  [default: the sidecar's, or 0]",
     ),
 )
 

@@ -9,11 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fwerbayes.design import expressions
 from fwerbayes.design.matrix import Design
 from fwerbayes.design.partition import Contrast
 from fwerbayes.errors import InputError, check_count, listing
+from fwerbayes.io.ids import is_row_names
 from fwerbayes.io.rows import Table
 from fwerbayes.io.tables import is_number, numeric_matrix
 
@@ -52,19 +54,34 @@ def _of_weights(weights: Any, design: Design, source: str = "A contrast") -> Con
     return Contrast("", array, "F", f"any of: {rows}" + "; ..." * (len(array) > 6))
 
 
+def _lists_f_tests(frame: pd.DataFrame, name: str, n_earlier: int, n_columns: int) -> bool:
+    """PALM keeps F tests, like t contrasts, in a bare CSV file."""
+    if name.lower().endswith((".fts", ".con")):
+        return name.lower().endswith(".fts")
+    is_bare = not any(isinstance(label, str) and label for label in [*frame, *frame.index])
+    fits = is_bare and frame.shape[1] == n_earlier and frame.isin((0, 1)).all(axis=None)
+    if fits and n_earlier == n_columns:
+        raise InputError(
+            f"{name} could hold t contrasts over the {n_columns} columns, or F tests over the "
+            f"{n_earlier} contrasts before it. End its name in .con for the first, or in .fts."
+        )
+    return bool(fits)
+
+
 def _of_file(file: Table, design: Design, earlier: list[Contrast]) -> Iterator[Contrast]:
     frame, name = file.frame, file.name
+    frame = frame.drop(columns=[*filter(is_row_names, frame)])
     if frame.shape[1] > 1 and frame.iloc[:, 0].map(lambda cell: isinstance(cell, str)).all():
         frame = frame.set_index(frame.columns[0])
     if set(frame.columns) == set(design.columns):
         frame = frame[list(design.columns)]
     matrix = numeric_matrix(frame, name)
-    if not name.lower().endswith(".fts"):
+    t_rows = np.array([contrast.weights[0] for contrast in earlier if contrast.kind == "t"])
+    if not _lists_f_tests(frame, name, len(t_rows), len(design.columns)):
         for label, row in zip(frame.index, matrix, strict=True):
             named = label if isinstance(label, str) else ""
             yield replace(_of_weights(row, design, f"A row of {name}"), name=named)
         return
-    t_rows = np.array([contrast.weights[0] for contrast in earlier if contrast.kind == "t"])
     if matrix.shape[1] != len(t_rows) or not np.isin(matrix, (0, 1)).all():
         raise InputError(
             f"{name} needs a 0 or 1 for each of the {len(t_rows)} t contrasts before it, and has "

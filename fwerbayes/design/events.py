@@ -1,5 +1,6 @@
 """Each run's design, from BIDS events and confounds or as a ready matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_count, listing
+from fwerbayes.io.cells import check_spellings
 from fwerbayes.io.rows import Table
 from fwerbayes.io.tables import numeric_matrix
 from fwerbayes.provenance import EventsOutsideRun, Fact, UnlabelledEvents
@@ -20,6 +22,8 @@ MAX_COLUMNS = 2000
 _UNLABELLED, _ONLY_CONDITION = "unlabelled", "task"
 # nilearn's regressors start this many seconds before the first scan.
 _EARLIEST = -24
+# Onsets in minutes all lie in the first sixtieth of a run.
+_EARLY_SHARE = 1 / 45
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,20 @@ def _condition_names(events: Table) -> np.ndarray:
         return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
 
     return np.array([text(value) for value in events.frame[label]], str)
+
+
+def check_conditions(tables: Sequence[Table]) -> None:
+    """Refuse a condition that is spelled in two ways, within a run or between runs."""
+    events = [table for table in tables if not is_design_matrix(table)]
+    cells = [(table.name, str(name)) for table in events for name in _condition_names(table)]
+
+    def where(row: int) -> str:
+        return "In {}, trial_type holds {!r}".format(*cells[row])
+
+    # A fixation cross is often written +.
+    check_spellings(
+        pd.Series(["fixation +" if name == "+" else name for _, name in cells], dtype=object), where
+    )
 
 
 def _timings(events: Table) -> np.ndarray:
@@ -68,6 +86,11 @@ def _from_events(events: Table, times: np.ndarray, hrf_model: str) -> RunDesign:
             f"The events in {events.name} last until {timings[:, :2].sum(axis=1).max():g}, but "
             f"the last scan is at {times[-1]:g} s. Give onsets and durations in seconds from the "
             "first scan, and check t_r."
+        )
+    if np.ptp(timings[:, 0]) and timings[:, 0].max() < times[-1] * _EARLY_SHARE:
+        raise InputError(
+            f"The last event in {events.name} starts at {timings[:, 0].max():g}, but the run lasts "
+            f"{times[-1]:g} s. If the onsets are in minutes, give them in seconds."
         )
     if not seen.all():
         facts.append(EventsOutsideRun(events.name, int((~seen).sum())))

@@ -1,36 +1,33 @@
 """Designs from a formula over a table."""
 
 import math
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelMatrix, ModelSpec, model_matrix
 from formulaic.errors import DataMismatchWarning
 from formulaic.formula import SimpleFormula
-from formulaic.parser.types import Factor, Term
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import ASTNode, Factor, Term
 
+from fwerbayes.design.covariates import checked_columns, is_coded
 from fwerbayes.design.matrix import Design, Rows
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace
 from fwerbayes.design.terms import Terms, Variable
 from fwerbayes.errors import InputError, listing
-from fwerbayes.io.tables import id_column, is_number
 from fwerbayes.provenance import FormulaUsed
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 20_000
+# What ten crossed factors give.
+MAX_CROSSED_TERMS = 1024
 _INTERCEPT = Term([Factor("1", eval_method="literal")])
-# In backticks, in Q("..."), or a word that is not a function's name.
-_NAMES = re.compile(r"""`([^`]*)`|Q\(\s*(['"])(.*?)\2|([\w.]++)(?!\s*\()""")
-# Such as (3.5), $40, >89 or 12 kg.
-_NUMBER_LIKE = re.compile(r"\W*\d")
 
 
 @contextmanager
@@ -50,37 +47,29 @@ def _evaluating(formula: str, rows: Rows) -> Iterator[None]:
         ) from None
 
 
-def _checked(rows: Rows, column: Any, is_factor: bool) -> pd.Series:
-    """Refuse a column that would silently mean something else than the user thinks."""
-    values = rows.complete(column)
-    if column == id_column(rows.table):
-        return values.map(str).astype(object)
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return values.cat.remove_unused_categories()
-    values = values.infer_objects()
-    if pd.api.types.is_numeric_dtype(values):
-        return values.astype(np.int64 if values.dtype.kind in "biu" else np.float64)
-    values = values.map(lambda value: normalize("NFC", " ".join(str(value).split()))).astype(object)
-    numeric = sum(bool(_NUMBER_LIKE.match(value)) for value in values)
-    words = [value for value in values if not is_number(value)]
-    is_mixed = 0 < 2 * len(words) < len(values)
-    if not is_factor and (is_mixed or (2 * numeric > len(values) and values.nunique() > 5)):
-        odd = (words or list(values))[0]
-        raise InputError(
-            f"In {rows.name}, the column {column!r} looks like numbers, but holds the text "
-            f"{odd!r} for {rows.labels[list(values).index(odd)]}. Make every value a plain "
-            f"number, or write C({column}) if these are groups."
-        )
-    spellings = defaultdict(set)
-    for value in values:
-        spellings[normalize("NFKC", value).casefold()].add(value)
-    for variants in spellings.values():
-        if len(variants) > 1:
+def _check_crossing(formula: str) -> None:
+    """Count the terms before formulaic lists them, which for 22 crossed factors takes hours."""
+    pending, nodes = [DefaultFormulaParser(include_intercept=False).get_ast(formula)], []
+    while pending:
+        if isinstance(node := pending.pop(), ASTNode):
+            nodes.append(node)
+            pending += node.args
+    counts: dict[int, int] = {}
+    for node in reversed(nodes):
+        sizes, symbol = [counts.get(id(part), 1) for part in node.args], node.operator.symbol
+        count = sum(sizes) * (symbol != ":") + math.prod(sizes) * (symbol in (":", "*"))
+        if symbol in ("**", "^") and str(power := getattr(node.args[1], "token", "")).isdigit():
+            # formulaic goes through every ordered choice of terms.
+            count = sum(math.comb(sizes[0], k + 1) for k in range(min(int(power), sizes[0])))
+            count = count if sizes[0] ** min(int(power), 64) < 10**6 else MAX_COLUMNS + 1
+        counts[id(node)] = count
+        crossed = symbol != "+" and count > max(MAX_CROSSED_TERMS, 4 * max(sizes))
+        if crossed or count > MAX_COLUMNS:
             raise InputError(
-                f"In {rows.name}, the column {column!r} holds {listing(sorted(variants))}, which "
-                "differ only in case or form. Spell each group in one way."
+                f"The formula {formula[:200]!r} has too many terms. The limit is "
+                f"{MAX_CROSSED_TERMS:,} from one product, which is ten crossed factors, and "
+                f"{MAX_COLUMNS:,} in all. Write + where you need no interaction."
             )
-    return values
 
 
 def _terms(formula: str, rows: Rows) -> list[Term]:
@@ -92,6 +81,7 @@ def _terms(formula: str, rows: Rows) -> list[Term]:
             f"The formula {formula!r} has the column {response.strip()!r} on its left, but the "
             "response is always the data. Give only the right-hand side."
         )
+    _check_crossing(right)
     parsed = Formula(right)
     if not isinstance(parsed, SimpleFormula):
         raise InputError(f"The formula {formula!r} has several parts. Give one sum of terms.")
@@ -117,18 +107,6 @@ def _variables(terms: list[Term], table: pd.DataFrame) -> dict[str, Variable]:
             levels = list(state["categories"])
             variables[factor.expr] = Variable(values, levels, examples.to_numpy(float))
     return variables
-
-
-def _used_columns(formula: str, rows: Rows) -> pd.DataFrame:
-    """Only these are checked. formulaic's own list misses the arguments of poly and the like."""
-    named = set()
-    for quoted, _, argument, word in _NAMES.findall(formula):
-        named |= {quoted or argument or word, word.partition(".")[0]}
-    plain = formula.replace("`", "")
-    used = {
-        name: _checked(rows, name, f"C({name}" in plain) for name in rows.table if name in named
-    }
-    return pd.DataFrame(used, index=rows.table.index)
 
 
 def _centre(
@@ -166,10 +144,10 @@ def _coded_terms(
 
 
 def formula_design(formula: str, rows: Rows, center: bool) -> Design:
-    subject = id_column(rows.table)
+    subject = rows.subject
     with _evaluating(formula, rows):
         given = _terms(formula, rows)
-        table = _used_columns(formula, rows)
+        table = checked_columns(formula, rows)
         variables = _variables(given, table)
         _check_factors(variables, given, rows)
         # The subjects come last, so that the other terms are coded as they are without them.
@@ -217,6 +195,11 @@ def formula_design(formula: str, rows: Rows, center: bool) -> Design:
         level_mean=level_mean,
         tested=tuple(str(term) for term in fitted if not _holds(term, subject)),
         subject_columns=tuple(own.tolist()),
+        coded={
+            name: coded.columns.index(name)
+            for name in continuous
+            if name in table and name in coded.columns and is_coded(table[name])
+        },
         facts=(FormulaUsed(formula.strip(), tuple(centred)),),
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fwerbayes.design.partition import Contrast
 from fwerbayes.errors import InputError
+from fwerbayes.io.cells import LARGE_MISSING_CODES, check_codes
 from fwerbayes.io.rows import Rows
 from fwerbayes.provenance import Fact
 
@@ -21,6 +22,7 @@ class Design:
     levels: each factor's levels. level_mean: the weights that give the mean of a factor's level.
     tested: the terms to test when no contrast is given.
     subject_columns: those of the subjects' own term. The others are the design without that term.
+    coded: the position of each covariate of a few whole numbers, which may be a factor's codes.
     """
 
     matrix: np.ndarray
@@ -32,12 +34,15 @@ class Design:
     level_mean: Callable[[str, Any], np.ndarray] | None = None
     tested: tuple[str, ...] = ()
     subject_columns: tuple[int, ...] = ()
+    coded: Mapping[str, int] = field(default_factory=dict)
     facts: tuple[Fact, ...] = ()
 
 
 def matrix_design(rows: Rows) -> Design:
     """The numbers as they are. Columns without names are x1, x2, ..."""
-    matrix, given = rows.numbers(), rows.measures.columns
+    matrix, given = rows.numbers(), rows.used
+    for position in np.flatnonzero(np.isin(matrix, LARGE_MISSING_CODES).any(axis=0)):
+        check_codes(matrix[:, position], rows.where(given[position]), LARGE_MISSING_CODES)
     if not matrix.any():
         raise InputError(f"{rows.name} has no column that is not all zeros. Check the design.")
     names = [name if isinstance(name, str) else f"x{i + 1}" for i, name in enumerate(given)]

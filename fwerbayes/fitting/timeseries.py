@@ -3,24 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from fwerbayes.design.events import HRF_MODELS, is_design_matrix, run_design
+from fwerbayes.design.events import HRF_MODELS, check_conditions, is_design_matrix, run_design
 from fwerbayes.design.partition import DesignSpace
 from fwerbayes.design.run_contrasts import RunContrasts, stacked_design
-from fwerbayes.errors import InputError, check_choice, check_positive
+from fwerbayes.errors import InputError, check_choice, check_positive, check_range
 from fwerbayes.io import Observations, read_observations
 from fwerbayes.io import runs as sources
 from fwerbayes.io.rows import Table, read_contrast_files
+from fwerbayes.io.zeros import BACKGROUND
 from fwerbayes.models.base import Study
 from fwerbayes.models.timeseries.effects import Average
 from fwerbayes.models.timeseries.model import TimeSeriesModel
 from fwerbayes.models.timeseries.noise import group_noise
 from fwerbayes.models.timeseries.runs import OrdinaryFit, RunEffects, refit
-from fwerbayes.provenance import Runs
+from fwerbayes.provenance import Runs, StartTimes
 from fwerbayes.resampling import single_threaded_blas
 
 MAX_ORDER = 12
@@ -126,27 +126,60 @@ def fit_timeseries(
     mesh: Any = None,
     hrf_model: str = "glover",
     high_pass: float | None = 0.01,
-    slice_time_ref: float = 0.0,
+    slice_time_ref: float | None = None,
     noise_model: str = "auto",
 ) -> TimeSeriesModel:
     """Fit a first-level model to one run, or to several runs of one subject.
 
-    bold: a run, or a list or pattern of runs. A run is a 4D image, a list of 3D images, a surface
-        time series, or a (scans x elements) array or table.
-    events: a BIDS events file or DataFrame for each run, or one for all runs. A table without an
-        onset column is a ready design matrix, to which only confounds and a constant are added.
-    t_r: the repetition time in seconds; by default, what the sidecar or the header states.
-    contrasts: as for `fit`, over the conditions or all columns; by default, each condition.
-    confounds: a table, file or array for each run. All its columns are used.
-    hrf_model: "glover" or "spm", each also with " + derivative" and then " + dispersion".
-    high_pass: drifts below this frequency in Hz are modelled; 0 or None for none.
-    slice_time_ref: the time that a scan stands for, as a share of the repetition time.
-    noise_model: "auto" (autoregressive over about 5 s), "ar1", "ar2", ... or "ols".
+    Parameters
+    ----------
+    bold : a run, or a list or pattern of runs
+        A run is a 4D image, a list of 3D images, a surface time series, or a (scans x elements)
+        array or table.
+    events : path or DataFrame, or one for each run
+        BIDS events. A table without an onset column is a ready design matrix, to which only
+        confounds and a constant are added.
+    t_r : float, optional
+        The repetition time in seconds. By default, what the sidecar or the header states.
+    contrasts : optional
+        As for `fit`, over the conditions or all columns. By default, each condition.
+    confounds : path, DataFrame or array for each run, optional
+        All their columns are used.
+    mask, mesh : optional
+        As for `fit`.
+    hrf_model : str
+        "glover" or "spm", each also with " + derivative" and then " + dispersion".
+    high_pass : float or None
+        Drifts below this frequency in Hz are modelled; 0 or None for none.
+    slice_time_ref : float, optional
+        The time that a scan stands for, as a share of the repetition time. By default, the
+        sidecar's StartTime, or else 0.
+    noise_model : str
+        "auto" (autoregressive over about 5 s), "ar1", "ar2", ... or "ols".
+
+    Returns
+    -------
+    Model
+        For `permute`, `correct` and `posterior`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fwerbayes as fb
+    >>> bold = np.random.default_rng(0).normal(size=(100, 5))
+    >>> events = {"onset": [10, 70, 130], "duration": 20, "trial_type": "faces"}
+    >>> fb.fit_timeseries(bold, events, t_r=2).contrast_names
+    ('faces',)
+
+    References
+    ----------
+    Worsley KJ, Liao CH, Aston J, Petre V, Duncan GH, Morales F, Evans AC (2002). A general
+    statistical analysis for fMRI data. NeuroImage 15:1-15.
     """
     check_choice("hrf_model", hrf_model, HRF_MODELS)
     high_pass = check_positive("high_pass", high_pass) if high_pass else 0.0
-    if not isinstance(slice_time_ref, Real) or not 0 <= slice_time_ref <= 1:
-        raise InputError(f"slice_time_ref={slice_time_ref!r} is not allowed. Give 0 to 1.")
+    if slice_time_ref is not None:
+        check_range("slice_time_ref", slice_time_ref, 0, 1)
     runs = sources.split_runs(bold)
     tables = sources.tables_for(runs, events, "events")
     extras = (
@@ -156,19 +189,26 @@ def fit_timeseries(
     )
     seconds, stated = _known_t_r(runs, t_r, tables)
     order = _order(noise_model, seconds)
+    starts = [sources.start_time(run, seconds) if slice_time_ref is None else 0 for run in runs]
+    check_conditions(tables)
     read, designs, spans, fits = list[Observations](), [], [], []
     with single_threaded_blas():
         for number, (run, table, extra) in enumerate(zip(runs, tables, extras, strict=True), 1):
-            data, name = read_observations(run, mask=mask, mesh=mesh), f"Run {number}"
+            data, name = (
+                read_observations(run, mask=mask, mesh=mesh, zeros=BACKGROUND),
+                f"Run {number}",
+            )
             sources.check_same_space(data, (read or [data])[0].space, number)
             _check_df(name, data.count, 2, order)
-            times = (np.arange(data.count) + slice_time_ref) * seconds
+            times = (
+                np.arange(data.count) + (slice_time_ref or starts[number - 1] / seconds)
+            ) * seconds
             designs.append(run_design(table, extra, times, hrf_model, high_pass))
             spans.append(DesignSpace(designs[-1].matrix.to_numpy()))
-            _check_df(name, *spans[-1].basis.shape, order)
+            _check_df(name, data.count, spans[-1].basis.shape[1], order)
             fits.append(OrdinaryFit.of(data, spans[-1].basis, order))
             # Lets go of the run's data.
-            read.append(data := replace(data, values=np.empty))
+            read.append(data := replace(data, values=lambda start, stop: np.empty(0)))
         contrasts = read_contrast_files(contrasts, {c for d in designs for c in d.matrix})
         asked, study = RunContrasts.read(contrasts, designs, spans), _common_elements(read, fits)
         from_files, percent = stated and t_r is None, _to_percent(fits)
@@ -176,6 +216,7 @@ def fit_timeseries(
             Runs(len(runs), seconds if stated else None, from_files, order, percent),
             *(fact for design in designs for fact in design.facts),
             *asked.facts,
+            *[StartTimes(tuple(dict.fromkeys(starts)))] * any(starts),
         )
         study = replace(study, design=stacked_design(designs), facts=facts)
         return _whitened_model(study, fits, spans, asked, seconds)

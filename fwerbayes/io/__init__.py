@@ -1,6 +1,5 @@
 """The only place that opens a user's file."""
 
-from fwerbayes.io.arrays import read_array
 from fwerbayes.io.data import read_observations
 from fwerbayes.io.meshes import read_mesh
 from fwerbayes.io.observations import Observations
@@ -8,7 +7,6 @@ from fwerbayes.io.regions import read_region, read_values
 
 __all__ = [
     "Observations",
-    "read_array",
     "read_mesh",
     "read_observations",
     "read_region",

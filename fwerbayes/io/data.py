@@ -3,23 +3,27 @@
 import glob
 import os
 import re
-from pathlib import Path
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from fwerbayes.errors import InputError, check_choice
-from fwerbayes.io.arrays import read_array, read_frame
-from fwerbayes.io.images import is_nilearn_surface, is_path, open_map
-from fwerbayes.io.observations import Observations
+from fwerbayes.errors import InputError
+from fwerbayes.io.afni import split_selector
+from fwerbayes.io.arrays import as_matrix, measures_matrix, read_array, split_labels
+from fwerbayes.io.ids import is_text
+from fwerbayes.io.images import exists, is_nilearn_surface, is_path, open_map
+from fwerbayes.io.labels import natural_key
+from fwerbayes.io.observations import Inventory, Observations, check_observation_count
 from fwerbayes.io.regions import read_region
 from fwerbayes.io.surface_files import surface_space
-from fwerbayes.io.surfaces import read_surfaces, read_vertex_array
+from fwerbayes.io.surfaces import open_surfaces, space_of_meshes
 from fwerbayes.io.tables import is_table_file, read_table
-from fwerbayes.io.volumes import read_volumes
-from fwerbayes.spaces import Space, Volume
+from fwerbayes.io.volumes import open_volumes
+from fwerbayes.spaces import Columns, Space, Volume
 
 
 def _is_image(source: Any) -> bool:
@@ -29,12 +33,13 @@ def _is_image(source: Any) -> bool:
 
 def expand_pattern(source: Any) -> list[Any]:
     """The files that a pattern matches, with sub-2 before sub-10."""
-    if not is_path(source) or Path(source).exists() or not re.search(r"[*?[]", os.fspath(source)):
+    if not is_path(source) or exists(source) or not re.search(r"[*?[]", os.fspath(source)):
         return [source]
-    matches = glob.glob(os.fspath(Path(source).expanduser()))  # noqa: PTH207
+    pattern, selector = split_selector(source)
+    matches = glob.glob(pattern)  # noqa: PTH207
     if not matches:
         raise InputError(f"No file matches {source}. Check the pattern.")
-    return sorted(matches, key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(20), path))
+    return [path + f"[{selector}]" * bool(selector) for path in sorted(matches, key=natural_key)]
 
 
 def is_second_level_model(data: Any) -> bool:
@@ -44,10 +49,10 @@ def is_second_level_model(data: Any) -> bool:
 def _masked_space(mask: Any) -> Space:
     image, name = open_map(mask, "model's mask")
     whole = surface_space(image, name, None) or Volume.like(image, np.ones(image.shape[:3], bool))
-    return whole.subset(read_region(whole, image))
+    return whole.subset(read_region(whole, image, "mask"))
 
 
-def _read_second_level(model: Any, mask: Any, zeros: str) -> Observations:
+def _open_second_level(model: Any, mask: Any, zeros: str) -> Inventory:
     if getattr(model, "masker_", None) is None:
         raise InputError("The nilearn model is not fitted. Call its fit method first.")
     images = model.second_level_input_
@@ -61,43 +66,78 @@ def _read_second_level(model: Any, mask: Any, zeros: str) -> Observations:
         )
     space = _masked_space(model.masker_.mask_img_)
     # The masker applies the model's own smoothing and resampling.
-    data = np.vstack([model.masker_.transform(image) for image in images])
-    return read_array(data, mask, zeros, "a nilearn second-level model", space)
+    matrix = np.vstack([model.masker_.transform(image) for image in images])
+    found = _open_matrix(matrix, space, mask, zeros, "a nilearn second-level model")
+    if len(images) != len(matrix) or not all(map(is_path, images)):
+        return found
+    paths = tuple(map(os.fspath, images))
+    return replace(found, sources=paths, sizes=(1,) * len(paths), on_disk=True)
 
 
-def _read_numbers(data: Any, mask: Any, zeros: str, mesh: Any, name: str) -> Observations:
-    if mesh is not None:
-        return read_vertex_array(data, mask, zeros, mesh, name)
+def _open_matrix(matrix: np.ndarray, space: Space, mask: Any, zeros: str, name: str) -> Inventory:
+    def read(keep: np.ndarray) -> Observations:
+        return read_array(matrix if keep.all() else matrix[keep], space, mask, zeros, name)
+
+    return Inventory((name,), (len(matrix),), read)
+
+
+def open_observations(
+    data: Any,
+    *,
+    mask: Any = None,
+    zeros: str = "auto",
+    mesh: Any = None,
+    table: pd.DataFrame | None = None,
+    id_columns: Collection[Any] = (),
+) -> Inventory:
+    """Open volumes, maps on surfaces, an array, a table or a fitted nilearn second-level model.
+
+    The participants `table` and `id_columns` help to tell the ids in a table of measures.
+    """
+    if isinstance(data, Observations):  # Read once, and fitted several times.
+        return Inventory(data.sources[:1], (data.count,), data.take)
+    if is_second_level_model(data):
+        if mesh is not None:
+            raise InputError("A nilearn model brings its own geometry. Leave the mesh out.")
+        return _open_second_level(data, mask, zeros)
+    name, ids = "the data table" if isinstance(data, pd.DataFrame) else "an array", None
+    if isinstance(data, pd.Series) and not is_text(data):
+        data = data.to_frame()
+    elif not isinstance(data, pd.DataFrame | np.ndarray) or (data.ndim < 2 and is_text(data)):
+        data = [data] if _is_image(data) or not np.iterable(data) else list(data)
+        if not data:
+            raise InputError(
+                "No data were given. Check that the pattern or list names some images."
+            )
+        check_observation_count(len(data))
+        if any(map(_is_image, data)):
+            sources = [match for source in data for match in expand_pattern(source)]
+            if sources[1:] or not is_table_file(sources[0]):
+                found = _open_images(sources, mask, zeros, mesh)
+                return replace(found, globbed=len(sources) > len(data))
+            data, name = read_table(sources[0], measures=True), os.fspath(sources[0])
+    space: Space
     if isinstance(data, pd.DataFrame):
-        return read_frame(data, mask, zeros, name)
-    return read_array(data, mask, zeros, name)
+        check_observation_count(len(data))
+        measures, ids = split_labels(data, table, id_columns)
+        matrix, space = measures_matrix(measures, name)
+    else:
+        matrix = as_matrix(data)
+        space = Columns(np.ones(matrix.shape[1], bool), np.arange(matrix.shape[1]))
+    space = space if mesh is None else space_of_meshes(mesh, matrix.shape[1])
+    return replace(_open_matrix(matrix, space, mask, zeros, name), ids=ids)
+
+
+def _open_images(sources: list[Any], mask: Any, zeros: str, mesh: Any) -> Inventory:
+    first = open_map(sources[0], "image at position 1")
+    if surface := surface_space(*first, mesh):
+        return open_surfaces(sources, first, surface, mask, zeros)
+    return open_volumes(sources, mask, zeros)
 
 
 def read_observations(
     data: Any, *, mask: Any = None, zeros: str = "auto", mesh: Any = None
 ) -> Observations:
-    """Read volumes, maps on surfaces, an array, a table or a fitted nilearn second-level model."""
-    check_choice("zeros", zeros, ("auto", "data", "missing"))
-    if isinstance(data, Observations):  # Read once, and fitted several times.
-        return data
-    if is_second_level_model(data):
-        if mesh is not None:
-            raise InputError("A nilearn model brings its own geometry. Leave the mesh out.")
-        return _read_second_level(data, mask, zeros)
-    if isinstance(data, pd.DataFrame):
-        return _read_numbers(data, mask, zeros, mesh, "the data table")
-    if isinstance(data, np.ndarray) and data.dtype.kind not in "OU":
-        return _read_numbers(data, mask, zeros, mesh, "an array")
-    sources = [data] if _is_image(data) or not np.iterable(data) else list(data)
-    if not sources:
-        raise InputError("No data were given. Check that the pattern or list names some images.")
-    if not any(map(_is_image, sources)):
-        return _read_numbers(sources, mask, zeros, mesh, "an array")
-    sources = [match for source in sources for match in expand_pattern(source)]
-    only = os.fspath(sources[0]) if len(sources) == 1 and is_path(sources[0]) else ""
-    if is_table_file(only):
-        return _read_numbers(read_table(only), mask, zeros, mesh, only)
-    first = open_map(sources[0], "image at position 1")
-    if surface := surface_space(*first, mesh):
-        return read_surfaces(sources, first, surface, mask, zeros)
-    return read_volumes(sources, mask, zeros)
+    """All the observations of whatever `open_observations` takes."""
+    found = open_observations(data, mask=mask, zeros=zeros, mesh=mesh)
+    return found.read(np.ones(found.count, bool))

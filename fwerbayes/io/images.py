@@ -2,21 +2,32 @@
 
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from gzip import BadGzipFile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import nibabel as nib
 import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.openers import ImageOpener
+from nibabel.volumeutils import apply_read_scaling
 
 from fwerbayes.errors import InputError
+from fwerbayes.io.afni import brick_scales, selected, split_selector
 from fwerbayes.io.observations import MAX_ELEMENTS, MAX_OBSERVATIONS
+from fwerbayes.spaces.volume import MM_PER_UNIT, in_mm, spatial_unit
 
 # Deflate cannot pack data more tightly than this.
 _MOST_PACKING = {".gz": 1032, ".mgz": 1032}
+_DAMAGED: Any = EOFError, zlib.error, isal_zlib.error
+_PACKED = (".gz", ".mgz", ".bz2", ".zst")
+_PLAIN_PROXIES = ArrayProxy, nib.brikhead.AFNIArrayProxy
 
 
 @contextmanager
@@ -29,8 +40,13 @@ def reading(name: str) -> Iterator[None]:
     except FileNotFoundError as error:
         missing = error.filename or name
         raise InputError(f"There is no file {missing}. Check the path.") from None
-    except (EOFError, zlib.error):
+    except _DAMAGED:
         raise InputError(f"{name} is truncated or damaged. Copy or make it again.") from None
+    except BadGzipFile as error:
+        fault = (
+            "fails its checksum" if re.match("CRC|Incorrect", str(error)) else "is not sound gzip"
+        )
+        raise InputError(f"{name} is damaged: it {fault}. Copy or make it again.") from None
     except Exception as error:
         detail = " ".join(str(error).split()) or type(error).__name__
         raise InputError(
@@ -43,12 +59,21 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def exists(source: Any) -> bool:
+    """Whether a path names a file, with or without AFNI's selector."""
+    return os.path.isfile(split_selector(source)[0])  # noqa: PTH113 (which never raises)
+
+
 def load_image(source: Any, role: str = "image") -> tuple[Any, str]:
     """A nibabel image of any kind, with a name for messages. The data stay on disk."""
     if is_path(source):
         name = os.fspath(source)
         with reading(name):
-            return nib.load(Path(name).expanduser()), name
+            path, selector = split_selector(name)
+            image = nib.load(path)
+            if selector:
+                ImageFile(image, name).check()
+            return selected(image, selector, name) if selector else image, name
     if not isinstance(source, nib.filebasedimages.FileBasedImage):
         raise InputError(
             f"The {role} is a {type(source).__name__}. Give a nibabel image or the path of one."
@@ -58,18 +83,24 @@ def load_image(source: Any, role: str = "image") -> tuple[Any, str]:
 
 @dataclass(frozen=True)
 class ImageFile:
-    """An image seen as a series of 3D volumes, whatever trailing axes it has."""
+    """An image seen as a series of 3D volumes, whatever trailing axes it has.
+
+    `chosen` lists the volumes to read, if not all.
+    """
 
     image: Any
     name: str
+    on_disk: bool = False
+    chosen: tuple[int, ...] = ()
 
     @classmethod
     def open(cls, source: Any, role: str = "image") -> "ImageFile":
-        opened = cls(*load_image(source, role))
-        opened._check()
+        image, name = load_image(source, role)
+        opened = cls(image, name, is_path(source) or bool(image.get_filename()))
+        opened.check()
         return opened
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if not isinstance(self.image, nib.spatialimages.SpatialImage):
             raise InputError(f"{self.name} is not a volume. Give a NIfTI, Analyze or MGZ image.")
         shape = tuple(map(int, self.image.shape))
@@ -108,25 +139,58 @@ class ImageFile:
 
     @property
     def n_volumes(self) -> int:
-        return math.prod(map(int, self.image.shape[3:]))
+        return len(self.chosen) or math.prod(map(int, self.image.shape[3:]))
+
+    @property
+    def affine(self) -> np.ndarray:
+        """To millimetres."""
+        return in_mm(self.image.affine, spatial_unit(self.image))
+
+    @property
+    def rounding_of_zero(self) -> float:
+        """Integers that are scaled and shifted store 0 as the nearest of their steps."""
+        proxy = self.image.dataobj
+        is_shifted = isinstance(proxy, ArrayProxy) and proxy.dtype.kind in "iu" and proxy.inter
+        # Ties are rounded either way.
+        return 0.501 * abs(float(proxy.slope)) if is_shifted else 0.0
+
+    def only(self, keep: np.ndarray) -> Self:
+        return self if keep.all() else replace(self, chosen=tuple(np.flatnonzero(keep).tolist()))
+
+    def _streamed(self, proxy: ArrayProxy, indices: Sequence[int]) -> Iterator[np.ndarray]:
+        is_gzip = str(proxy.file_like).lower().endswith((".gz", ".mgz"))
+        scales = brick_scales(proxy, max(indices) + 1)
+        with (igzip.open if is_gzip else ImageOpener)(proxy.file_like, "rb") as stream:
+            for index in indices:
+                raw = np.empty(self.shape[::-1], proxy.dtype)
+                stream.seek(proxy.offset + index * raw.nbytes)
+                if stream.readinto(raw.reshape(-1).view(np.uint8).data) != raw.nbytes:
+                    raise EOFError
+                yield apply_read_scaling(raw.T, *map(np.float64, scales[index]))
+            # The checksum is compared only at the end of the stream.
+            while Path(proxy.file_like).suffix.lower() in _PACKED and stream.read(2**20):
+                pass
 
     def volumes(self) -> Iterator[np.ndarray]:
+        """Take all of them, so that a damaged file is noticed."""
+        data, indices = self.image.dataobj, self.chosen or range(self.n_volumes)
         with reading(self.name):
-            data = self.image.dataobj
-            if self.n_volumes == 1:
+            if type(data) in _PLAIN_PROXIES and data.order == "F" and is_path(data.file_like):
+                yield from self._streamed(data, indices)
+            elif math.prod(self.image.shape[3:]) == 1:
                 yield np.asarray(data).reshape(self.shape)
-                return
-            if nib.is_proxy(data) and is_path(getattr(data, "file_like", None)):
-                # Otherwise a compressed file is unpacked from its start for every volume.
-                reopened = type(self.image).from_file_map(self.image.file_map, keep_file_open=True)
-                data = reopened.dataobj
-            for index in np.ndindex(self.image.shape[3:]):
-                yield np.asarray(data[(..., *index)])
+            else:
+                for index in indices:
+                    yield np.asarray(data[(..., *np.unravel_index(index, self.image.shape[3:]))])
 
     def single_volume(self) -> np.ndarray:
         if self.n_volumes != 1:
-            raise InputError(f"{self.name} has {self.n_volumes} volumes. Give a single 3D image.")
-        return next(self.volumes())
+            raise InputError(
+                f"{self.name} has {self.n_volumes} volumes. Give a single 3D image, or select one "
+                "as in 'stats.nii[0]'."
+            )
+        (volume,) = self.volumes()
+        return volume
 
     def check_grid(self, shape: tuple[int, ...], affine: np.ndarray, reference: str) -> None:
         """Refuse another grid. Affines may differ by rounding: a hundredth of a voxel."""
@@ -136,7 +200,10 @@ class ImageFile:
                 f"{self.name} has the shape {self.shape}, but {reference} has {shape}. {remedy}"
             )
         corners = np.array([(*corner, 1) for corner in np.ndindex(2, 2, 2)]) * (*shape, 1)
-        shift = np.linalg.norm(corners @ (self.image.affine - affine).T, axis=1).max()
+        # A mask that was made from the data's affine seldom has their unit.
+        units = MM_PER_UNIT if spatial_unit(self.image) == "mm" else [spatial_unit(self.image)]
+        readings = (in_mm(self.image.affine, unit) for unit in units)
+        shift = min(np.linalg.norm(corners @ (own - affine).T, axis=1).max() for own in readings)
         if shift > 0.01 * nib.affines.voxel_sizes(affine).min():
             raise InputError(
                 f"{self.name} is not on the grid of {reference}: it is shifted, flipped or "
@@ -157,9 +224,10 @@ def check_distinct(sources: Sequence[Any]) -> None:
     seen: dict[object, int] = {}
     for position, source in enumerate(sources, 1):
         path = source if is_path(source) else source.get_filename()
-        key = Path(path).resolve() if path else id(source)
-        if isinstance(key, Path) and key.suffix in (".hdr", ".HEAD"):
-            key = key.with_suffix(".img" if key.suffix == ".hdr" else ".BRIK")
+        key: object = id(source)
+        if path:
+            file, selector = split_selector(path)
+            key = re.sub(r"\.(hdr|img|HEAD|BRIK)(\.gz)?$", "", os.path.realpath(file)), selector
         if seen.setdefault(key, position) != position:
             raise InputError(
                 f"The same image is given twice, at positions {seen[key]} and {position}"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from fwerbayes.errors import InputError, check_positive
 from fwerbayes.io.data import read_observations
-from fwerbayes.io.images import ImageFile, is_path, open_map
+from fwerbayes.io.images import ImageFile, exists, is_path, open_map
 from fwerbayes.io.regions import read_region, read_values
 from fwerbayes.io.surface_files import SurfaceReader, surface_space
 from fwerbayes.io.tables import is_table_file, read_table
@@ -34,7 +33,7 @@ class BareMap:
 
 def is_single_map(path: str) -> bool:
     """Whether a file holds one map, as opposed to a series of observations."""
-    if not Path(path).expanduser().is_file():
+    if not exists(path):
         return False
     if is_table_file(path):
         return len(read_table(path)) == 1

@@ -1,208 +1,278 @@
-"""Match the rows of a table to the observations."""
+"""Match the rows of a table to the observations: by values, or by position where there are none."""
 
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, listing
-from fwerbayes.io.observations import Observations
-from fwerbayes.io.tables import id_column
+from fwerbayes.io import evidence
+from fwerbayes.io.evidence import SEVERAL, Link
+from fwerbayes.io.ids import is_id_column, is_text, names_subjects, plain
+from fwerbayes.io.labels import (
+    IMAGE_EXTENSION,
+    RUN,
+    SESSION,
+    absolute_parts,
+    other_order,
+    path_parts,
+)
+from fwerbayes.io.observations import Inventory
 
-Words = tuple[str, ...]
-# The word before a key, or its distance from the name's start or end; and any word that follows
-# it with no separator, so that sub-1a is not taken for sub-1.
-Place = tuple[str | int, str]
-
-_WORD = r"[^\W\d_]+|\d+"
-_EXTENSION = re.compile(r"\.(nii|img|hdr|mgz|mgh|gii|head|brik|mnc)(\.gz|\.bz2)?$", re.IGNORECASE)
+NO_ROW = -1
+POSITION = "position"
 _FILE_COLUMN = re.compile(r"(input)?(file|image|img|map)?_?(name|path)?s?", re.IGNORECASE)
-_SUBJECT_WORDS = ("sub", "subj", "subject", "participant")
-_REPEAT_WORDS = ("ses", "vis", "time", "tp", "run", "cond", "wave", "scan", "task")
-_RENAME = "Correct the table, or add a column that holds each image's file name."
-
-
-def _words(text: str) -> Words:
-    """Runs of letters and of digits, with no regard to case or leading zeros."""
-    runs = re.findall(_WORD, text.casefold())
-    return tuple(run.lstrip("0") or "0" if run.isdigit() else run for run in runs)
-
-
-def _key(value: Any) -> Words:
-    words = _words(re.sub(r"^(\d+)\.0$", r"\1", str(value)))
-    return words[1:] if len(words) > 1 and words[0] in _SUBJECT_WORDS else words
-
-
-def _parts(path: Any) -> tuple[str, ...]:
-    """A path's folders and stem, last first."""
-    parts = PurePosixPath(_EXTENSION.sub("", str(path)).replace("\\", "/")).parts
-    return tuple(part for part in parts[::-1] if part != "..")
+_OF_VISIT = re.compile(r"(visit|time|timepoint|wave|cond|condition)(id|no|number)?")
+_MEND = "Correct the table, or add a column that holds each image's file name."
+_BY_POSITION = "If the rows are in the order of the data, give match='position'."
 
 
 def file_columns(table: pd.DataFrame) -> list[Any]:
-    text = table.select_dtypes(exclude=["number", "bool"])
     return [
         name
-        for name, values in text.items()
-        if any(_EXTENSION.search(str(value)) for value in values)
-        or (str(name).lower() not in ("", "name") and _FILE_COLUMN.fullmatch(str(name)))
+        for name, values in table.items()
+        if is_text(values)
+        and (
+            any(IMAGE_EXTENSION.search(str(value)) for value in values[:20])
+            or (str(name).lower() not in ("", "name") and _FILE_COLUMN.fullmatch(str(name)))
+        )
     ]
 
 
-def _by_file(values: pd.Series, files: Sequence[str]) -> list[int | None]:
-    """For each file, the one row whose path shares the longest ending with it."""
+def _by_file(values: pd.Series, files: Sequence[str]) -> np.ndarray:
+    """For each file, the row whose path shares the longest ending with it and with no other."""
     rows_ending = defaultdict(list)
-    for row, value in enumerate(values):
-        parts = _parts(value)
-        for length in range(1, len(parts) + 1):
-            rows_ending[parts[:length]].append(row)
-    rows = []
-    for file in files:
-        parts = _parts(os.path.abspath(file))  # noqa: PTH100
-        endings = (parts[:length] for length in range(len(parts), 0, -1))
-        found = next((rows_ending[ending] for ending in endings if ending in rows_ending), [])
-        rows.append(found[0] if len(found) == 1 else None)
-    return rows
+    for row, parts in enumerate(map(path_parts, values)):
+        for start in range(len(parts)):
+            rows_ending[parts[start:]].append(row)
+    best = []
+    for parts in map(absolute_parts, files):
+        ending = next((e for i in range(len(parts)) if (e := parts[i:]) in rows_ending), ())
+        found = rows_ending.get(ending, [])
+        best.append((found[0] if len(found) == 1 else NO_ROW, len(ending)))
+    counts, longest = Counter(best), dict(sorted(best))
+    return np.array(
+        [row if counts[row, n] == 1 and n == longest[row] else NO_ROW for row, n in best]
+    )
 
 
-def _distinguishing(files: Sequence[str]) -> list[str]:
-    """The paths without the folders that they all share."""
-    paths = [_parts(os.path.abspath(file))[::-1] for file in files]  # noqa: PTH100
-    while all(len(path) > 1 and path[0] == paths[0][0] for path in paths):
-        paths = [path[1:] for path in paths]
-    return ["/".join(path) for path in paths]
+@dataclass(frozen=True, eq=False)
+class Matcher:
+    """`used` are the columns that the analysis reads, and `measured` those read as numbers.
 
+    With `drop`, an observation may be left with NO_ROW. `index` names the columns that were the
+    table's index. `ordered` says that another table's ids have settled the order of the files.
+    """
 
-def _readings(files: Sequence[str], keys: set[Words]) -> dict[Place, list[Words | None]]:
-    """For each place in the file names, which key each file has there."""
-    lengths = sorted({len(key) for key in keys if key}, reverse=True)
-    readings: dict[Place, list[Words | None]] = defaultdict(lambda: [None] * len(files))
-    for index, path in enumerate(_distinguishing(files)):
-        words = _words(path)
-        runs_on = [
-            bool(after) for after in re.findall(rf"(?:{_WORD})(?=([^\W_]?))", path.casefold())
+    table: pd.DataFrame
+    name: str
+    data: Inventory
+    used: Collection[Any] = ()
+    measured: Collection[Any] = ()
+    index: Collection[Any] = ()
+    drop: bool = False
+    ordered: bool = False
+
+    def rows(self, match: Any = None) -> tuple[np.ndarray, tuple[Any, ...]]:
+        """Each observation's row, and the columns that decided it; none for position."""
+        if match == POSITION:
+            return self._in_order(), ()
+        if match is not None and self.data.labels is None:
+            raise InputError(
+                f"match={match!r} needs files or ids to match with, and the observations of "
+                f"{self.data.sources[0]} have none. {_BY_POSITION}"
+            )
+        if self.data.labels is None:
+            return self._by_position(), ()
+        offered = self.table if match is None else self.table[[match]]
+        for column in file_columns(offered) if self.data.files else []:
+            rows = _by_file(self.table[column], self.data.files or ())
+            if (rows != NO_ROW).any():
+                self._check_all_found(rows, column)
+                if match is None:
+                    self._check_ids_agree(rows, column)
+                return rows, (column,)
+        return self._by_values(self._id_link(match))
+
+    @cached_property
+    def _contents(self) -> np.ndarray:
+        """Rows with the same code here may trade places without changing the analysis."""
+        used = self.table[list(self.used)].astype(str)
+        return np.unique(used.to_numpy(str), axis=0, return_inverse=True)[1].ravel()
+
+    def _differ(self, rows: Collection[int]) -> bool:
+        return bool(self.used) and len(set(self._contents[list(rows)])) > 1
+
+    def _in_order(self) -> np.ndarray:
+        count, files = len(self.table), self.data.files or ()
+        if count != self.data.count:
+            beyond = f", so {files[count]} has none" if count < len(files) else ""
+            raise InputError(
+                f"{self.name} has {count} rows, but the data have {self.data.count} "
+                f"observations{beyond}. Give one row for each observation, in the same order."
+            )
+        return np.arange(count)
+
+    def _by_position(self) -> np.ndarray:
+        rows, files = self._in_order(), self.data.files or ()
+        others = [] if self.ordered else other_order(files, self.data.globbed)
+        for position, other in enumerate(others):
+            if position != other and self._differ((position, other)):
+                raise InputError(
+                    f"{self.name} has no ids, and the files can be sorted by number or as text, so "
+                    f"its row {position + 1} could belong to {files[position]} or to "
+                    f"{files[other]}. Add a column of ids, or list the files in the order of the "
+                    "rows and give match='position'."
+                )
+        return rows
+
+    def _check_all_found(self, rows: np.ndarray, column: Any) -> None:
+        lost = [self.data.names[i] for i in np.flatnonzero(rows == NO_ROW)]
+        if lost and not self.drop:
+            spare = self.table[column].drop(index=rows[rows != NO_ROW]).dropna().unique()
+            raise InputError(
+                f"The column {column!r} of {self.name} has no row of its own for "
+                f"{listing(lost, 3)}. Its unmatched values are: {listing(spare, 4) or 'none'}. "
+                "Correct the table, or leave out those observations with missing='drop'."
+            )
+
+    def _conflict(
+        self, position: int, first: tuple[Any, int], second: tuple[Any, int]
+    ) -> InputError:
+        sides = [
+            f"row {row + 1} by the column {column!r} ({self.table[column][row]})"
+            for column, row in (first, second)
         ]
-        for start in range(len(words)):
-            key = next((k for n in lengths if (k := words[start : start + n]) in keys), None)
-            if key:
-                stop = start + len(key)
-                anchors: list[str | int] = [start, stop - len(words) - 1, *words[start - 1 : start]]
-                for anchor in anchors:
-                    readings[anchor, words[stop] if runs_on[stop - 1] else ""][index] = key
-    return readings
-
-
-def _subjects(files: Sequence[str], keys: list[Words], name: str, column: Any) -> list[Words]:
-    """Which subject each file belongs to."""
-    rows = Counter(keys)
-    readings = _readings(files, set(keys))
-    labelled = {place: found for place, found in readings.items() if place[0] in _SUBJECT_WORDS}
-
-    def misfits(reading: list[Words | None]) -> list[str]:
-        counts = Counter(reading)
-        return [f for f, key in zip(files, reading, strict=True) if counts[key] > rows[key or ()]]
-
-    candidates = list((labelled or readings).values()) or [[None] * len(files)]
-    fitting = {tuple(reading) for reading in candidates if not misfits(reading)}
-    if len(fitting) > 1:
-        raise InputError(
-            f"The column {column!r} of {name} matches the file names in more than one way, "
-            f"as in {files[0]}. {_RENAME}"
+        return InputError(
+            f"{self.name} matches the data in more than one way: {self.data.names[position]} has "
+            f"{sides[0]}, and {sides[1]}. Say which column holds the ids, as in "
+            f"match={second[0]!r}, or add a column of file names."
         )
-    if not fitting:
-        fewest = min(map(misfits, candidates), key=len)
-        raise InputError(
-            f"The column {column!r} of {name} has no row of its own for "
-            f"{listing(fewest, 3)}. {_RENAME} To match by "
-            "position, remove the column."
+
+    def _check_ids_agree(self, rows: np.ndarray, column: Any) -> None:
+        labels = self.data.labels
+        if labels is None or not labels.has_subjects:
+            return
+        for other, values in self.table.items():
+            if other != column and names_subjects(other) and evidence.has_letters(values):
+                for link in evidence.subject_links(other, values, labels):
+                    for i, (row, own) in enumerate(zip(rows, link.choices, strict=True)):
+                        if own and row != NO_ROW and row not in own:
+                            raise self._conflict(i, (other, min(own)), (column, row))
+
+    def _id_link(self, match: Any) -> Link | None:
+        labels = self.data.labels
+        assert labels is not None
+        if match is None:
+            links = evidence.id_links(self.table, labels, self.measured)
+        else:
+            links = evidence.subject_links(match, self.table[match], labels)
+            links = links or list(evidence.repeat_links(self.table[[match]], labels))
+        for other in links[1:]:
+            if (position := links[0].contradiction(other)) is not None:
+                sides = [(link.column, min(link.choices[position])) for link in (links[0], other)]
+                raise self._conflict(position, *sides)
+        for column in [] if links else self._unmatched_ids() if match is None else [match]:
+            raise InputError(
+                f"The column {column!r} of {self.name} has no row of its own for "
+                f"{listing(self.data.names, 3)}: it holds "
+                f"{listing(self.table[column].dropna().unique(), 3) or 'nothing'}. {_MEND} "
+                f"{_BY_POSITION}"
+            )
+        return links[0] if links else None
+
+    def _unmatched_ids(self) -> list[Any]:
+        """Columns that are plainly meant to name the observations."""
+        labels = self.data.labels
+        assert labels is not None
+
+        def is_codes(column: Any, values: pd.Series) -> bool:
+            if not evidence.has_letters(values) or values.nunique() ** 2 < max(len(values), 5):
+                return False
+            # P07 may be the file 007. That is no proof, but it can show position to be wrong.
+            numbers = values.astype(str).str.extract(r"(\d+)\D*$")[0]
+            for link in evidence.subject_links(column, numbers.astype(object), labels):
+                if 2 * link.counts.total() > len(link.found) and len(link.counts) > 2:
+                    return any(row not in own for row, own in enumerate(link.choices))
+            is_coded = column in self.index or numbers.notna().all()
+            return labels.has_subjects and is_coded and column not in self.used
+
+        return [
+            column
+            for column, values in self.table.items()
+            if (is_id_column(column, values) and values.nunique() != 1) or is_codes(column, values)
+        ] + (file_columns(self.table) if self.data.files else [])
+
+    def _by_values(self, ids: Link | None) -> tuple[np.ndarray, tuple[Any, ...]]:
+        labels = self.data.labels
+        assert labels is not None
+        repeats = list(evidence.repeat_links(evidence.varies_within(self.table, ids), labels))
+        if ids is None:
+            repeats = [link for link in repeats if len(link.counts) > 1]
+        links = [ids, *repeats] if ids else repeats
+        rows_of, observations_of = defaultdict(list), defaultdict(list)
+        for row, key in enumerate(zip(*(link.cells for link in links), strict=True)):
+            rows_of[key].append(row)
+        keys = list(zip(*(link.found for link in links), strict=True))
+        for position, key in enumerate(keys):
+            observations_of[key].append(position)
+        in_order = all(rows_of[key] == own for key, own in observations_of.items())
+        if not links or (ids is None and in_order and len(observations_of) < len(keys)):
+            return self._by_position(), ()
+        rows = np.full(self.data.count, NO_ROW)
+        for key, own in observations_of.items():
+            fitting = [] if None in key else rows_of[key]
+            # The volumes of one file have no other order than that of their rows.
+            nameless = in_order and len({labels.texts[i] for i in own}) == 1
+            if len(fitting) == len(own) and (nameless or not self._differ(fitting)):
+                rows[own] = fitting
+            elif len(fitting) == 1 and ids and self._may_share(own, links):
+                rows[own] = fitting[0]
+            elif fitting or SEVERAL in key:
+                raise self._unclear(own, fitting)
+        columns = tuple(dict.fromkeys(link.column for link in links))
+        for position in np.flatnonzero(rows == NO_ROW).tolist() if repeats else ():
+            # The subject has rows to spare, so two columns may disagree about which is which.
+            spare = links[0].choices[position].difference(rows.tolist())
+            if links[0].choices[position] and (not self.drop or (spare and columns[2:])):
+                raise self._unclear([position], sorted(links[0].choices[position]))
+        self._check_all_found(rows, columns[0])
+        return rows, columns
+
+    def _may_share(self, own: list[int], links: list[Link]) -> bool:
+        """A subject's sessions and runs share a row, if the table does not speak of them."""
+        labels = self.data.labels
+        assert labels is not None
+        for key, header in (SESSION, "session"), (RUN, "run"):
+            varies = key in labels.by_key and len({(*labels.by_key[key][i],) for i in own}) > 1
+            if varies and any(plain(c) in (header, f"{header}id") for c in self.table):
+                return False
+        unlinked = set(self.used) - {link.column for link in links}
+        if len(links) == 1 and any(_OF_VISIT.fullmatch(plain(column)) for column in unlinked):
+            return False
+        return len({labels.units[i] for i in own}) == 1
+
+    def _unclear(self, own: list[int], rows: list[int]) -> InputError:
+        names = listing((self.data.names[i] for i in own), 4)
+        if not rows:
+            return InputError(f"{names} holds several of the ids in {self.name}. {_MEND}")
+        if len(rows) == 1 and own[1:]:
+            return InputError(
+                f"{self.name} has no row of its own for each of {names}: they all fit row "
+                f"{rows[0] + 1}. Give each a row, or leave out the files that do not belong."
+            )
+        part = self.table.iloc[rows]
+        telling = [c for c in part if part[c].nunique(dropna=False) > 1] or list(part)
+        telling.sort(key=lambda column: (column not in self.used, not is_text(part[column])))
+        shown = "; ".join(f"{column}: {listing(part[column], 4)}" for column in telling[:4])
+        return InputError(
+            f"It is unclear which rows of {self.name} belong to {names}. Several rows could, or "
+            f"none: rows {', '.join(str(row + 1) for row in rows[:4])} have {shown}. Label "
+            "sessions and groups in the table as they are labelled in the names, or add a column "
+            "of file names."
         )
-    return [key or () for key in fitting.pop()]
-
-
-def _repeat_readings(table: pd.DataFrame, files: Sequence[str]) -> Iterator[tuple[list, list]]:
-    """Values of columns such as the session, in the rows and in the file names."""
-    for column, values in table.items():
-        keys, title = [_words(str(value)) for value in values], str(column).lower()
-        numeric = all(word.isdigit() for key in keys for word in key)
-        for (place, _), reading in _readings(files, set(keys)).items():
-            word = place if isinstance(place, str) and place not in _SUBJECT_WORDS else None
-            announced = word and (title.startswith(word) or title.startswith(_REPEAT_WORDS))
-            if None not in reading and (announced or not numeric):
-                yield keys, reading
-
-
-def _by_id(table: pd.DataFrame, column: Any, files: Sequence[str], name: str) -> list[int]:
-    if table[column].isna().all():
-        raise InputError(f"The column {column!r} of {name} is empty. Fill it in, or remove it.")
-    keys = [_key(value) for value in table[column]]
-    subjects = _subjects(files, keys, name, column)
-    rows_of = defaultdict(list)
-    for row, key in enumerate(keys):
-        rows_of[key].append(row)
-    choices = [rows_of[subject] for subject in subjects]
-    if max(map(len, choices)) > 1:
-        for values, reading in _repeat_readings(table.drop(columns=column), files):
-            pairs = zip(choices, reading, strict=True)
-            narrowed = [[row for row in rows if values[row] == value] for rows, value in pairs]
-            if all(narrowed) and all(
-                len(set(c)) >= n for c, n in Counter(map(tuple, narrowed)).items()
-            ):
-                choices = narrowed
-    if max(map(len, choices)) == 1:
-        return [rows[0] for rows in choices]
-    if len(table) == len(files) and all(row in rows for row, rows in enumerate(choices)):
-        return list(range(len(table)))
-    unclear = next(file for file, rows in zip(files, choices, strict=True) if len(rows) > 1)
-    raise InputError(f"Several rows of {name} fit {unclear}. {_RENAME}")
-
-
-def _by_given_ids(values: pd.Series, ids: Sequence[str], name: str) -> list[int]:
-    """A subject's repeated rows are taken in order."""
-    rows_of = defaultdict(list)
-    for row, value in enumerate(values):
-        rows_of[_key(value)].append(row)
-    needed = Counter(map(_key, ids))
-    wrong = [label for label in ids if len(rows_of[_key(label)]) != needed[_key(label)]]
-    if wrong:
-        raise InputError(
-            f"{name} does not have one row for each row that the data have for "
-            f"{listing(dict.fromkeys(wrong), 3)}. Correct the ids, or add or remove rows."
-        )
-    return [rows_of[_key(label)].pop(0) for label in ids]
-
-
-def subject_keys(ids: Any) -> np.ndarray:
-    """Ids as they are compared: sub-01, 01 and 1 are one subject."""
-    return np.array([" ".join(_key(value)) or str(value) for value in ids])
-
-
-def match_rows(
-    table: pd.DataFrame, data: Observations, name: str
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The table's row for each observation, and the columns that decided it, if any."""
-    column, files, unmatched = id_column(table), data.files or (), None
-    for listed in file_columns(table) if files else []:
-        rows = _by_file(table[listed], files)
-        counts = Counter(rows)
-        lost = [f for f, row in zip(files, rows, strict=True) if row is None or counts[row] > 1]
-        if not lost:
-            return np.array(rows), (str(listed),)
-        unmatched = f"The column {listed!r} of {name} has no row of its own for {listing(lost, 3)}."
-    if column is not None and files:
-        return np.array(_by_id(table, column, files, name)), (str(column),)
-    if unmatched:
-        raise InputError(f"{unmatched} Correct the table, or leave the file out.")
-    if column is not None and data.ids:
-        return np.array(_by_given_ids(table[column], data.ids, name)), (str(column),)
-    if len(table) != data.count:
-        beyond = f", so {files[len(table)]} has none" if len(table) < len(files) else ""
-        raise InputError(
-            f"{name} has {len(table)} rows, but the data have {data.count} observations{beyond}. "
-            "Give one row for each observation, in the same order."
-        )
-    return np.arange(data.count), ()

@@ -11,6 +11,7 @@ from fwerbayes.io.images import ImageFile, is_path, reading
 from fwerbayes.io.spheres import Sphere, positions_mm, sample_nearest
 from fwerbayes.io.surface_files import SurfaceReader
 from fwerbayes.spaces import Columns, Space, Surface, Volume
+from fwerbayes.spaces.volume import in_mm
 
 
 def _freesurfer_label(space: Surface, path: Any) -> np.ndarray:
@@ -37,7 +38,9 @@ def _read(space: Space, source: Any, role: str) -> tuple[np.ndarray, str]:
         if role == "region":
             # A region is a place in mm, whereas a mask or map on another grid is a mix-up.
             volume, points = opened.single_volume(), np.asarray(positions_mm(space))
-            return sample_nearest(volume, opened.image.affine, points), opened.name
+            # A region that was made from the data's affine seldom has their unit.
+            alike = np.allclose(affine := in_mm(opened.image.affine, space.unit), space.affine)
+            return sample_nearest(volume, affine if alike else opened.affine, points), opened.name
         opened.check_grid(space.mask.shape, space.affine, "the data")
         return opened.single_volume(), opened.name
     if is_path(source) and Path(source).suffix == ".label":
@@ -70,13 +73,41 @@ def _named_columns(space: Columns, region: Any) -> np.ndarray:
     )
 
 
+def _inside(values: np.ndarray, name: str, role: str) -> np.ndarray:
+    """Above 0, unless the values say that something else may be meant."""
+    positive = values[values > 0]
+    top = float(positive.max(initial=0))
+    # Resampling leaves specks of rounding around both 0 and 1.
+    solid = positive[positive > 1e-6 * top]
+    if not solid.size or solid.min() > 0.999 * top:
+        return values > 1e-6 * top
+    is_whole = not (positive % 1).any()
+    is_scaled = top in (100, 255) and np.mean(positive == top) > 0.05 and np.unique(solid).size > 8
+    if is_whole and not is_scaled:
+        if role == "region":
+            raise InputError(
+                f"{name} holds the labels {listing(np.unique(solid).astype(int), 4)}, as an atlas "
+                "does, and not one region. Give a mask of the label that you mean, as from "
+                "nilearn.image.math_img('atlas == 3', atlas=...), or of 'atlas > 0' for all."
+            )
+    elif (0.9 < top < 1.5 and solid.min() < 0.5) or np.mean(solid < 0.05 * top) > 0.1 or is_whole:
+        half = 0.5 if 0.9 < top < 1.5 else top / 2
+        raise InputError(
+            f"{name} has values from {solid.min():.2g} to {top:.3g}, as a mask does that was "
+            f"resampled with interpolation or holds probabilities: {positive.size:,} are above 0, "
+            f"and {np.sum(positive > half):,} above {half:.3g}. Threshold it to 0 and 1, as with "
+            f"nilearn.image.binarize_img(mask, {half:.3g})."
+        )
+    return values > 0
+
+
 def read_region(space: Space, source: Any, role: str = "region") -> np.ndarray:
     """Which elements lie in a mask or region."""
     if isinstance(source, Sphere):
         return source.select(space)
     source = _named_columns(space, source) if isinstance(space, Columns) else source
     values, name = _read(space, source, role)
-    inside = _at_elements(space, values > 0)
+    inside = _at_elements(space, _inside(values, name, role))
     if not inside.any():
         raise InputError(f"{name} holds none of the analysed {space.nouns}. Check it.")
     return inside

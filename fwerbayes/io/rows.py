@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, listing
-from fwerbayes.io.images import is_path
-from fwerbayes.io.matching import file_columns, match_rows
-from fwerbayes.io.observations import Observations
-from fwerbayes.io.tables import id_column, numeric_matrix, retyped
+from fwerbayes.io import cells
+from fwerbayes.io.ids import is_row_names, is_text, names_subjects, plain, subject_column
+from fwerbayes.io.matching import NO_ROW, POSITION, Matcher, file_columns
+from fwerbayes.io.observations import Inventory
+from fwerbayes.io.tables import MISSING, numeric_matrix, retyped
 from fwerbayes.io.vest import names_file, read_matrix
 from fwerbayes.provenance import RowsMatched
 
@@ -23,18 +25,41 @@ class Table:
 
     frame: pd.DataFrame
     name: str
+    from_file: bool = False
 
     @classmethod
-    def read(cls, source: Any, role: str) -> "Table":
-        if is_path(source):
-            return cls(read_matrix(source), os.fspath(source))
+    def read(cls, source: Any, role: str) -> Self:
+        """`role` is what messages call a table that is not a file."""
+        if isinstance(source, str | os.PathLike):
+            if not names_file(source):
+                raise InputError(f"There is no file {source}. Check the path.")
+            return cls(read_matrix(source), os.fspath(source), from_file=True)
         try:
-            frame = pd.DataFrame(source)
-        except (TypeError, ValueError):
-            raise InputError(f"Cannot use {role}. Give a DataFrame, a matrix or a file.") from None
+            is_named = source is None or isinstance(source, pd.DataFrame | pd.Series | Mapping)
+            is_records = isinstance(source, list) and any(
+                isinstance(r, Mapping) for r in source[:1]
+            )
+            frame = pd.DataFrame(source if is_named or is_records else np.asarray(source))
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"Cannot use {role} ({error}). Give a table, a matrix or a file."
+            ) from None
         if frame.columns.has_duplicates:
-            raise InputError(f"In {role}, several columns have the same name. Rename them.")
+            repeated = listing(frame.columns[frame.columns.duplicated()])
+            raise InputError(f"In {role}, several columns are named {repeated}. Rename them.")
         return cls(frame, role)
+
+    def with_index(self) -> tuple[pd.DataFrame, list[Any]]:
+        """The table with its index as columns, unless that only counts rows; and their names."""
+        index, frame, added = self.frame.index, self.frame.reset_index(drop=True), []
+        is_count = index.equals(pd.RangeIndex(len(index))) and index.name is None
+        # The index of a VEST file holds the names of contrasts.
+        for level, header in enumerate([] if is_count or self.from_file else index.names):
+            header = "the index" + "'" * level if header is None else header
+            if header not in frame:
+                frame[header] = index.get_level_values(level)
+                added.append(header)
+        return frame, added
 
     def column(self, name: str) -> Any:
         """The label of a BIDS column, however it was capitalised; None if it is absent."""
@@ -63,79 +88,129 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A table with a row for each observation. `order` gives their places in `source`."""
+    """A table with a row for each observation. `order` gives their positions in `source`.
+
+    `used` are the columns that the analysis reads. `subject` is the column that says whose each
+    row is, and `labels` is what to call each row.
+    """
 
     table: pd.DataFrame
-    name: str
-    source: pd.DataFrame
+    source: Table
     order: np.ndarray
-    matched_by: tuple[str, ...]
+    matched_by: tuple[Any, ...]
+    used: list[Any]
+    subject: Any
     labels: list[str]
 
     @classmethod
-    def read(cls, source: Any, data: Observations, role: str) -> "Rows":
-        name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"the {role}"
-        frame = _as_frame(source, name)
-        order, matched_by = match_rows(frame, data, name)
-        table = frame.iloc[order].reset_index(drop=True)
-        if len(table) < len(frame) and names_file(source):
-            table = retyped(table)
-        labels = list(data.files or data.ids or [f"row {row + 1}" for row in order])
-        identifier = id_column(table)
-        rows = cls(table, name, frame, order, matched_by, labels)
-        if identifier is not None:
-            ids = [str(value) for value in rows.complete(identifier)]
-            labels[:] = (
-                [f"{i} ({f})" for i, f in zip(ids, labels, strict=True)] if data.files else ids
-            )
-        return rows
+    def matched_to(
+        cls,
+        source: Table,
+        data: Inventory,
+        *,
+        used: Mapping[Any, bool] | None = None,
+        match: Any = None,
+        drop: bool = False,
+        ordered: bool = False,
+    ) -> Self:
+        """`used` says of each column that is read whether it may be read as numbers.
+
+        Without it, the table is a matrix: all its columns are read but those that name its rows.
+        """
+        frame, index = source.with_index()
+        subject = subject_column(frame)
+        if used is None:
+            naming = [*index, *file_columns(frame), *filter(is_row_names, frame), match]
+            plainly_ids = names_subjects(subject) or plain(subject) == "id"
+            naming += [subject] if subject and (plainly_ids or is_text(frame[subject])) else []
+            read = {column: True for column in frame if column not in naming}
+        else:
+            read = {column: numeric for column, numeric in used.items() if column in frame}
+        measured = [column for column, numeric in read.items() if numeric]
+        matcher = Matcher(frame, source.name, data, read, measured, index, drop, ordered)
+        order, matched_by = matcher.rows(match)
+        if not matched_by and match != POSITION:
+            _check_same_index(source, data)
+        if used is None:
+            ids = [c for c in matched_by if is_text(frame[c]) or c == subject]
+            # A list of labels may be the ids themselves.
+            read = {c: True for c in read if c not in ids} or dict.fromkeys(source.frame, True)
+        labels = data.names if data.labels else [f"row {row + 1}" for row in order]
+        table = frame.reindex(order).reset_index(drop=True)
+        if subject is not None:
+            ids = [str(value) for value in frame[subject].astype(object).reindex(order).fillna("")]
+            pairs = zip(ids, labels, strict=True)
+            labels = [f"{i} ({f})" if i and data.files else i or f for i, f in pairs]
+        return cls(table, source, order, matched_by, list(read), subject, labels)
 
     @property
-    def measures(self) -> pd.DataFrame:
-        """The table without the columns that only identify its rows."""
-        naming = [id_column(self.table), *file_columns(self.table)]
-        return self.table[[name for name in self.table if name not in naming]]
+    def name(self) -> str:
+        return self.source.name
 
     @property
     def matched(self) -> RowsMatched:
-        return RowsMatched(self.name, self.matched_by, len(self.source) - len(self.table))
+        unused = len(self.source.frame) - np.unique(self.order).size
+        return RowsMatched(self.name, tuple(map(str, self.matched_by)), int(unused))
+
+    def _absent(self, column: Any) -> np.ndarray:
+        values = self.table[column]
+        if is_text(values):
+            # In a DataFrame, NA may be a group.
+            blank = values.astype(str).str.strip().str.lower().isin(set(MISSING) - {"na", "null"})
+            return (values.isna() | blank | values.isin([np.inf, -np.inf])).to_numpy()
+        return (values.isna() | values.isin([np.inf, -np.inf])).to_numpy()
+
+    @property
+    def is_complete(self) -> np.ndarray:
+        """Which observations have a row, with a value in every column that is used."""
+        return ~np.any([self.order == NO_ROW, *map(self._absent, self.used)], axis=0)
+
+    def take(self, keep: np.ndarray) -> Self:
+        order, frame = self.order[keep], self.source.with_index()[0]
+        table = frame.iloc[order].reset_index(drop=True)
+        if self.source.from_file and np.unique(order).size < len(frame):
+            table = retyped(table)
+        labels = [label for label, kept in zip(self.labels, keep, strict=True) if kept]
+        return replace(self, table=table, order=order, labels=labels)
 
     def complete(self, column: Any) -> pd.Series:
         """A column that has a value for every observation."""
-        values = self.table[column]
-        absent = np.flatnonzero(values.isna() | values.isin([np.inf, -np.inf, "n/a", "N/A", ""]))
+        absent = np.flatnonzero(self._absent(column))
         if absent.size:
             raise InputError(
                 f"In {self.name}, the column {column!r} has no value for "
                 f"{listing((self.labels[row] for row in absent), 4)}. Fill it in, or leave out "
-                "the data of those observations."
+                "those observations with missing='drop'."
             )
-        return values
+        return self.table[column]
+
+    def where(self, column: Any) -> cells.Where:
+        return partial(self._cell, column)
+
+    def _cell(self, column: Any, row: int) -> str:
+        value = str(self.table[column][row]).removesuffix(".0")
+        return f"In {self.name}, the column {column!r} holds {value!r} for {self.labels[row]}"
 
     def numbers(self) -> np.ndarray:
-        for column in self.measures:
+        """The used columns."""
+        for column in self.used:
             self.complete(column)
-        return numeric_matrix(self.measures, self.name).astype(np.float64)
+        return numeric_matrix(self.table[self.used], self.name).astype(np.float64)
 
 
-def _as_frame(source: Any, name: str) -> pd.DataFrame:
-    if isinstance(source, str | os.PathLike):
-        if not names_file(source):
-            raise InputError(f"There is no file {source}. Check the path.")
-        return read_matrix(source)
-    try:
-        is_named = isinstance(source, pd.DataFrame | pd.Series | Mapping)
-        frame = pd.DataFrame(source if is_named else np.asarray(source))
-    except (ValueError, TypeError) as error:
+def _check_same_index(source: Table, data: Inventory) -> None:
+    """pandas would align two tables by their row numbers, where we would go by position."""
+    ours, theirs = source.frame.index, None if data.ids is None else data.ids.index
+    if (
+        theirs is not None
+        and not ours.equals(theirs)
+        and ours.sort_values().equals(theirs.sort_values())
+    ):
         raise InputError(
-            f"Cannot use {name} ({error}). Give a table or matrix with a row for each observation."
-        ) from None
-    if frame.columns.has_duplicates:
-        repeated = listing(frame.columns[frame.columns.duplicated()])
-        raise InputError(f"{name} has several columns named {repeated}. Rename them.")
-    if id_column(frame) is None and id_column(pd.DataFrame(columns=frame.index.names)):
-        return frame.reset_index()
-    return frame
+            f"The index of {source.name} runs {listing(ours, 3)}, and that of the data "
+            f"{listing(theirs, 3)}, so it is unclear which rows go together. Give both an id "
+            "column, or sort both by their index, or give match='position'."
+        )
 
 
 def read_contrast_files(given: Any, reserved: Collection[str]) -> Any:

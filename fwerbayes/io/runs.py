@@ -10,9 +10,10 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from fwerbayes.errors import InputError, check_positive, read_text
+from fwerbayes.errors import InputError, check_positive, check_range, read_text
 from fwerbayes.io.data import expand_pattern
 from fwerbayes.io.images import ImageFile, check_distinct, is_path, load_image
+from fwerbayes.io.labels import RUN, SESSION, SUBJECT, labels_in, path_parts
 from fwerbayes.io.observations import Observations
 from fwerbayes.io.rows import Table
 from fwerbayes.spaces import Columns, Space, Surface, Volume
@@ -20,7 +21,6 @@ from fwerbayes.spaces import Columns, Space, Surface, Volume
 MAX_T_R = 30.0
 _VOLUME_FILE = re.compile(r"(?<!series)\.(nii|img|hdr|head|brik|mgz|mgh)(\.gz)?$", re.IGNORECASE)
 _SECONDS = {"sec": 1.0, "msec": 1e-3}
-_ENTITY = re.compile(r"(?<![a-z0-9])(sub|ses|task|run)-([a-z0-9]+)", re.IGNORECASE)
 
 
 def _volume(source: Any) -> ImageFile | None:
@@ -55,14 +55,16 @@ def split_runs(bold: Any) -> list[Any]:
     return runs
 
 
-def _entities(source: Any) -> dict[str, str]:
-    found = _ENTITY.findall(Path(source).name) if is_path(source) else []
-    return {key.lower(): value.lstrip("0") for key, value in found}
+def _entities(source: Any, folders: int) -> dict[str, set[str]]:
+    found = labels_in("/".join(path_parts(source)[-1 - folders :])) if is_path(source) else {}
+    return {key: found[key] for key in (SUBJECT, SESSION, RUN, "task") if key in found}
 
 
 def tables_for(runs: Sequence[Any], given: Any, role: str) -> list[Table]:
     """A table for each run, in order. One table of events serves every run."""
     sources = _listed(given)
+    # A table that serves every run may lie in the folder of any.
+    folders = 2 * (len(sources) > 1)
     if len(sources) == 1 and role == "events":
         sources *= len(runs)
     if len(sources) != len(runs):
@@ -70,7 +72,7 @@ def tables_for(runs: Sequence[Any], given: Any, role: str) -> list[Table]:
             f"There are {len(runs)} runs, but {len(sources)} tables of {role}. Give one a run."
         )
     for run, source in zip(runs, sources, strict=True):
-        of_run, own = _entities(run), _entities(source)
+        of_run, own = _entities(run, folders), _entities(source, folders)
         if any(of_run.get(key, value) != value for key, value in own.items()):
             raise InputError(
                 f"{source} is paired with {run}, but their names are of different runs. List the "
@@ -80,19 +82,34 @@ def tables_for(runs: Sequence[Any], given: Any, role: str) -> list[Table]:
     return [Table.read(source, name) for source, name in zip(sources, roles, strict=True)]
 
 
+def _in_sidecar(run: Any, field: str) -> tuple[Any, str]:
+    """A field of the JSON file beside a run, or None; and its name for messages."""
+    name = Path(run).name if is_path(run) else ""
+    sidecar = Path(run).expanduser().with_name(name.split(".")[0] + ".json") if name else None
+    if sidecar is None or not sidecar.is_file():
+        return None, ""
+    try:
+        fields = json.loads(read_text(sidecar))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{sidecar} is not JSON ({error}). Mend it, or give t_r and slice_time_ref."
+        ) from None
+    return fields.get(field) if isinstance(fields, dict) else None, f"In {sidecar}, {field}"
+
+
+def start_time(run: Any, t_r: float) -> float:
+    """In seconds. fMRIPrep's slice-time correction states it."""
+    seconds, name = _in_sidecar(run, "StartTime")
+    if seconds is not None:
+        check_range(name, seconds, 0, t_r)
+    return float(seconds or 0)
+
+
 def _stated_t_r(run: Any) -> float | None:
     """From a BIDS sidecar, or else from a header that has a time unit and not the default of 1."""
-    if is_path(run):
-        sidecar = Path(run).expanduser().with_name(Path(run).name.split(".")[0] + ".json")
-        if sidecar.is_file():
-            try:
-                fields = json.loads(read_text(sidecar))
-            except (json.JSONDecodeError, RecursionError) as error:
-                raise InputError(
-                    f"{sidecar} is not JSON ({error}). Mend it, or give t_r."
-                ) from None
-            if isinstance(fields, dict) and "RepetitionTime" in fields:
-                return check_positive(f"In {sidecar}, RepetitionTime", fields["RepetitionTime"])
+    seconds, name = _in_sidecar(run, "RepetitionTime")
+    if seconds is not None:
+        return check_positive(name, seconds)
     opened = _volume(run)
     if opened is None or not isinstance(header := opened.image.header, nib.Nifti1Header):
         return None

@@ -19,6 +19,7 @@ from fwerbayes.spaces.cifti import Cifti, Parcels, scalar_image
 from fwerbayes.spaces.grayordinates import Grayordinates
 from fwerbayes.spaces.surface_formats import Gifti, Hemispheres, NiftiOverlay, Overlay
 
+_LONGEST_LINE = 4096
 _NOT_DATA = {nib.nifti1.intent_codes.code[intent] for intent in ("pointset", "triangle")}
 _BRAIN_MAP = re.compile(
     rb'<MatrixIndicesMap[^>]*AppliesToMatrixDimension="1".*?</MatrixIndicesMap>', re.DOTALL
@@ -79,6 +80,18 @@ def _cifti_space(image: Any, name: str, meshes: Sequence[Mesh]) -> Surface:
     return Cifti.whole(listed, template)
 
 
+def _is_overlay(shape: tuple[int, ...], is_mgh: bool) -> bool:
+    """Whether a volume is too long for a line of voxels, or has a standard mesh's vertices.
+
+    A subdivided icosahedron has 10 k² + 2. FreeSurfer folds long overlays, as in 27307 x 1 x 6.
+    """
+    count = math.prod(shape)
+    is_icosahedral = count >= 642 and 10 * math.isqrt(count // 10) ** 2 + 2 == count
+    if max(shape) == count:
+        return is_icosahedral or count > _LONGEST_LINE or (is_mgh and shape[0] == count)
+    return 1 in shape and (is_icosahedral or max(shape) > _LONGEST_LINE) and sorted(shape)[1] < 20
+
+
 def surface_space(image: Any, name: str, mesh: Any) -> Surface | None:
     """The space of all the vertices or grayordinates of an image; None for a volume."""
     meshes = read_meshes(mesh)
@@ -95,7 +108,7 @@ def surface_space(image: Any, name: str, mesh: Any) -> Surface | None:
         return _cifti_space(image, name, meshes)
     shape = ImageFile.open(image).shape
     kind = Overlay if isinstance(image, nib.MGHImage) else NiftiOverlay
-    if not meshes and (kind is NiftiOverlay or shape[1:] != (1, 1)):
+    if not meshes and not _is_overlay(shape, kind is Overlay):
         return None
     if 1 not in shape:
         raise InputError(f"{name} is a volume, which needs no mesh. Leave the mesh out.")

@@ -5,53 +5,58 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fwerbayes.errors import InputError, check_count
-from fwerbayes.io.arrays import read_array, read_frame
+from fwerbayes.errors import InputError
+from fwerbayes.io.arrays import read_array
 from fwerbayes.io.images import check_distinct, is_path
 from fwerbayes.io.meshes import read_meshes
-from fwerbayes.io.observations import MAX_OBSERVATIONS, Observations
+from fwerbayes.io.observations import Inventory, Observations, check_observation_count, kept_sources
 from fwerbayes.io.regions import read_region
 from fwerbayes.io.surface_files import SurfaceReader, one_surface
+from fwerbayes.io.zeros import BACKGROUND, measured_zeros, patches_of
 from fwerbayes.spaces import Surface
 from fwerbayes.spaces.grayordinates import Grayordinates
 from fwerbayes.spaces.meshes import LEFT, RIGHT
 from fwerbayes.spaces.surface_formats import Gifti, Hemispheres
-from fwerbayes.topology import Sweeper
 
 # A patch of zeros that covers this share of all places is a gap in coverage.
 _GAP_SHARE = 0.01
 
 
-def _is_counts(row: np.ndarray) -> bool:
-    present = row[np.isfinite(row)]
-    return bool(np.all((present >= 0) & (present % 1 == 0)))
+def _background(row: np.ndarray, empty: np.ndarray, adjacency: Any) -> np.ndarray:
+    """A closed surface has no outside. Its background is what is `empty` in every map, such as
+    the medial wall, with NaN, the zeros that touch these, and any large patch of zeros.
+    """
+    zero, outside = (row == 0) & ~empty, empty | np.isnan(row)
+    if not zero.any():
+        return zero
+    patches = patches_of(zero | outside, adjacency)
+    gaps = np.bincount(patches) >= max(_GAP_SHARE * row.size, 2)
+    gaps[patches[outside]] = True
+    return zero & gaps[patches]
 
 
 def _uncovered(matrix: np.ndarray, space: Surface, empty: np.ndarray, zeros: str) -> np.ndarray:
-    """How many maps have a zero that means "no data" at each place.
-
-    A closed surface has no outside. Its background is what is `empty` in every map, such as the
-    medial wall, and any large patch of zeros.
-    """
-    counts, sweeper = np.zeros(space.mask.size, np.int32), None
-    if zeros == "data" or (zeros == "auto" and all(map(_is_counts, matrix))):
-        return counts
-    for row in matrix:
-        zero = (row == 0) & ~empty
-        if zeros == "auto" and zero.any():
-            if sweeper is None:
-                neighbours = space.neighbours(6)
-                if neighbours is None:
-                    break
-                sweeper = Sweeper(neighbours)
-            patches = sweeper.labels((zero | empty | np.isnan(row)).astype(np.int8))
-            gaps = np.bincount(patches) >= max(_GAP_SHARE * row.size, 2)
-            gaps[patches[empty | np.isnan(row)]] = True
-            zero &= gaps[patches]
-        counts += zero
-    return counts
+    """Where each map has a zero that means "no data"."""
+    zero = (matrix == 0) & ~empty & (zeros != "data")
+    if zeros == "missing" or not zero.any():
+        return zero
+    if (neighbours := space.neighbours(6)) is None:
+        return np.zeros_like(zero)
+    adjacency, filled = neighbours.adjacency(), np.flatnonzero(~empty)
+    for flags, row in zip(zero, matrix, strict=True):
+        flags[:] = _background(row, empty, adjacency)
+    if zeros == BACKGROUND:
+        return zero
+    found = measured_zeros(
+        lambda i: matrix[i, filled].astype(np.float64),
+        lambda i: zero[i, filled],
+        [f"number {i + 1}" for i in range(len(matrix))],
+        lambda: adjacency[filled][:, filled],
+    )
+    for i, measured in found.items():
+        zero[i, filled[measured]] = False
+    return zero
 
 
 def _observations(matrix: np.ndarray, space: Surface, mask: Any, zeros: str) -> Observations:
@@ -59,7 +64,8 @@ def _observations(matrix: np.ndarray, space: Surface, mask: Any, zeros: str) -> 
     for row in matrix:
         empty &= (row == 0) | np.isnan(row)
         not_finite += ~np.isfinite(row)
-    missing = not_finite + _uncovered(matrix, space, empty, zeros)
+    uncovered = _uncovered(matrix, space, empty, zeros)
+    missing = not_finite + uncovered.sum(axis=0)
     # Without a mask, what no map covers is background, not a loss.
     asked = ~empty if mask is None else read_region(space, mask, "mask")
     valid = asked & ~empty & (missing == 0)
@@ -74,8 +80,10 @@ def _observations(matrix: np.ndarray, space: Surface, mask: Any, zeros: str) -> 
         "not covered by every image": int((asked & (not_finite == 0) & (missing > 0)).sum()),
         "constant": int((asked & empty & (missing == 0)).sum()),
     }
+    lost = asked & ~empty & ~valid
+    gaps = tuple((uncovered[:, lost] | ~np.isfinite(matrix[:, lost])).sum(axis=1).tolist())
     space = replace(space, coverage=((len(matrix) - missing) * ~empty).astype(np.int32))
-    return replace(read_array(matrix, valid, "data", space=space), left_out=left_out)
+    return replace(read_array(matrix, space, valid, "data", ""), left_out=left_out, gaps=gaps)
 
 
 def _stacked(parts: list[np.ndarray]) -> np.ndarray:
@@ -92,11 +100,11 @@ def _stacked(parts: list[np.ndarray]) -> np.ndarray:
     return matrix
 
 
-def read_surfaces(
+def open_surfaces(
     sources: Sequence[Any], first: tuple[Any, str], space: Surface, mask: Any, zeros: str
-) -> Observations:
+) -> Inventory:
     """`first` is the first source's image and name: to open a GIFTI file is to read all of it."""
-    reader, kind = SurfaceReader(space), type(space)
+    reader, in_memory = SurfaceReader(space), isinstance(space, Hemispheres)
     parts: list[np.ndarray] = []
     names, count = [], 0
     for position, source in enumerate(sources, 1):
@@ -104,16 +112,21 @@ def read_surfaces(
         maps, name = reader.read(source, role) if parts else (reader.maps(*first), first[1])
         parts.append(maps)
         names.append(name)
-        count = check_count("The number of maps", count + len(parts[-1]), most=MAX_OBSERVATIONS)
-    on_disk = [is_path(s) or (kind is not Hemispheres and s.get_filename()) for s in sources]
-    if kind is not Hemispheres:
+        check_observation_count(count := count + len(maps))
+    if not in_memory:
         check_distinct(sources)
-    files = tuple(names) if all(on_disk) and count == len(sources) else None
-    observations = _observations(_stacked(parts), space, mask, zeros)
-    return replace(observations, sources=tuple(names), files=files)
+    sizes, matrix = tuple(map(len, parts)), _stacked(parts)
+
+    def read(keep: np.ndarray) -> Observations:
+        observations = _observations(matrix if keep.all() else matrix[keep], space, mask, zeros)
+        return replace(observations, sources=kept_sources(names, sizes, keep))
+
+    on_disk = not in_memory and all(is_path(s) or s.get_filename() for s in sources)
+    return Inventory(tuple(names), sizes, read, on_disk)
 
 
-def _space_of_meshes(mesh: Any, n_columns: int) -> Surface:
+def space_of_meshes(mesh: Any, n_columns: int) -> Surface:
+    """For columns that are a mesh's vertices, or the left's and then the right's."""
     meshes = read_meshes(mesh)
     if len(meshes) != 2:
         return Gifti.whole(one_surface(n_columns, "", meshes))
@@ -122,11 +135,3 @@ def _space_of_meshes(mesh: Any, n_columns: int) -> Surface:
     )
     n_vertices = {LEFT: left.areas.size, RIGHT: max(n_columns - left.areas.size, 0)}
     return Hemispheres.whole(Grayordinates.of_surfaces(n_vertices, meshes))
-
-
-def read_vertex_array(data: Any, mask: Any, zeros: str, mesh: Any, name: str) -> Observations:
-    """An array or table whose columns are a mesh's vertices, or the left's and then the right's."""
-    reader = read_frame if isinstance(data, pd.DataFrame) else read_array
-    whole = _space_of_meshes(mesh, reader(data, None, "data", name).space.mask.size)
-    plain = reader(data, None if mask is None else read_region(whole, mask, "mask"), zeros, name)
-    return replace(plain, space=whole.subset(plain.space.mask))

@@ -1,10 +1,9 @@
-"""Read text tables as people save them, and write them so that text stays text."""
+"""Read text tables as people save them."""
 
 import csv
 import io
 import os
 import re
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, listing, read_text
+from fwerbayes.io.ids import is_id_column, is_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
-_MISSING = frozenset(("", "n/a", "na", "nan", "#n/a", "null", "."))
-_ID_NAME = re.compile(r"(participant|subject|subj|sub|sbj)s?(id|label|code|number|no|name)?|id")
-_NUMBER = re.compile(r"[+-]?((\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
+SPREADSHEET_SUFFIXES = (".xls", ".xlsx", ".ods")
+MISSING = ("", "n/a", "na", "nan", "#n/a", "null", ".")
+_NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -25,33 +25,12 @@ def is_table_file(source: Any) -> bool:
     return is_path and os.fspath(source).lower().endswith(TABLE_SUFFIXES)
 
 
-def id_column(table: pd.DataFrame) -> Any:
-    """The column that identifies subjects, or None. BIDS's is first choice, a plain "id" last."""
-    plain = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in table.columns}
-    found = [name for name, text in plain.items() if _ID_NAME.fullmatch(text)]
-    return min(
-        found, key=lambda name: {"participantid": 0, "id": 2}.get(plain[name], 1), default=None
-    )
-
-
 def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text) is not None
 
 
 def is_missing(text: str) -> bool:
-    return text.lower() in _MISSING
-
-
-def _split(text: str, separator: str, path: str) -> list[tuple[int, list[str]]]:
-    """The rows that are not empty, each with its line number."""
-    if separator == " ":
-        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
-    return [(line, cells) for line, cells in rows if any(cells)]
+    return text.lower() in MISSING
 
 
 def _separator(text: str) -> str:
@@ -67,102 +46,175 @@ def _separator(text: str) -> str:
     return "\t"
 
 
-def _cells(path: str) -> tuple[list[list[str]], str]:
-    """The table's cells, without comments, titles and empty rows or columns."""
+def _split(text: str, separator: str, path: str) -> pd.DataFrame:
+    """The rows that are not empty, indexed by their numbers. A short row ends in nulls."""
+    if separator == " ":
+        text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
+    widest = max(line.count(separator) for line in text.split("\n")) + 1
+    try:
+        cells = pd.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            names=range(widest),
+            index_col=False,
+            dtype=object,
+            na_filter=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            engine="python",  # The other cannot tell a short row from empty cells.
+        )
+    except (pd.errors.ParserError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {error}. Check its quotes.") from None
+    cells = pd.DataFrame(_strip(cells.to_numpy()), cells.index + 1, dtype=object)
+    return cells[cells.to_numpy().astype(bool).any(axis=1)]
+
+
+_strip = np.frompyfunc(lambda cell: cell.strip() if isinstance(cell, str) else None, 1, 1)
+
+
+def _cells(path: str) -> tuple[np.ndarray, str]:
+    """The table's cells as text, without comments, titles and empty rows or columns."""
+    if Path(path).suffix.lower() in SPREADSHEET_SUFFIXES:
+        raise InputError(f"{path} is a spreadsheet. Save it as CSV (UTF-8) and give that file.")
     text = read_text(path).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
+    if re.search(r"^\s*GroupDescriptorFile\b", text[:2000], re.IGNORECASE | re.MULTILINE):
+        variables = re.search(r"(?im)^\s*Variables[ \t]+(.*\S)", text)
+        slopes = f" * ({' + '.join(variables[1].split())})" if variables else ""
+        raise InputError(
+            f"{path} is an FSGD file. Save its Input lines as a table, with columns for the id, "
+            f"the group and each variable, and give the formula 'group{slopes}'."
+        )
     text = re.sub(r"\A\"?sep=.\"?$|^#(?!N/A)(?=\s|#).*$", "", text, flags=re.MULTILINE)
     separator = _separator(text)
-    rows = _split(text, separator, path)
-    if not rows:
+    rows = _split(text, separator, path) if text.strip() else pd.DataFrame()
+    if rows.empty:
         raise InputError(f"{path} is empty. Give a table with a row for each observation.")
-    filled = [sum(map(bool, cells)) for _, cells in rows]
-    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
-    if Counter(filled).most_common(1)[0][0] > 1:
-        while filled[0] == 1 and rows[0][1][0] and not is_number(rows[0][1][0]):
-            rows, filled = rows[1:], filled[1:]
-    used = max(i + 1 for _, cells in rows for i, cell in enumerate(cells[:width]) if cell)
-    for line, cells in rows:
-        if len(cells) < used or any(cells[width:]):
-            raise InputError(
-                f"{path}, line {line} has {len(cells)} values, but most lines have {width}: "
-                f"{listing(cells, 4)}. Remove titles and notes, write n/a for a missing value, "
-                "and quote values that hold the separator."
-            )
-    columns = zip(*(cells[:used] for _, cells in rows), strict=True)
-    return [list(column) for column in columns if any(column)], separator
+    cells, lines = rows.to_numpy(), rows.index
+    counts = cells.astype(bool).sum(axis=1)
+    if np.bincount(counts).argmax() > 1:
+        while counts[0] == 1 and cells[0, 0] and not is_number(cells[0, 0]):
+            cells, lines, counts = cells[1:], lines[1:], counts[1:]
+    filled = cells.astype(bool)
+    if separator == "\t" and filled[0, 0] and not np.ptp(counts) and not is_number(cells[0, 0]):
+        # Every row is complete, so any further tabs only align the columns.
+        return cells[filled].reshape(len(cells), -1), separator
+    lengths = pd.notna(cells).sum(axis=1)
+    width = np.bincount(lengths).argmax()
+    used = np.flatnonzero(filled[:, :width].any(axis=0))
+    for row in np.flatnonzero((lengths <= used.max(initial=0)) | filled[:, width:].any(axis=1))[:1]:
+        raise InputError(
+            f"{path}, line {lines[row]} has {lengths[row]} values, but most lines have {width}: "
+            f"{listing(cells[row, : lengths[row]], 4)}. Remove titles and notes, write n/a for a "
+            "missing value, and quote values that hold the separator."
+        )
+    return cells[:, used], separator
 
 
-def _typed(column: list[str], name: Any, path: str, commas_are_decimal: bool) -> Any:
-    present = [cell for cell in column if not is_missing(cell)]
-    if not all(map(is_number, present)):
-        return pd.Series([None if is_missing(cell) else cell for cell in column], dtype=object)
+def _typed(column: Any, name: Any, path: str, commas_are_decimal: bool) -> pd.Series:
+    """Numbers, if every cell is one or is missing. Ids stay text, so that 01 keeps its zero."""
+    text = pd.Series([None if is_missing(cell) else cell for cell in column], dtype=object)
+    present = text.dropna().tolist()
+    # Past 15 digits, floats lose the last.
+    too_long = present and all(cell.isdigit() and len(cell) > 15 for cell in present)
+    if not all(map(is_number, present)) or too_long:
+        return text
     with_comma = [cell for cell in present if "," in cell]
-    dotted = any("." in cell for cell in present)
-    if with_comma and (dotted or not commas_are_decimal):
+    if with_comma and (not commas_are_decimal or any("." in cell for cell in present)):
         raise InputError(
             f"{path}: in the column {name!r}, the comma in {with_comma[0]!r} could mark decimals "
             "or thousands. Write numbers with a decimal point and no thousands separator."
         )
-    numbers = np.array([np.nan if is_missing(c) else float(c.replace(",", ".")) for c in column])
+    numbers = (text.str.replace(",", ".") if with_comma else text).astype(np.float64)
     whole = all(cell.lstrip("+-").isdigit() and len(cell) < 16 for cell in column)
-    return numbers.astype(np.int64) if whole else numbers
+    numbers = numbers.astype(np.int64) if whole else numbers
+    return text if is_id_column(name, numbers) else numbers
 
 
-def read_table(source: str | os.PathLike[str]) -> pd.DataFrame:
-    """Read a table with tabs, semicolons, commas or spaces, and with or without a header.
-
-    Columns of numbers become numeric. Ids stay text, so that 01 keeps its zero.
-    """
-    path = os.fspath(source)
-    if Path(path).suffix.lower() in (".xls", ".xlsx", ".ods"):
-        raise InputError(f"{path} is a spreadsheet. Save it as CSV (UTF-8) and give that file.")
-    columns, separator = _cells(path)
-    top = [column[0] for column in columns]
-    numbered = [str(i) for i in range(len(top))]
-    names: list[Any] = list(range(len(top)))
-    if (
-        not all(is_number(cell) or is_missing(cell) for cell in top)
-        or (len(top) > 2 and top == numbered)
-        or top == ["", *numbered[:-1]]
-    ):
-        names, columns = list(top), [column[1:] for column in columns]
-        if not names[0]:  # The row names of pandas and R.
-            if all(cell.isdigit() for cell in columns[0]):
-                names, columns = names[1:], columns[1:]
-            else:
-                names[0] = "row" if id_column(pd.DataFrame(columns=names)) else "id"
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise InputError(
-            f"{path} has several columns named {listing(repeated)}. Give each column its own "
-            "name in the first row."
-        )
-    if not columns or not columns[0]:
-        raise InputError(f"{path} has a header but no rows. Add a row for each observation.")
+def _frame(cells: np.ndarray, names: list[Any], path: str, separator: str) -> pd.DataFrame:
     commas_are_decimal = separator == ";" or any(
-        "," in cell and is_number(cell) and not _THOUSANDS.fullmatch(cell)
-        for column in columns
-        for cell in column
+        "," in cell and is_number(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells.flat
     )
-    identifier = id_column(pd.DataFrame(columns=names))
-    return pd.DataFrame(
-        {
-            name: pd.Series([None if is_missing(cell) else cell for cell in column], dtype=object)
-            if name == identifier
-            else _typed(column, name, path, commas_are_decimal)
-            for name, column in zip(names, columns, strict=True)
-        }
-    )
+    columns = zip(names, cells.T, strict=True)
+    return pd.DataFrame({n: _typed(column, n, path, commas_are_decimal) for n, column in columns})
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def _with_header(cells: np.ndarray, path: str, separator: str) -> pd.DataFrame:
+    names, body = list(cells[0]), cells[1:]
+    if not len(body):
+        raise InputError(f"{path} has a header but no rows. Add a row for each observation.")
+    texts = [i for i, name in enumerate(names) if not is_number(name) and not is_missing(name)]
+    if texts and all(_shape(names[i]) in map(_shape, body[:, i]) for i in texts):
+        raise InputError(
+            f"The first row of {path}, {listing(names, 3)}, looks like the rows below it. Add a "
+            "row that names the columns."
+        )
+    if not names[0]:  # The row names of pandas and R.
+        is_numbered = all(cell.isdigit() for cell in body[:, 0])
+        names[0] = "Unnamed: 0" if is_numbered or "id" in names else "id"
+    if (index := pd.Index(names)).has_duplicates:
+        raise InputError(
+            f"{path} has several columns named {listing(index[index.duplicated()].unique())}. "
+            "Give each column its own name in the first row."
+        )
+    return _frame(body, names, path, separator)
+
+
+def _has_header(top: list[str]) -> bool:
+    """pandas numbers the columns that have no names."""
+    numbered = [str(i) for i in range(len(top))]
+    is_numbered = (len(top) > 2 and top == numbered) or top == ["", *numbered[:-1]]
+    return is_numbered or not all(is_number(cell) or is_missing(cell) for cell in top)
+
+
+def _could_be_names(matrix: np.ndarray) -> bool:
+    """Whether the first row of numbers is unlike the rest, as labels or times of columns are."""
+    top, body = matrix[0], matrix[1:]
+    if len(body) < 3 or len(top) < 2 or len(set(top)) < len(top) or np.isnan(top).any():
+        return False
+    steps = np.diff(matrix, axis=1)
+    low, high = np.fmin.reduce(body), np.fmax.reduce(body)
+    apart = np.maximum(low - top, top - high) > 2 * (high - low)
+    whole: Any = (matrix % 1 == 0).all(axis=1)
+    even = np.isclose(steps, steps[:, :1]).all(axis=1) & (len(top) > 2)
+    rising = (steps > 0).all(axis=1) & (len(top) > 7)
+    likenesses = np.array([whole, even, rising])
+    only_top = likenesses[:, 0] & ~likenesses[:, 1:].any(axis=1)
+    return bool(only_top.any() or (whole[0] and 2 * apart.sum() > len(top)))
+
+
+def read_table(source: str | os.PathLike[str], *, measures: bool = False) -> pd.DataFrame:
+    """Read a table with tabs, semicolons, commas or spaces, or a bare matrix of numbers.
+
+    The columns of a table of `measures` may have numbers for names, as an atlas's regions do.
+    """
+    path = os.fspath(Path(source).expanduser())
+    cells, separator = _cells(path)
+    if _has_header(list(cells[0])):
+        return _with_header(cells, path, separator)
+    frame = _frame(cells, list(range(cells.shape[1])), path, separator)
+    is_numeric = measures and not any(is_text(values) for _, values in frame.items())
+    with np.errstate(invalid="ignore"):
+        if is_numeric and _could_be_names(frame.to_numpy(float)):
+            raise InputError(
+                f"The first row of {path}, {listing(cells[0], 3)}, could name the columns or be an "
+                "observation. Give the file a header with a letter in it, such as an id column's."
+            )
+    return frame
 
 
 def retyped(part: pd.DataFrame) -> pd.DataFrame:
     """Some rows of a table that was read: text in the other rows no longer decides their types."""
     part = part.copy()
-    for name, values in part.select_dtypes(exclude=["number", "bool"]).items():
-        if name != id_column(part):
-            cells = [cell if isinstance(cell, str) else "" for cell in values]
-            if not any("," in cell for cell in cells):
-                part[name] = _typed(cells, name, "", False)
+    for name, values in part.items():
+        cells = (
+            [cell if isinstance(cell, str) else "" for cell in values] if is_text(values) else []
+        )
+        if cells and not any("," in cell for cell in cells):
+            part[name] = _typed(cells, name, "", False).set_axis(part.index)
     return part
 
 

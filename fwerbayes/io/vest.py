@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, read_text
-from fwerbayes.io.tables import TABLE_SUFFIXES, is_number, read_table
+from fwerbayes.io.tables import SPREADSHEET_SUFFIXES, TABLE_SUFFIXES, is_number, read_table
 
-MATRIX_SUFFIXES = (".mat", ".con", ".fts", ".grp", ".xls", ".xlsx", ".ods", *TABLE_SUFFIXES)
+MATRIX_SUFFIXES = (".mat", ".con", ".fts", ".grp", ".fsgd", *SPREADSHEET_SUFFIXES, *TABLE_SUFFIXES)
 _MATRIX = re.compile(r"^\s*/matrix\b", re.IGNORECASE | re.MULTILINE)
 
 
@@ -54,7 +54,7 @@ def _parse(header: str, body: str, path: str) -> pd.DataFrame:
 def read_matrix(source: str | os.PathLike[str]) -> pd.DataFrame:
     """Read a VEST file or a table. A VEST file's index holds its rows' names, or ""."""
     path = os.fspath(Path(source).expanduser())
-    if not path.lower().endswith((".xls", ".xlsx", ".ods")):
+    if not path.lower().endswith(SPREADSHEET_SUFFIXES):
         parts = _MATRIX.split(read_text(path), maxsplit=1)
         if len(parts) == 2:
             return _parse(parts[0], parts[1], path)

@@ -1,15 +1,20 @@
 """Read volumes into observations, one at a time, keeping only the voxels that hold data."""
 
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fwerbayes.errors import InputError, check_count
+from fwerbayes.errors import InputError
+from fwerbayes.io.afni import check_one_kind
 from fwerbayes.io.images import ImageFile, check_distinct
-from fwerbayes.io.observations import MAX_OBSERVATIONS, Observations, precision_of
+from fwerbayes.io.observations import Inventory, Observations, kept_sources, precision_of
 from fwerbayes.io.regions import read_region
+from fwerbayes.io.zeros import measured_zeros, volume_background
 from fwerbayes.resampling import available_cores
 from fwerbayes.spaces import Volume
 
@@ -19,72 +24,67 @@ _FLOAT64_BUDGET = 256 * 2**20
 _SLAB_BYTES = 64 * 2**20
 
 
-def zero_background(volume: np.ndarray) -> np.ndarray:
-    """The zeros that are joined to the image's outside, which is the array's edge or NaN.
+@dataclass(frozen=True)
+class _Coverage:
+    """Flags for the voxels of a volume, in the order of its file and packed eight to a byte.
 
-    In an image that also has enclosed zeros, a small patch at the edge is taken for data too.
+    `background` holds those of the zeros that mean no data.
     """
-    from scipy import ndimage
 
-    zero = volume == 0
-    patches, n_patches = ndimage.label(zero)
-    outside = np.isnan(volume)
-    if outside.any():
-        outside = ndimage.binary_dilation(outside)
-    for axis in np.flatnonzero(np.array(volume.shape) > 1):
-        np.moveaxis(outside, axis, 0)[[0, -1]] = True
-    joined = np.zeros(n_patches + 1, bool)
-    joined[patches[outside]] = True
-    if not joined[1:].all():
-        joined &= np.bincount(patches.ravel()) >= 0.01 * volume.size
-    return joined[patches] & zero
+    zero: bytes
+    not_finite: bytes
+    background: bytes
+
+
+def _packed(flags: np.ndarray) -> bytes:
+    return np.packbits(flags.ravel(order="F")).tobytes()
+
+
+def _unpacked(bits: bytes) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(bits, np.uint8)).view(bool)
 
 
 class _Stack:
-    """The volumes read so far. A voxel gets a column once some volume is not 0 there."""
+    """The volumes read so far. A voxel gets a column once some volume is not 0 there.
 
-    def __init__(self, candidates: np.ndarray, count: int, zeros: str) -> None:
-        self.candidates, self.count, self.zeros = candidates, count, zeros
+    `stored` has each column's voxel, as a position in the order of the file.
+    """
+
+    def __init__(self, asked: np.ndarray, count: int, zeros: str) -> None:
+        self.asked, self.count, self.zeros = np.asfortranarray(asked), count, zeros
         self.rows: list[np.ndarray] = []
+        self.coverages: list[_Coverage] = []
+        self.stored, self.offset, self.precision = np.empty(0, np.intp), np.empty(0), 0.0
         self._slab = np.empty(0, np.uint8)
-        self.stored = np.empty(0, np.intp)
-        self.offset = np.empty(0)
-        self.has_column = np.zeros(candidates.size, bool)
-        self.not_finite = np.zeros(candidates.size, np.int32)
-        self.uncovered = np.zeros(candidates.size, np.int32)
-        self.filled: list[int] = []
-        self.only_counts = True
-        self.precision = 0.0
-        self._last_zeros = self._last_background = np.empty(0, bool)
+        self._unfilled = np.frombuffer(_packed(self.asked), np.uint8)
+        self._last = _Coverage(b"", b"", b"")
 
-    def add(self, volume: np.ndarray) -> None:
-        values = volume.ravel(order="F")[self.candidates]
-        finite, zero = np.isfinite(values), values == 0
-        self.not_finite += ~finite
-        if self.zeros != "data" and zero.any():
-            self.uncovered += zero if self.zeros == "missing" else self._background(volume, zero)
-        filled = finite & ~zero
-        self.filled.append(int(np.count_nonzero(filled)))
-        if self.only_counts:
-            present = values[filled]
-            self.only_counts = bool(np.all((present > 0) & (present % 1 == 0)))
-        new = np.flatnonzero(filled & ~self.has_column)
-        if new.size:
-            self.has_column[new] = True
-            self.stored = np.concatenate([self.stored, new])
-        self._store(values[self.stored])
+    def coverage(self, volume: np.ndarray, file: ImageFile) -> _Coverage:
+        """Safe to call from several threads. Most studies have one pattern in all their images."""
+        rounding = 0 if self.zeros == "data" else file.rounding_of_zero
+        zero = np.abs(volume) <= rounding if rounding else volume == 0
+        not_finite, last = ~np.isfinite(volume), self._last
+        bits = _packed(zero), _packed(not_finite)
+        if bits != (last.zero, last.not_finite):
+            background = zero & (self.zeros != "data")
+            if self.zeros != "missing" and (background & self.asked).any():
+                background = volume_background(zero.T, not_finite.T).T
+            self._last = last = _Coverage(*bits, _packed(background))
+        return last
 
-    def _background(self, volume: np.ndarray, zero: np.ndarray) -> np.ndarray:
-        if not np.array_equal(zero, self._last_zeros):
-            self._last_zeros = zero
-            self._last_background = zero_background(volume.T).ravel()[self.candidates]
-        return self._last_background
-
-    def _store(self, row: np.ndarray) -> None:
+    def add(self, volume: np.ndarray, coverage: _Coverage) -> None:
+        empty = np.frombuffer(coverage.zero, np.uint8) | np.frombuffer(
+            coverage.not_finite, np.uint8
+        )
+        if (new := self._unfilled & ~empty).any():
+            self._unfilled = self._unfilled & empty
+            self.stored = np.concatenate([self.stored, self.positions(self.on_grid(new.tobytes()))])
+        self.coverages.append(coverage)
+        row = volume.ravel(order="F").take(self.stored)
         if not self.rows and row.itemsize == 8 and row.nbytes * self.count > _FLOAT64_BUDGET:
             self.offset = row.astype(np.float64)
         if self.offset.size:
-            row = (row - np.pad(self.offset, (0, row.size - self.offset.size))).astype(np.float32)
+            row = (row - self._padded(self.offset)).astype(np.float32)
         self.precision = max(self.precision, precision_of(row.dtype))
         if self._slab.size < row.nbytes:
             self._slab = np.empty(max(_SLAB_BYTES, 8 * row.nbytes), np.uint8)
@@ -92,96 +92,151 @@ class _Stack:
         kept[:], self._slab = row, self._slab[-(-row.nbytes // 64) * 64 :]
         self.rows.append(kept)
 
-    def missing(self) -> np.ndarray:
-        """How many volumes lack data at each candidate."""
-        zeros_are_data = self.zeros == "auto" and self.only_counts
-        return self.not_finite if zeros_are_data else self.not_finite + self.uncovered
+    def on_grid(self, bits: bytes) -> np.ndarray:
+        return _unpacked(bits)[: self.asked.size].reshape(self.asked.shape, order="F")
 
-    def keep(self, wanted: np.ndarray) -> None:
-        """Reduce the rows to these candidates, in this order."""
-        column_of = np.zeros(self.candidates.size, np.intp)
+    def positions(self, mask: np.ndarray) -> np.ndarray:
+        """Where the voxels of a mask, taken in C order, are in the file."""
+        return np.ravel_multi_index(np.nonzero(mask), mask.shape, order="F")
+
+    @property
+    def filled(self) -> np.ndarray:
+        return self.asked & ~self.on_grid(self._unfilled.tobytes())
+
+    def _padded(self, row: np.ndarray) -> np.ndarray:
+        lacking = self.stored.size - row.size
+        return np.pad(row, (0, lacking)) if lacking else row
+
+    def columns_of(self, mask: np.ndarray) -> np.ndarray:
+        column_of = np.zeros(mask.size, np.intp)
         column_of[self.stored] = np.arange(self.stored.size)
-        columns = column_of[wanted]
-        for index, row in enumerate(self.rows):
-            reduced = np.pad(row, (0, self.stored.size - row.size))[columns]
-            self.rows[index] = row[: columns.size] if columns.size <= row.size else reduced
-            self.rows[index][:] = reduced
-        self.offset = np.pad(self.offset, (0, self.stored.size - self.offset.size))[columns]
+        return column_of[self.positions(mask)]
 
-    def columns(self, start: int, stop: int) -> np.ndarray:
+    def row(self, index: int, columns: np.ndarray) -> np.ndarray:
+        row = self._padded(self.rows[index]) + self._padded(self.offset)
+        row[_unpacked(self.coverages[index].zero)[self.stored]] = 0
+        return row[columns]
+
+    def count_of(self, flag: str) -> np.ndarray:
+        """In how many volumes each voxel has a flag."""
+        counts = np.zeros(self.asked.shape, np.int32, order="F")
+        for bits, times in Counter(getattr(own, flag) for own in self.coverages).items():
+            counts += self.on_grid(bits) if times == 1 else self.on_grid(bits) * np.int32(times)
+        return counts
+
+    def keep(self, mask: np.ndarray) -> None:
+        """Reduce the rows to the voxels of a mask."""
+        columns = self.columns_of(mask)
+        is_start = np.array_equal(columns, np.arange(columns.size))
+        for index, row in enumerate(self.rows):
+            if not is_start or row.size < columns.size:
+                reduced = self._padded(row).take(columns)
+                row = row if columns.size <= row.size else reduced
+                row[: columns.size] = reduced
+            self.rows[index] = row[: columns.size]
+        self.offset = self._padded(self.offset)[columns] if self.offset.size else self.offset
+
+    def values(self, start: int, stop: int) -> np.ndarray:
         block = np.array([row[start:stop] for row in self.rows], np.float64)
-        block += self.offset[start:stop]
+        if self.offset.size:
+            block += self.offset[start:stop]
         return block
 
 
-def _volumes(files: Sequence[ImageFile]) -> Iterator[np.ndarray]:
-    """Unpacking takes most of the time, so a few files are read side by side."""
-    if any(file.n_volumes > 1 for file in files):
-        for file in files:
-            yield from file.volumes()
-        return
-    workers = min(available_cores(), 4)
+def _covered_volumes(
+    files: Sequence[ImageFile], stack: _Stack
+) -> Iterator[tuple[np.ndarray, _Coverage]]:
+    """Unpacking takes most of the time, so a few volumes are prepared side by side."""
+
+    def prepared(file: ImageFile, volume: np.ndarray | None) -> tuple[np.ndarray, _Coverage]:
+        volume = file.single_volume() if volume is None else volume
+        return volume, stack.coverage(volume, file)
+
+    workers, ahead = min(available_cores(), 8), deque[Future]()
     with ThreadPoolExecutor(workers) as pool:
-        ahead = [pool.submit(file.single_volume) for file in files[:workers]]
-        for following in range(workers, len(files) + workers):
-            ahead += [pool.submit(file.single_volume) for file in files[following : following + 1]]
-            yield ahead.pop(0).result()
+        for file in files:
+            for volume in file.volumes() if file.n_volumes > 1 else [None]:
+                ahead.append(pool.submit(prepared, file, volume))
+                if len(ahead) > 2 * workers:
+                    yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
 
 
-def read_volumes(sources: Sequence[Any], mask: Any, zeros: str) -> Observations:
+def _restore_measured_zeros(stack: _Stack, space: Volume, names: Sequence[str]) -> None:
+    """`space` has the voxels where some volume has data."""
+    filled = np.frombuffer(_packed(space.mask), np.uint8)
+    backgrounds = {coverage.background for coverage in stack.coverages}
+    if not any((np.frombuffer(bits, np.uint8) & filled).any() for bits in backgrounds):
+        return
+    positions, row = (
+        stack.positions(space.mask),
+        partial(stack.row, columns=stack.columns_of(space.mask)),
+    )
+
+    def gap(index: int) -> np.ndarray:
+        return _unpacked(stack.coverages[index].background)[positions]
+
+    for index, found in measured_zeros(
+        row, gap, names, lambda: space.neighbours(6).adjacency()
+    ).items():
+        background = _unpacked(stack.coverages[index].background)
+        background[positions[found]] = False
+        stack.coverages[index] = replace(stack.coverages[index], background=_packed(background))
+
+
+def _read(files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str) -> Observations:
+    first, count = files[0], int(keep.sum())
+    whole = Volume.like(first.image, np.broadcast_to(True, first.shape))
+    asked = whole.mask if mask is None else read_region(whole, mask, "mask").reshape(first.shape)
+    sizes = [file.n_volumes for file in files]
+    sources = kept_sources([file.name for file in files], sizes, keep)
+    flags = np.split(keep, np.cumsum(sizes)[:-1])
+    files = [file.only(own) for file, own in zip(files, flags, strict=True) if own.any()]
+    names = [file.name for file in files for _ in range(file.n_volumes)]
+    stack = _Stack(asked, count, zeros)
+    for volume, coverage in _covered_volumes(files, stack):
+        stack.add(volume, coverage)
+    filled = stack.filled
+    if zeros == "auto":
+        _restore_measured_zeros(stack, replace(whole, mask=filled), names)
+    not_finite = stack.count_of("not_finite")
+    missing = not_finite + stack.count_of("background")
+    valid = np.ascontiguousarray(filled & (missing == 0))
+    # Without a mask, what no image covers is background, not a loss.
+    lost = ~valid & (filled if mask is None else asked)
+    of_lost = np.frombuffer(_packed(lost & filled), np.uint8)
+    absent = ((own.not_finite, own.background) for own in stack.coverages)
+    gaps = [
+        sum(int(np.bitwise_count(np.frombuffer(bits, np.uint8) & of_lost).sum()) for bits in pair)
+        for pair in absent
+    ]
+    if not valid.any():
+        worst = int(np.argmax(gaps))
+        raise InputError(
+            f"No voxel has data in every image. The emptiest is number {worst + 1}, "
+            f"{names[worst]}, with data in {filled.sum() - gaps[worst]:,} voxels. Leave it out, "
+            "check the mask, or use zeros='data' if zeros are measurements."
+        )
+    stack.keep(valid)
+    stack.coverages.clear()
+    left_out = {
+        "NaN or infinite": int((lost & (not_finite > 0)).sum()),
+        "not covered by every image": int((lost & (not_finite == 0) & (missing > 0)).sum()),
+        "constant": int((lost & (missing == 0)).sum()),
+    }
+    space = replace(whole, mask=valid, coverage=np.ascontiguousarray((count - missing) * asked))
+    return Observations(space, count, stack.values, stack.precision, sources, left_out, (*gaps,))
+
+
+def open_volumes(sources: Sequence[Any], mask: Any, zeros: str) -> Inventory:
     files = [
         ImageFile.open(source, f"image at position {i}") for i, source in enumerate(sources, 1)
     ]
     check_distinct(sources)
-    first = files[0]
-    for file in files[1:]:
-        file.check_grid(first.shape, first.image.affine, first.name)
-    count = sum(file.n_volumes for file in files)
-    check_count("The number of volumes", count, most=MAX_OBSERVATIONS)
-    whole = Volume.like(first.image, np.broadcast_to(True, first.shape))
-    asked = whole.mask if mask is None else read_region(whole, mask, "mask").reshape(first.shape)
-
-    stack = None
-    for volume in _volumes(files):
-        # Only now, when real data have borne out the header, is memory set aside.
-        stack = stack or _Stack(np.flatnonzero(asked.ravel(order="F")), count, zeros)
-        stack.add(volume)
-    assert stack is not None
-
-    def on_grid(values: np.ndarray) -> np.ndarray:
-        grid = np.zeros(asked.size, values.dtype)
-        grid[stack.candidates] = values
-        return grid.reshape(asked.shape, order="F")
-
-    missing = stack.missing()
-    valid = stack.has_column & (missing == 0)
-    if not valid.any():
-        names = [file.name for file in files for _ in range(file.n_volumes)]
-        worst = int(np.argmin(stack.filled))
-        raise InputError(
-            f"No voxel has data in every image. The emptiest is number {worst + 1}, "
-            f"{names[worst]}, with {stack.filled[worst]:,} voxels that are neither 0 nor NaN. "
-            "Leave it out, check the mask, or use zeros='data' if zeros are measurements."
-        )
-    space = Volume.like(first.image, on_grid(valid), on_grid((count - missing).astype(np.int32)))
-    stack.keep(on_grid(np.arange(valid.size))[space.mask])
-
-    # Without a mask, what no image covers is background, not a loss.
-    lost = ~valid if mask is not None else stack.has_column & ~valid
-    not_finite = lost & (stack.not_finite > 0)
-    left_out = {
-        "NaN or infinite": int(not_finite.sum()),
-        "not covered by every image": int((lost & ~not_finite & (missing > 0)).sum()),
-        "constant": int((lost & (missing == 0)).sum()),
-    }
-    paths = [file.name if file.image.get_filename() else None for file in files]
-    named = count == len(files) and None not in paths
-    return Observations(
-        space,
-        count,
-        stack.columns,
-        stack.precision,
-        sources=tuple(file.name for file in files),
-        files=tuple(file.name for file in files) if named else None,
-        left_out=left_out,
-    )
+    for file in files:
+        file.check_grid(files[0].shape, files[0].affine, files[0].name)
+        if file.n_volumes > 1:
+            check_one_kind(file.image, file.name, range(file.n_volumes), len(files) > 1)
+    names, sizes = zip(*((file.name, file.n_volumes) for file in files), strict=True)
+    on_disk = all(file.on_disk for file in files)
+    return Inventory(names, sizes, partial(_read, files, mask=mask, zeros=zeros), on_disk)

@@ -11,11 +11,28 @@ from fwerbayes.spaces.base import Geometry, Space
 from fwerbayes.topology import Neighbours
 
 _ALIGNED = 2
+MM_PER_UNIT = {"mm": 1.0, "micron": 1e-3, "meter": 1e3}
+
+
+def spatial_unit(image: Any) -> str:
+    """NIfTI's name for the unit of an image's affine. An image that does not say is in mm."""
+    is_nifti = isinstance(image.header, nib.Nifti1Header)
+    return {1: "meter", 3: "micron"}.get(
+        int(image.header["xyzt_units"]) % 8 if is_nifti else 0, "mm"
+    )
+
+
+def in_mm(affine: np.ndarray, unit: str, power: int = 1) -> np.ndarray:
+    """With a `power` of -1, from mm back to the unit."""
+    return np.vstack([np.asarray(affine[:3], np.float64) * MM_PER_UNIT[unit] ** power, affine[3]])
 
 
 @dataclass(frozen=True, eq=False)
 class Volume(Space):
-    """The true voxels of `mask`, in C order. `codes` are NIfTI's qform and sform codes."""
+    """The true voxels of `mask`, in C order. `codes` are NIfTI's qform and sform codes.
+
+    The affines lead to millimetres, and images go back to the `unit` that they came in.
+    """
 
     kind = "volume"
     noun = "voxel"
@@ -25,18 +42,20 @@ class Volume(Space):
     codes: tuple[int, int] = (0, _ALIGNED)
     qform: np.ndarray | None = None
     coverage: np.ndarray | None = None
+    unit: str = "mm"
 
     @classmethod
     def like(cls, image: Any, mask: np.ndarray, coverage: np.ndarray | None = None) -> Self:
         """A space with the geometry of a nibabel image."""
-        affine, header = np.array(image.affine, np.float64), image.header
+        unit, header = spatial_unit(image), image.header
+        affine = in_mm(image.affine, unit)
         if not isinstance(header, nib.Nifti1Header) or not (
             header["qform_code"] or header["sform_code"]
         ):
-            return cls(mask, affine, coverage=coverage)
+            return cls(mask, affine, coverage=coverage, unit=unit)
         codes = int(header["qform_code"]), int(header["sform_code"])
-        qform = header.get_qform() if all(codes) else None
-        return cls(mask, affine, codes, qform, coverage)
+        qform = in_mm(header.get_qform(), unit) if all(codes) else None
+        return cls(mask, affine, codes, qform, coverage, unit)
 
     @property
     def voxel_sizes(self) -> np.ndarray:
@@ -47,10 +66,12 @@ class Volume(Space):
 
     def _nifti(self, volume: np.ndarray) -> Any:
         kind = nib.Nifti1Image if max(volume.shape) < 2**15 else nib.Nifti2Image
-        image = kind(volume, self.affine)
-        image.set_qform(self.affine if self.qform is None else self.qform, self.codes[0])
-        image.set_sform(self.affine, self.codes[1])
-        image.header.set_xyzt_units("mm")
+        affine = in_mm(self.affine, self.unit, -1)
+        image = kind(volume, affine)
+        qform = affine if self.qform is None else in_mm(self.qform, self.unit, -1)
+        image.set_qform(qform, self.codes[0])
+        image.set_sform(affine, self.codes[1])
+        image.header.set_xyzt_units(self.unit)
         return image
 
     def image(self, values: np.ndarray, background: float = 0.0) -> Any:
@@ -79,10 +100,12 @@ class Volume(Space):
             arrays["qform"] = matrix, self.qform
         if self.coverage is not None:
             arrays["coverage"] = grid, self.coverage
+        if self.unit != "mm":
+            arrays["unit"] = ("name",), np.array([self.unit])
         return arrays
 
     @classmethod
     def from_geometry(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         codes = int(arrays["codes"][0]), int(arrays["codes"][1])
-        mask = arrays["mask"].astype(bool)
-        return cls(mask, arrays["affine"], codes, arrays.get("qform"), arrays.get("coverage"))
+        mask, unit = arrays["mask"].astype(bool), str(arrays.get("unit", ["mm"])[0])
+        return cls(mask, arrays["affine"], codes, arrays.get("qform"), arrays.get("coverage"), unit)

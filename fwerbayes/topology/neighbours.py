@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fwerbayes.errors import check_choice
 
@@ -52,3 +53,11 @@ class Neighbours:
     @property
     def element_sizes(self) -> np.ndarray:
         return np.broadcast_to(self.sizes, self.sites.shape)
+
+    def adjacency(self) -> csr_array:
+        """A boolean row of neighbours for each element."""
+        n, element_at = self.sites.size, np.full(self.n_sites, -1)
+        element_at[self.sites] = np.arange(n)
+        found = element_at[self.sites[:, None] + self.offsets]
+        others, starts = found[found >= 0], np.append(0, np.cumsum((found >= 0).sum(axis=1)))
+        return csr_array((np.ones(others.size, bool), others, starts), (n, n))

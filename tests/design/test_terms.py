@@ -7,8 +7,8 @@ from statsmodels.stats.anova import anova_lm
 import fwerbayes as fb
 from fwerbayes.design.contrasts import read_contrasts
 from fwerbayes.design.formulas import formula_design
-from fwerbayes.io import read_observations
-from fwerbayes.io.rows import Rows
+from fwerbayes.io.data import open_observations
+from fwerbayes.io.rows import Rows, Table
 
 rng = np.random.default_rng(0)
 N = 90
@@ -68,7 +68,8 @@ def test_a_slope_beside_its_interaction_is_a_column():
 
 
 def design(formula):
-    return formula_design(formula, Rows.read(VISITS, read_observations(DATA), "table"), True)
+    rows = Rows.matched_to(Table.read(VISITS, "the table"), open_observations(DATA), used={})
+    return formula_design(formula, rows, True)
 
 
 @pytest.mark.parametrize("rest", ["group * time", "time + group:time", "age + time", "0 + time"])

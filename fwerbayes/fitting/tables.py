@@ -1,0 +1,192 @@
+"""The tables that describe the observations of a `fit`, each matched to them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fwerbayes.design.covariates import formula_columns
+from fwerbayes.errors import InputError, listing
+from fwerbayes.io import cells
+from fwerbayes.io.ids import id_key, is_text, names_subjects
+from fwerbayes.io.matching import NO_ROW, POSITION
+from fwerbayes.io.observations import Inventory
+from fwerbayes.io.rows import Rows, Table
+from fwerbayes.io.vest import names_file
+from fwerbayes.provenance import RepeatedSubjects
+from fwerbayes.resampling import label_codes
+
+NO_SUBJECTS = "none"
+
+
+def is_formula(design: Any) -> bool:
+    return isinstance(design, str) and not names_file(design)
+
+
+def _is_column(source: Any) -> bool:
+    return isinstance(source, str) and not names_file(source)
+
+
+def _check_column(table: Table | None, role: str, name: Any) -> None:
+    columns = [] if table is None else list(table.with_index()[0])
+    if not isinstance(name, str | int) or name not in columns:
+        remedy = f"The table has {listing(columns)}." if table else "Give a table."
+        raise InputError(f"{role}={name!r} is neither a column nor a file. {remedy}")
+
+
+def _beside(source: Table, main: Rows, data: Inventory, match: Any, drop: bool) -> Rows:
+    """Match a further table. Where the first was reordered, its order must not be in doubt."""
+    frame, first = source.frame, main.source.frame
+    if frame.index.equals(first.index) and all(
+        column in first and values.equals(first[column]) for column, values in frame.items()
+    ):
+        return replace(main, used=list(frame))
+    by = match if match == POSITION or match in source.with_index()[0] else None
+    ordered = bool(main.matched_by) and len(first) == data.count
+    found = Rows.matched_to(source, data, match=by, drop=drop, ordered=ordered)
+    if ordered and not found.matched_by:
+        values, present = found.table[found.used].astype(str).to_numpy(), main.order != NO_ROW
+        if (values != values[main.order])[present].any():
+            raise InputError(
+                f"{main.name} and the data are in different orders, so it is unclear which of them "
+                f"{found.name} follows. Put it in the table as columns, and give their names."
+            )
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """The rows behind each option of `fit` that was given, such as "table" or "blocks"."""
+
+    rows: dict[str, Rows]
+    data: Inventory
+    keep: np.ndarray
+
+    @classmethod
+    def matched_to(
+        cls, data: Inventory, table: Table | None, given: Mapping[str, Any], match: Any, drop: bool
+    ) -> Self:
+        """`given` has the design and the groupings: formulas, columns, files or values."""
+        given = {role: source for role, source in given.items() if source is not None}
+        formula = given.pop("design") if is_formula(given.get("design")) else ""
+        in_table = [] if table is None else list(table.with_index()[0])
+        named = {
+            r: s
+            for r, s in given.items()
+            if _is_column(s) or (isinstance(s, str) and s in in_table)
+        }
+        sources = {
+            role: Table.read(source, f"the {role.replace('_', ' ')}")
+            for role, source in given.items()
+            if role not in named
+        }
+        first = table or sources.get("design")
+        for role, column in {
+            **named,
+            **({} if match in (None, POSITION) else {"match": match}),
+        }.items():
+            _check_column(first, role, column)
+        rows = {}
+        if table:
+            # Values that were taken from the table's columns are as good as their names.
+            taken = [
+                c for s in sources.values() if not s.from_file for c in s.frame if c in in_table
+            ]
+            used = formula_columns(formula, in_table) | dict.fromkeys(
+                [*named.values(), *taken], False
+            )
+            rows["table"] = Rows.matched_to(table, data, used=used, match=match, drop=drop)
+        for role, source in sources.items():
+            main = rows.get("table") or rows.get("design")
+            rows[role] = (
+                _beside(source, main, data, match, drop)
+                if main
+                else Rows.matched_to(source, data, match=match, drop=drop)
+            )
+        for role, column in named.items():
+            rows[role] = replace(rows.get("table") or rows["design"], used=[column])
+        keep = np.ones(data.count, bool)
+        for own in rows.values() if drop else ():
+            keep &= own.is_complete
+        if keep.sum() < 2:
+            raise InputError(
+                f"{data.sources[0]} holds one observation. Give one for each subject."
+                if data.count < 2
+                else f"Only {keep.sum()} of the {data.count} observations have a complete row in "
+                f"{next(iter(rows.values())).name}. Check its ids and its missing values."
+            )
+        return cls({role: own.take(keep) for role, own in rows.items()}, data, keep)
+
+    @property
+    def main(self) -> Rows | None:
+        return self.rows.get("table") or self.rows.get("design")
+
+    @property
+    def names(self) -> list[str]:
+        """What to call each observation that is kept."""
+        return self.main.labels if self.main else self._kept(self.data.names)
+
+    def _kept(self, items: list[str]) -> list[str]:
+        return [item for item, kept in zip(items, self.keep, strict=True) if kept]
+
+    def codes(self, role: str) -> np.ndarray:
+        """The groups of an option that gives one label for each observation, numbered from 0."""
+        rows = self.rows[role]
+        if len(rows.used) > 1:
+            raise InputError(f"{rows.name} has several columns. Give one group for each row.")
+        values = rows.complete(column := rows.used[0])
+        if role == "subjects" or column == rows.subject:
+            return label_codes([*map(id_key, values)])
+        if is_text(values):
+            cells.check_spellings(values := cells.tidied(values.astype(object)), rows.where(column))
+        return label_codes([*map(str, values)])
+
+    def _subject_ids(self) -> Iterator[tuple[list[str], str, bool]]:
+        """Whose each observation may be; what says so; and whether that settles it."""
+        for rows in filter(None, map(self.rows.get, ("table", "design"))):
+            if rows.subject is not None and (
+                rows.subject not in rows.used or rows is not self.rows.get("design")
+            ):
+                ids = rows.table[rows.subject]
+                if ids.notna().any() or not rows.matched_by:
+                    keys = [*map(id_key, rows.complete(rows.subject))]
+                    yield keys, str(rows.subject), names_subjects(rows.subject)
+        if self.data.labels:
+            yield self._kept(self.data.labels.subjects()), "", False
+        if (
+            self.main
+            and self.main.matched_by
+            and not (self.data.labels and self.data.labels.has_subjects)
+        ):
+            column = self.main.matched_by[0]
+            yield [*map(id_key, self.main.table[column])], str(column), False
+
+    def subjects(self) -> tuple[np.ndarray, RepeatedSubjects] | None:
+        """Each observation's subject, where some of several subjects have more than one."""
+        candidates: Any = self._subject_ids()
+        if "subjects" in self.rows:
+            column = self.rows["subjects"].used[0]
+            candidates = [
+                (self.codes("subjects"), column if isinstance(column, str) else None, True)
+            ]
+        for ids, column, is_final in candidates:
+            codes = label_codes(ids)
+            if 1 < (count := int(codes.max()) + 1) < len(codes):
+                return codes, RepeatedSubjects(count, column or "", from_names=column == "")
+            if is_final:
+                break
+        return None
+
+    def for_formula(self, subjects: np.ndarray | None) -> Rows:
+        """The table, with the column that is the subjects' own term as its `subject`."""
+        rows = self.rows["table"]
+        if "subjects" in self.rows and self.rows["subjects"].source is rows.source:
+            return replace(rows, subject=self.rows["subjects"].used[0])
+        for column in [] if subjects is None or rows.subject in rows.used else rows.used:
+            values: pd.Series = rows.table[column]
+            same = np.array_equal(label_codes([*map(str, values)]), np.asarray(subjects))
+            if same and (is_text(values) or column in rows.matched_by):
+                return replace(rows, subject=column)
+        return rows
