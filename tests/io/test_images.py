@@ -1,8 +1,10 @@
+import gzip
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
 import fwerbayes as fb
 from tests import naive
@@ -167,3 +169,85 @@ def test_a_nilearn_model():
     theirs.fit([naive.image(VOLUMES[..., i]) for i in range(8)], design_matrix=design)
     expected = theirs.compute_contrast("age", output_type="stat").get_fdata()
     np.testing.assert_allclose(t_map(theirs, contrasts="age"), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "suffix", "stacked"),
+    [
+        (nib.Nifti1Image, ".nii.gz", False),
+        (nib.MGHImage, ".mgz", False),
+        (nib.Nifti1Image, ".nii.gz", True),
+    ],
+)
+def test_overwritten_bytes_fail_the_checksum(tmp_path, kind, suffix, stacked):
+    paths = saved(tmp_path, VOLUMES, kind, suffix)
+    if stacked:
+        naive.image(VOLUMES).to_filename(paths[3])
+    # Stored, not deflated, so that nothing but the checksum can tell.
+    packed = bytearray(gzip.compress(gzip.decompress(paths[3].read_bytes()), 0))
+    packed[1000:1004] = b"\0\0\x80\x3f"
+    paths[3].write_bytes(packed)
+    for options in {"data": paths[3] if stacked else paths}, {"data": paths[:3], "mask": paths[3]}:
+        with pytest.raises(fb.InputError, match=f"s3{suffix}( has 8 vol|.*(checksum|CRC))"):
+            fb.fit(**options)
+
+
+@pytest.mark.parametrize("shape", [(163_842, 1, 1), (27_307, 1, 6), (1, 642, 1)])
+def test_an_overlay_in_nifti_is_vertices(shape):
+    values = np.random.default_rng(0).normal(size=(*shape, 3)).astype(np.float32)
+    space = fb.fit(nib.Nifti2Image(values, np.eye(4))).study.space
+    assert (space.noun, space.neighbours(6)) == ("vertex", None)
+    assert space.image(np.ones(space.n_elements)).shape == shape
+
+
+def test_a_line_and_a_slice_are_voxels():
+    for shape in (300, 1, 1), (107, 1, 60):
+        values = np.random.default_rng(0).normal(size=(*shape, 3))
+        assert fb.fit(naive.image(values)).study.space.noun == "voxel"
+
+
+CUBE = np.pad(np.ones((3, 3, 3)), [(3, 3), (2, 3), (2, 2)])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ndimage.shift(CUBE, 0.3, order=1),
+        ndimage.shift(CUBE, 0.3, order=3),
+        80 * ndimage.gaussian_filter(CUBE, 1),
+        (255 * ndimage.shift(CUBE, (0.3, 0.2, 0.4), order=1)).round(),
+    ],
+    ids=range(4),
+)
+def test_an_interpolated_mask_is_refused(values):
+    with pytest.raises(fb.InputError, match="are above 0, and"):
+        fb.fit(naive.image(VOLUMES), mask=naive.image(values))
+    with pytest.raises(fb.InputError, match="are above 0, and"):
+        fb.correct(fb.fit(naive.image(VOLUMES)), roi=naive.image(values))
+
+
+@pytest.mark.parametrize("values", [0.3 * CUBE, CUBE + 1e-12, CUBE * (4 + VOLUMES[..., 0].clip(0))])
+def test_a_mask_may_hold_other_numbers(values):
+    model = fb.fit(naive.image(VOLUMES), mask=naive.image(values))
+    np.testing.assert_array_equal(model.study.space.mask, CUBE > 0)
+
+
+@pytest.mark.parametrize("labels", [(1, 2, 3), (17, 17, 53), (1001.0, 2001.0, 0)])
+def test_an_atlas_is_no_region(labels):
+    atlas = naive.image(CUBE * np.resize(labels, 7))
+    with pytest.raises(fb.InputError, match=f"holds the labels '{labels[0]:g}'"):
+        fb.correct(fb.fit(naive.image(VOLUMES)), roi=atlas)
+    assert fb.fit(naive.image(VOLUMES), mask=atlas).study.space.n_elements in (18, 27)
+
+
+@pytest.mark.parametrize(("unit", "size"), [("micron", 200), ("meter", 2e-4), ("mm", 0.2)])
+def test_units_are_kept(tmp_path, unit, size):
+    affine = np.diag([size, size, size, 1])
+    image = naive.image(VOLUMES, affine)
+    image.header.set_xyzt_units(unit)
+    model = fb.fit(image, mask=naive.image(CUBE, affine))
+    np.testing.assert_allclose(model.study.space.voxel_sizes, 0.2)
+    folder = fb.correct(model, roi=naive.image(CUBE, affine)).save(tmp_path / "out")
+    for written in nib.load(folder / "c1_stat.nii.gz"), fb.load(folder).img("stat"):
+        assert written.header.get_xyzt_units()[0] == unit
+        np.testing.assert_allclose(written.affine, affine)

@@ -148,8 +148,57 @@ def test_the_command_line_takes_runs_and_events(make_series, make_events, tmp_pa
         "--contrast",
         "a - b",
     ]
-    words += ["--confounds", tmp_path / "rp.txt"] * 2 + ["-o", tmp_path / "out"]
+    words += ["--confounds", tmp_path / "rp.txt"] * 2 + [
+        "--slice-time-ref",
+        0.5,
+        "-o",
+        tmp_path / "out",
+    ]
     with pytest.raises(SystemExit, match="0"):
         main(["correct", *map(str, words)])
-    expected = stat(series, make_events(), t_r=2, confounds=[motion] * 2)
+    expected = stat(series, make_events(), t_r=2, confounds=[motion] * 2, slice_time_ref=0.5)
     np.testing.assert_allclose(fb.load(tmp_path / "out").values("stat"), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("run", "events"),
+    [
+        ("run1_bold.nii", "run2_events.tsv"),
+        ("sub01_Run_01.nii", "sub02_run-1_events.tsv"),
+        ("session1/bold.nii", "session2/events.tsv"),
+    ],
+)
+def test_names_of_other_runs_are_refused(make_series, make_events, tmp_path, run, events):
+    for name in run, events:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+    image(make_series(), t_r=2).to_filename(tmp_path / run)
+    make_events().to_csv(tmp_path / events, sep="\t", index=False)
+    with pytest.raises(fb.InputError, match="different runs"):
+        stat([tmp_path / run, image(make_series(seed=1), 2)], [tmp_path / events, make_events()])
+
+
+def test_slips_in_events_are_refused(make_series, make_events):
+    series, events = make_series(), make_events().dropna()
+    first = events.index == events.index[events.trial_type == "a"][0]
+    for slip in "A", "a.", "#REF!":
+        with pytest.raises(fb.InputError, match=f"trial_type holds '{slip}'"):
+            stat(series, events.assign(trial_type=events.trial_type.mask(first, slip)), t_r=2)
+    with pytest.raises(fb.InputError, match="differ only in case"):
+        stat([series, series[::-1]], [events, events.replace("a", "A")], t_r=2)
+    for onset, duration in (60, 60), (60, 1), (1000, 1000):
+        scaled = events.assign(onset=events.onset / onset, duration=events.duration / duration)
+        with pytest.raises(fb.InputError, match="minutes"):
+            stat(series, scaled, t_r=2)
+
+
+def test_a_sidecars_start_time_is_the_time_of_a_scan(make_series, make_events, tmp_path):
+    series, events, path = make_series(), make_events(), tmp_path / "desc-preproc_bold.nii"
+    image(series).to_filename(path)
+    path.with_suffix(".json").write_text('{"RepetitionTime": 2, "StartTime": 0.9}')
+    for given, meant in (None, 0.45), (0, 0):
+        expected = stat(series, events, t_r=2, slice_time_ref=meant)
+        np.testing.assert_allclose(stat(path, events, slice_time_ref=given), expected, atol=1e-5)
+    assert "0.9 s after its start" in repr(fb.fit_timeseries(path, events))
+    path.with_suffix(".json").write_text('{"RepetitionTime": 2, "StartTime": 900}')
+    with pytest.raises(fb.InputError, match="StartTime=900"):
+        stat(path, events)
