@@ -10,6 +10,7 @@ PARTS = (
     "surfaces",
     "classical",
     "bayes",
+    "results",
     "parsimony",
     "likelihood",
 )

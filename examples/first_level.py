@@ -23,11 +23,8 @@ bold[responds] += 4 * response
 
 model = fb.fit_timeseries(nib.Nifti1Image(bold, np.diag([3.0, 3, 3, 1])), events, t_r=t_r)
 print(model)
-for result, name in [
-    (fb.correct(model), "p_fwe_peak"),
-    (fb.permute(model, n_resamples=1000), "p_fwe_tfce"),
-    (fb.posterior(model), "p_calibrated"),
-]:
-    found = result.img(name).get_fdata() <= 0.05
+results = [fb.correct(model), fb.permute(model, n_resamples=1000), fb.posterior(model)]
+for result in results:
+    found = result.thresholded().get_fdata() != 0
     inside, outside = found[responds].sum(), found[~responds].sum()
-    print(f"{name}: {inside} of {responds.sum()} responding voxels, and {outside} others")
+    print(f"{result.deciding}: {inside} of {responds.sum()} responding voxels, {outside} others")

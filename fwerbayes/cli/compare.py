@@ -65,13 +65,23 @@ def save(results: list["Result"], given: Given, *, truth: Any = None, **looks: A
     from fwerbayes.results.saving import replacing, write_result
 
     atlas = given.get("atlas")
-    page = report(results, truth=truth, atlas=atlas, **looks)
-    with replacing(given["output"], given["overwrite"], comparison=True) as scratch:
-        for result in results:
-            write_result(result, scratch / result.method, atlas)
-        (scratch / PAGE).write_text(page.html, "utf-8")
-        if truth is not None:
-            truth.to_filename(scratch / "truth.nii.gz")
+
+    def write(page: str) -> None:
+        with replacing(given["output"], given["overwrite"], comparison=True) as scratch:
+            for result in results:
+                write_result(result, scratch / result.method, atlas)
+            if page:
+                (scratch / PAGE).write_text(page, "utf-8")
+            if truth is not None:
+                truth.to_filename(scratch / "truth.nii.gz")
+
+    try:
+        html = report(results, truth=truth, atlas=atlas, **looks).html
+    except Exception:
+        # The report can be made again from the results, which took the time.
+        write("")
+        raise
+    write(html)
     return Path(given["output"], PAGE).expanduser()
 
 

@@ -60,6 +60,7 @@ def command(**given: Any) -> None:
     page = save(results, given, truth=study.truth, title="A simulated study", remarks=omissions)
     click.echo("\n".join(["", *_scores(results, study.truth), ""]))
     click.echo(
+        "The first row of each method decides what survives; the others are for comparison.\n"
         "Cluster and TFCE inference speak of regions, so they may spill over an effect's edge.\n"
         f"FDR allows some false voxels by design.\n\nOpen the report: {page}"
     )

@@ -1,13 +1,18 @@
-"""The examples and the manual's code run, and the manual's links lead somewhere."""
+"""The examples find what was planted, and the manual's code and links work."""
 
+import doctest
 import re
 import runpy
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import pytest
+
+from tests.docs import example_checks
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -25,8 +30,16 @@ def scratch(tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_example(path, scratch, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(path)])
-    runpy.run_path(str(path), run_name="__main__")
-    assert capsys.readouterr().out or len(list(scratch.iterdir())) > 1
+    names = runpy.run_path(str(path), run_name="__main__")
+    getattr(example_checks, path.stem)(SimpleNamespace(**names, output=capsys.readouterr().out))
+
+
+@pytest.mark.parametrize(
+    "name", ["results.findings", "results.result", "io.spheres", "reporting.page"]
+)
+def test_docstring_examples(name, scratch):
+    failed, attempted = doctest.testmod(import_module(f"fwerbayes.{name}"))
+    assert attempted and not failed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

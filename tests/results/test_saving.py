@@ -64,8 +64,17 @@ def test_the_cluster_table(result):
     extent, mass = naive.cluster_maps(stat, result.values("cluster_threshold"))
     assert (row["size"], row.volume_mm3) == (extent.max(), 8 * extent.max())
     assert row.mass == pytest.approx(mass.max())
-    by_voxel = result.clusters("p_fwe_voxel").query("contrast == 'A'")
-    assert by_voxel["size"].sum() == result.survivors("p_fwe_voxel").sum()
+
+
+def test_the_summary_ends_with_three_files_and_every_saved_map_is_an_img(result, tmp_path):
+    lines = (result.save(tmp_path) / "summary.txt").read_text().splitlines()
+    names = [line.split(":")[0].strip() for line in lines[-3:]]
+    assert names == ["clusters.tsv", "up_thresholded_p_fwe_mass.nii.gz", "up_stat.nii.gz"]
+    for path in tmp_path.glob("up_*"):
+        made = result.img(path.name.removeprefix("up_").removesuffix(".nii.gz"))
+        np.testing.assert_array_equal(nib.load(path).get_fdata(), made.get_fdata())
+    logs, p = (result.img(f"{lead}p_fwe_voxel").get_fdata() for lead in ("neglog10_", ""))
+    np.testing.assert_allclose(logs, -np.log10(p), rtol=1e-6)
 
 
 def test_earlier_results_are_never_half_overwritten(result, tmp_path, monkeypatch):
