@@ -129,11 +129,29 @@ class RunsLeftOut(Fact):
 
 
 class Averaged(Fact):
-    """For this contrast, the observations were averaged within `count` subjects or blocks."""
+    """For this contrast, the observations were averaged within `count` subjects or blocks.
+
+    With `by_contrast`, each of these gave its own estimate of the contrast in place of its mean.
+    """
 
     contrast: str
     count: int
     units: str
+    by_contrast: bool = False
+
+
+class BlocksFitted(Fact):
+    """For this contrast, each of `count` exchangeability blocks was given its own mean."""
+
+    contrast: str
+    count: int
+
+
+# Why a null was chosen; `sentences` has the words for each.
+Reason = Literal[
+    "", "mean", "variance groups", "within and between", "unequal sizes", "repeated", "fixed",
+    "equal variances", "unequal variances", "skew",
+]  # fmt: skip
 
 
 class Null(Fact):
@@ -142,9 +160,11 @@ class Null(Fact):
     whole: the "subjects" or "blocks" that moved as one piece.
     within: the "subjects", "blocks" or "tree" of blocks that nothing moved out of.
     block_length: for a time series, the mean number of whitened scans that flipped together.
+    nuisance: what was shuffled: the data without their nuisance, the tested "regressor", or the
+        full model's "residuals"; "none" where no shuffle changes the nuisance, so all is exact.
     """
 
-    kind: Literal["flips", "permutations", "given"]
+    kind: Literal["flips", "permutations", "bootstrap", "given"]
     whole: str = ""
     within: str = ""
     block_length: int = 0
@@ -152,6 +172,8 @@ class Null(Fact):
     count: int = 0
     exhaustive: bool = False
     seed: int | None = None
+    reason: Reason = ""
+    nuisance: Literal["freedman-lane", "regressor", "residuals", "none"] = "freedman-lane"
 
 
 class TooFewShuffles(Fact):

@@ -109,12 +109,33 @@ def _(fact: facts.RunsLeftOut) -> str:
 
 @sentence.register
 def _(fact: facts.Averaged) -> str:
+    if fact.by_contrast:
+        return f"{fact.contrast}: each of {fact.count} {fact.units} gave one estimate."
     return f"{fact.contrast}: the observations were averaged within {fact.count} {fact.units}."
+
+
+@sentence.register
+def _(fact: facts.BlocksFitted) -> str:
+    return f"{fact.contrast}: each of the {fact.count} blocks was given its own mean."
+
+
+_SHUFFLES = {"flips": "sign flips", "bootstrap": "bootstrap resamples", "given": "given shuffles"}
+REASONS = {
+    "mean": "a mean is tested",
+    "variance groups": "the variance groups cannot be exchanged",
+    "within and between": "the test compares both within and between them",
+    "unequal sizes": "they differ in size",
+    "repeated": "the effect may differ between subjects",
+    "fixed": "no allowed permutation changes the contrast",
+    "equal variances": "the residuals show no difference in variance that would matter",
+    "unequal variances": "the noise's variance follows the tested effect",
+    "skew": "the residuals are skewed",
+}
 
 
 def shuffles_phrase(null: facts.Null) -> str:
     """Such as "sign flips of whole subjects"."""
-    words = [{"flips": "sign flips", "given": "given shuffles"}.get(null.kind, null.kind)]
+    words = [_SHUFFLES.get(null.kind, null.kind)]
     if null.block_length:
         blocks = f"blocks of about {null.block_length} " * (null.block_length > 1)
         words.append(f"of {blocks}whitened scans")
@@ -130,9 +151,10 @@ def _(fact: facts.Null) -> str:
     lead, shuffles = f"Null{_whose(fact.contrasts)}:", shuffles_phrase(fact)
     if fact.kind == "given":
         return f"{lead} {fact.count:,} {shuffles}."
+    why = f", because {REASONS[fact.reason]}" if fact.reason else ""
     if fact.exhaustive:
-        return f"{lead} all {fact.count:,} distinct {shuffles}."
-    return f"{lead} {fact.count:,} random {shuffles} (seed {fact.seed})."
+        return f"{lead} all {fact.count:,} distinct {shuffles}{why}."
+    return f"{lead} {fact.count:,} random {shuffles} (seed {fact.seed}){why}."
 
 
 @sentence.register

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from fwerbayes.errors import InputError
 
@@ -22,11 +23,15 @@ class Contrast:
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """Orthonormal columns. A t contrast's estimate is `effect_scale` x (`tested` . data)."""
+    """Orthonormal columns. A t contrast's estimate is `effect_scale` x (`tested` . data).
+
+    `design` is the matrix that they split.
+    """
 
     tested: np.ndarray
     nuisance: np.ndarray
     effect_scale: float
+    design: np.ndarray
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
@@ -40,10 +45,37 @@ def coefficient_weights(design: np.ndarray) -> np.ndarray:
     return np.linalg.pinv(design) @ design
 
 
-def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The mean row of each group; `codes` count from 0."""
+def group_sums(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The sum of each group's rows; `codes` count from 0."""
     counts, order = np.bincount(codes), np.argsort(codes, kind="stable")
-    return np.add.reduceat(values[order], np.cumsum(counts) - counts) / counts[:, None]
+    if counts.size == codes.size:
+        return values[order]
+    members = sparse.csr_array((np.ones(codes.size), order, np.append(0, np.cumsum(counts))))
+    return members @ values
+
+
+def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return group_sums(values, codes) / np.bincount(codes)[:, None]
+
+
+def centred(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each row less its group's mean."""
+    return values - group_means(values, codes)[codes]
+
+
+def unit_signs(tested: np.ndarray, units: np.ndarray, partition: Partition) -> np.ndarray:
+    """For each unit, +1 or -1: with these, the units' parts of `tested` all point the same way.
+
+    An interaction weighs later visits up in one group and down in the other. The design's column
+    that the parts follow best, here the visit, says which way is up.
+    """
+    columns = np.column_stack([np.ones(len(units)), partition.design])
+    lengths = np.sqrt(group_sums(columns**2, units) * np.bincount(units, tested**2)[:, None])
+    cosines = group_sums(columns * tested[:, None], units) / np.maximum(lengths, 1e-150)
+    cosines[np.bincount(units, tested**2) < NEGLIGIBLE**2] = 0
+    agreement = np.abs(cosines).sum(axis=0)
+    best = np.argmax(agreement >= agreement.max() * (1 - 1e-6))  # Main effects come first.
+    return np.where(cosines[:, best] < 0, -1.0, 1.0)
 
 
 def share_between(basis: np.ndarray, codes: np.ndarray) -> float:
@@ -55,7 +87,7 @@ class DesignSpace:
     """The span of a design, which may be rank-deficient and have columns of any scale."""
 
     def __init__(self, matrix: np.ndarray) -> None:
-        lengths = np.linalg.norm(matrix, axis=0)
+        self._matrix, lengths = matrix, np.linalg.norm(matrix, axis=0)
         self._lengths = np.where(lengths > 0, lengths, 1)
         left, values, right = np.linalg.svd(matrix / self._lengths, full_matrices=False)
         kept = values > 10 * max(matrix.shape) * np.finfo(float).eps * values[0]
@@ -88,4 +120,6 @@ class DesignSpace:
         if contrast.kind == "t":
             rotation[:, :1] = directions / lengths
         scale = lengths[0] if contrast.kind == "t" else len(self.basis) ** -0.5
-        return Partition(self.basis @ rotation[:, :rank], self.basis @ rotation[:, rank:], scale)
+        return Partition(
+            self.basis @ rotation[:, :rank], self.basis @ rotation[:, rank:], scale, self._matrix
+        )

@@ -17,8 +17,8 @@ from fwerbayes.io.data import is_second_level_model, open_observations
 from fwerbayes.io.matching import POSITION
 from fwerbayes.io.rows import Table, read_contrast_files
 from fwerbayes.io.screening import check_same_content, screen
-from fwerbayes.models.base import Study
-from fwerbayes.models.linear.model import LinearModel
+from fwerbayes.models.base import Model, Study
+from fwerbayes.models.linear.mixed import linear_model
 from fwerbayes.provenance import (
     ContrastWeights,
     CoverageCosts,
@@ -38,7 +38,13 @@ def _block_facts(tables: Tables, whole: bool | None, subjects: np.ndarray | None
     if subjects is not None:
         if not codes.any() or np.array_equal(codes, subjects):
             return {"blocks": subjects, "subjects": True, "whole": whole}
-        if not whole and len(set(zip(subjects, codes, strict=True))) == subjects.max() + 1:
+        if len(set(zip(subjects, codes, strict=True))) > subjects.max() + 1:
+            raise InputError(
+                "Some subjects have rows in several blocks, so shuffles within blocks would take a "
+                "subject's rows for independent. Put the blocks in the formula as a factor, and "
+                f"leave blocks out; or, if the rows are independent, give subjects={NO_SUBJECTS!r}."
+            )
+        if not whole:
             return {"blocks": subjects, "subjects": True, "strata": codes}
     if whole and not codes.any():
         raise InputError("whole_blocks=True needs two or more blocks. Give each observation's.")
@@ -84,7 +90,7 @@ def fit(
     mesh: Any = None,
     zeros: str = "auto",
     center: bool = True,
-) -> LinearModel:
+) -> Model:
     """Fit a general linear model at every voxel, vertex or column.
 
     Parameters
@@ -184,7 +190,8 @@ def fit(
     facts += [ContrastWeights(c.name, tuple(map(tuple, c.weights.tolist()))) for c in asked]
     frame = pd.DataFrame(chosen.matrix, tables.names, list(chosen.columns))
     study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
-    model = LinearModel(study, observations.values, observations.precision, asked, rules)
+    values = observations.values, observations.precision
+    model = linear_model(study, values, asked, rules, chosen.subject_columns)
 
     check_coded_nuisance(model.residuals, chosen, asked, units)
     noise = noise_facts(model.residuals, tables.names)

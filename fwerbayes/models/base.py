@@ -92,7 +92,11 @@ class Model(ABC):
 
     @abstractmethod
     def shuffles(
-        self, family: Sequence[int], shuffle: Any = "auto", nuisance: str = "auto"
+        self,
+        family: Sequence[int],
+        shuffle: Any = "auto",
+        nuisance: str = "auto",
+        alternative: str = "two-sided",
     ) -> Shuffling:
         """One way to shuffle that is valid for all these contrasts."""
 

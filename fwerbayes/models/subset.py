@@ -48,18 +48,16 @@ class Subset(Model):
         return self._whole.device_bytes
 
     def estimate(self, contrast: int) -> Estimate:
-        whole = self._whole.estimate(contrast)
-        maps: dict[str, Any] = {
-            name: values[self._kept]
-            for name, values in vars(whole).items()
-            if isinstance(values, np.ndarray)
-        }
-        return replace(whole, **maps)
+        return self._whole.estimate(contrast).within(self._kept)
 
     def shuffles(
-        self, family: Sequence[int], shuffle: Any = "auto", nuisance: str = "auto"
+        self,
+        family: Sequence[int],
+        shuffle: Any = "auto",
+        nuisance: str = "auto",
+        alternative: str = "two-sided",
     ) -> Shuffling:
-        return self._whole.shuffles(family, shuffle, nuisance)
+        return self._whole.shuffles(family, shuffle, nuisance, alternative)
 
     def shuffled(
         self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU

@@ -85,7 +85,11 @@ def permute(
         variance_smoothing=variance_smoothing,
     )
     analysis = Analysis(
-        model, settings, {"shuffle": shuffle, "nuisance": nuisance}, neighbourhoods, run
+        model,
+        settings,
+        {"shuffle": shuffle, "nuisance": nuisance, "alternative": alternative},
+        neighbourhoods,
+        run,
     )
     recorded = {
         "cluster_p": cluster_p,

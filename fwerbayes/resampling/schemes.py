@@ -47,8 +47,13 @@ class Shuffles(Scheme):
     n_distinct: int
     flips: bool
 
+    def own(self, draws: np.ndarray) -> np.ndarray:
+        """The draws with a column for each of this scheme's observations."""
+        return draws
+
     def apply(self, draws: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`values`, which has a row for each observation, under each draw: (draws, rows, ...)."""
+        draws = self.own(draws)
         if self.flips:
             return draws.reshape(draws.shape + (1,) * (values.ndim - 1)) * values
         return values[draws]
@@ -140,6 +145,49 @@ class Bootstrap(_Weights):
         within = (uniforms(seed, start, stop, self.n) * sizes).astype(np.intp)
         picked = self.order[starts + within] + self.n * np.arange(stop - start)[:, None]
         return np.bincount(picked.ravel(), minlength=picked.size).reshape(picked.shape)
+
+
+class ResampledUnits(Shuffles):
+    """A bootstrap of whole `units`, as a count for each observation. Draw 0 takes each once."""
+
+    flips = False
+
+    def __init__(self, units: ArrayLike) -> None:
+        self.units = label_codes(units)
+        self._bootstrap = Bootstrap(int(self.units.max()) + 1)
+        self.n_distinct = MAX_RESAMPLES + 1  # Resamples are not equally likely, so never listed.
+
+    def sample(self, seed: int, start: int, stop: int) -> np.ndarray:
+        return self._bootstrap.sample(seed, start, stop)[:, self.units]
+
+    def listed(self, start: int, stop: int) -> np.ndarray:
+        return np.ones((1, self.units.size), np.intp)
+
+    def apply(self, draws: np.ndarray, values: np.ndarray) -> np.ndarray:
+        raise TypeError("a bootstrap weighs observations, and does not rearrange them")
+
+    def orbits(self) -> np.ndarray:
+        return np.zeros(self.units.size, np.intp)
+
+
+class SomeObservations(Shuffles):
+    """The flips of another scheme, as they fall on the observations `rows`."""
+
+    def __init__(self, whole: Shuffles, rows: np.ndarray) -> None:
+        self.whole, self.rows = whole, rows
+        self.flips, self.n_distinct = whole.flips, whole.n_distinct
+
+    def sample(self, seed: int, start: int, stop: int) -> np.ndarray:
+        return self.whole.sample(seed, start, stop)
+
+    def listed(self, start: int, stop: int) -> np.ndarray:
+        return self.whole.listed(start, stop)
+
+    def own(self, draws: np.ndarray) -> np.ndarray:
+        return draws[:, self.rows]
+
+    def orbits(self) -> np.ndarray:
+        return label_codes(self.whole.orbits()[self.rows])
 
 
 class Jackknife(_Weights):

@@ -230,8 +230,10 @@ def test_repeated_subjects_are_never_shuffled_freely():
     assert scheme(fit(None, table=SESSIONS)) == "sign flips of whole subjects"
     unequal = fb.fit(DATA[1:], "group", table=SESSIONS[1:])
     assert scheme(unequal) == "sign flips of whole subjects"
-    with pytest.raises(fb.InputError, match="without the subject term"):
-        scheme(fit("session + subject", "mean", SESSIONS))
+    mean = fit("session + subject", "mean", SESSIONS)
+    assert scheme(mean) == "sign flips of whole subjects"
+    expected = stats.ttest_1samp(DATA[::2] + DATA[1::2], 0).statistic
+    np.testing.assert_allclose(mean.estimate(0).stat, expected)
 
 
 def test_blocks_never_split_a_subject():

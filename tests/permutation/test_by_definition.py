@@ -18,6 +18,9 @@ from tests import naive
 TURN = {"two-sided": np.abs, "greater": np.positive, "less": np.negative}
 
 
+permute = partial(fb.permute, nuisance="freedman-lane")
+
+
 def draws_of(model, count, shuffle="auto", family=(0,)):
     draws = Draws(model.shuffles(family, shuffle).scheme, count, 0)
     return draws.between(0, draws.count)
@@ -40,9 +43,10 @@ def studies(draw):
 @given(studies(), st.sampled_from(list(TURN)))
 def test_voxel_null_and_p_values(study, alternative):
     model = fb.fit(*study)
-    maps = naive.freedman_lane(*study, draws_of(model, 40))
+    shuffle = "flip" if study[2][..., 0].any() else "permute"
+    maps = naive.freedman_lane(*study, draws_of(model, 40, shuffle))
     turned = TURN[alternative if study[2].ndim == 1 else "greater"](maps)
-    run = partial(fb.permute, model, n_resamples=40, alternative=alternative)
+    run = partial(permute, model, n_resamples=40, alternative=alternative, shuffle=shuffle)
     for result in (run(), run(statistics=("voxel", "uncorrected"))):
         np.testing.assert_allclose(result.values("stat"), maps[0], rtol=1e-6, atol=1e-9)
         np.testing.assert_allclose(result.values("null_voxel"), turned.max(axis=1), rtol=3e-4)
@@ -75,8 +79,10 @@ def test_the_tabulated_screen(half, kind, alternative, width):
     design = design[:, 1:] if kind == "one" else design
     contrast = np.eye(design.shape[1])[0]
     model = fb.fit(data, design, contrast, blocks=blocks)
-    maps = naive.freedman_lane(data, design, contrast, draws_of(model, 12))
-    null = fb.permute(model, n_resamples=12, alternative=alternative).values("null_voxel")
+    shuffle = "flip" if kind == "one" else "permute"
+    maps = naive.freedman_lane(data, design, contrast, draws_of(model, 12, shuffle))
+    result = permute(model, n_resamples=12, alternative=alternative, shuffle=shuffle)
+    null = result.values("null_voxel")
     np.testing.assert_allclose(null, TURN[alternative](maps).max(axis=1), rtol=3e-4, atol=1e-5)
 
 
@@ -99,7 +105,7 @@ def test_clusters_and_tfce(small, alternative, contrast):
     extent, mass = np.swapaxes([naive.cluster_maps(volume, 1.5, 18) for volume in maps], 0, 1)
     scores = {"extent": extent, "mass": mass, "tfce": np.array([naive.tfce(v, 18) for v in maps])}
     run = partial(
-        fb.permute,
+        permute,
         model,
         n_resamples=20,
         alternative=alternative,
@@ -122,9 +128,7 @@ def test_a_family_of_t_and_f_is_compared_as_z(small):
     volumes, data, design = small
     contrasts = {"t": np.array([1.0, -1, 0, 0]), "F": np.eye(4)[2:]}
     model = fb.fit(naive.image(volumes), design, contrasts)
-    result = fb.permute(
-        model, statistics=("voxel", "cluster", "tfce"), n_resamples=20, cluster_p=0.05
-    )
+    result = permute(model, statistics=("voxel", "cluster", "tfce"), n_resamples=20, cluster_p=0.05)
     draws = draws_of(model, 20, family=(0, 1))
     t, f = (naive.freedman_lane(data, design, contrast, draws) for contrast in contrasts.values())
     z = np.array(
@@ -155,7 +159,7 @@ def test_variance_groups(small, contrast, shuffle):
     model = fb.fit(data, design, contrast, variance_groups=groups)
     statistic = partial(naive.welch, groups=groups)
     maps = naive.freedman_lane(data, design, contrast, draws_of(model, 10, shuffle), statistic)
-    result = fb.permute(model, n_resamples=10, shuffle=shuffle)
+    result = permute(model, n_resamples=10, shuffle=shuffle)
     np.testing.assert_allclose(result.values("stat"), maps[0], rtol=1e-5)
     np.testing.assert_allclose(result.values("null_voxel"), np.abs(maps).max(axis=1), rtol=1e-5)
 
@@ -172,7 +176,7 @@ def test_variance_smoothing(small):
     volumes = small[0] * np.linspace(1, 5, 6)[:, None, None, None]
     mask = np.random.default_rng(0).random(volumes.shape[:3]) < 0.8
     model = fb.fit(naive.image(volumes), mask=mask)
-    result = fb.permute(model, statistics="voxel", n_resamples=10, variance_smoothing=3)
+    result = permute(model, statistics="voxel", n_resamples=10, variance_smoothing=3)
     smooth = partial(ndimage.gaussian_filter, sigma=1.5, radius=5, mode="constant")
     for draw, largest in zip(draws_of(model, 10), result.values("null_voxel"), strict=True):
         flipped = volumes * draw
@@ -187,7 +191,7 @@ def test_scarce_memory_changes_nothing(small, monkeypatch):
     model = partial(
         fb.fit, naive.image(small[0]), small[2], {"a": [1, -1, 0, 0], "b": [0, 0, 1, 0]}
     )
-    run = partial(fb.permute, statistics=("voxel", "cluster"), cluster_p=0.2, n_resamples=50)
+    run = partial(permute, statistics=("voxel", "cluster"), cluster_p=0.2, n_resamples=50)
     expected = run(model())
     monkeypatch.setattr(Device, "batch_bytes", 10_000)
     monkeypatch.setattr(ProductScreen, "_room", lambda *arguments: 40)
@@ -201,6 +205,6 @@ def test_workers_change_no_bit(small):
     model = fb.fit(naive.image(small[0]), small[2], [1, -1, 0, 0])
     for statistics in (("voxel", "cluster"), ("tfce", "uncorrected")):
         one, three = (
-            fb.permute(model, statistics=statistics, n_resamples=1200, workers=n) for n in (1, 3)
+            permute(model, statistics=statistics, n_resamples=1200, workers=n) for n in (1, 3)
         )
         assert one.dataset.identical(three.dataset)

@@ -85,6 +85,7 @@ def test_palm_table(reference):
             statistics=("voxel", "uncorrected"),
             alternative="greater",
             shuffle="flip",
+            nuisance="freedman-lane",
             family=family,
             n_resamples=20_000,
         )

@@ -11,18 +11,22 @@ import numpy as np
 from scipy import sparse
 
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling
-from fwerbayes.design.partition import Contrast, DesignSpace, Partition, group_means, share_between
+from fwerbayes.design.partition import Contrast, DesignSpace, Partition
 from fwerbayes.devices import CPU, Device, DeviceCache
 from fwerbayes.errors import InputError
 from fwerbayes.models.base import Estimate, Model, Study
-from fwerbayes.models.linear.directions import FreedmanLane
+from fwerbayes.models.linear.bootstrap import BootstrapShuffles
+from fwerbayes.models.linear.choice import NullChooser
+from fwerbayes.models.linear.diagnostics import ResidualSample
+from fwerbayes.models.linear.directions import FreedmanLane, ShuffledDesign, moving_nuisance
 from fwerbayes.models.linear.nuisance_free import NuisanceFree
 from fwerbayes.models.linear.ordinary import OrdinaryShuffles
 from fwerbayes.models.linear.products import Products
+from fwerbayes.models.linear.regressor import ShuffledRegressor
+from fwerbayes.models.linear.units import reduction
 from fwerbayes.models.linear.welch import WelchShuffles, group_df
 from fwerbayes.models.shuffled import ShuffledFit
-from fwerbayes.provenance import Averaged
-from fwerbayes.resampling import Shuffles, single_threaded_blas
+from fwerbayes.resampling import SIDES, single_threaded_blas
 from fwerbayes.spaces import Columns
 
 _CHUNK_VALUES = 2**16
@@ -53,7 +57,7 @@ class LinearModel(Model):
         # One thread, so that every machine of a cluster rounds in the same way.
         with single_threaded_blas():
             span = DesignSpace(exchangeability.design)
-            self.df = span.df
+            self.df, self._basis = span.df, span.basis
             if span.df < 1:
                 raise InputError(
                     f"The design has as many independent columns as there are observations "
@@ -69,7 +73,7 @@ class LinearModel(Model):
         self, basis: np.ndarray, columns: Callable[[int, int], np.ndarray], precision: float | None
     ) -> None:
         n, count = len(basis), self.study.space.n_elements
-        rotation = basis.T @ np.hstack([partition.tested for partition in self._partitions])
+        rotation = basis.T @ np.hstack([basis[:, :0], *(each.tested for each in self._partitions)])
         residuals, lengths = np.empty((count, n), np.float32), np.empty(count)
         coordinates = np.empty((count, rotation.shape[1]))
         varies, kept = np.ones(count, bool), np.ones(count, bool)
@@ -93,10 +97,10 @@ class LinearModel(Model):
             data *= 1 / length
             residuals[place], lengths[place], coordinates[place] = data.T, length, fit.T @ rotation
         self._leave_out(varies, kept)
-        self._digest = digest.hexdigest()
+        self.kept, self._digest = kept, digest.hexdigest()
         self.residuals, self._lengths = residuals[:filled], lengths[:filled]
         edges = np.cumsum([partition.tested.shape[1] for partition in self._partitions])
-        self._coordinates = np.split(coordinates[:filled], edges[:-1], axis=1)
+        self._coordinates = np.split(coordinates[:filled], edges[:-1].astype(int), axis=1)
 
     def _leave_out(self, varies: np.ndarray, kept: np.ndarray) -> None:
         study = self.study
@@ -212,10 +216,30 @@ class LinearModel(Model):
         )
 
     def shuffles(
-        self, family: Sequence[int], shuffle: Any = "auto", nuisance: str = "auto"
+        self,
+        family: Sequence[int],
+        shuffle: Any = "auto",
+        nuisance: str = "auto",
+        alternative: str = "two-sided",
     ) -> Shuffling:
-        tested = {self.contrast_names[i]: self._partitions[i].tested for i in family}
-        return self.exchangeability.shuffles(tested, shuffle)
+        partitions = {self.contrast_names[i]: self._partitions[i] for i in family}
+        with single_threaded_blas():
+            return self._chooser(alternative).shuffling(partitions, shuffle, nuisance)
+
+    def is_skewed(self, family: Sequence[int], alternative: str) -> bool:
+        """Whether the bootstrap should replace flips of single observations."""
+        partitions, flips = [self._partitions[i] for i in family], self.exchangeability.flips(False)
+        with single_threaded_blas():
+            return self._chooser(alternative).is_skewed(partitions, flips)
+
+    def _chooser(self, alternative: str) -> NullChooser:
+        return NullChooser(self.exchangeability, self._sample, SIDES[alternative])
+
+    @property
+    def _sample(self) -> ResidualSample:
+        return self._shared.get(
+            "sample", lambda: ResidualSample.of(self.residuals, self._basis, self.df)
+        )
 
     def _by_nuisance(self, contrasts: Sequence[int]) -> list[list[int]]:
         """Contrasts of one kind that test the same directions, and so leave the same nuisance."""
@@ -231,62 +255,51 @@ class LinearModel(Model):
             for start in range(0, len(group), _MOST_TOGETHER)
         ]
 
+    def _design(self, contrast: int, shuffling: Shuffling) -> ShuffledDesign:
+        partition = self._partitions[contrast]
+        if (
+            shuffling.null.nuisance == "regressor"
+            and moving_nuisance(partition, shuffling.scheme).size
+        ):
+            return ShuffledRegressor(partition, shuffling, self.df, self._sample)
+        return FreedmanLane(partition, shuffling.scheme)
+
     def _together(self, group: list[int], shuffling: Shuffling, device: Device) -> ShuffledFit:
         data, kind = self.nuisance_free(group[0]), self.contrasts[group[0]].kind
-        partitions = [self._partitions[contrast] for contrast in group]
-        designs = [FreedmanLane(partition, shuffling.scheme) for partition in partitions]
-        products = Products(data, designs, partitions[0].tested.shape[1], device)
-        scales = [partition.effect_scale for partition in partitions]
+        designs = [self._design(contrast, shuffling) for contrast in group]
+        products = Products(data, designs, data.tested.shape[1], device)
+        scales = [self._partitions[contrast].effect_scale for contrast in group]
         return OrdinaryShuffles(group, kind, self.df, scales, products)
 
-    def _welch(self, contrast: int, scheme: Shuffles, device: Device) -> ShuffledFit:
+    def _alone(self, contrast: int, shuffling: Shuffling, device: Device) -> ShuffledFit:
         data, partition = self.nuisance_free(contrast), self._partitions[contrast]
         kind, groups = self.contrasts[contrast].kind, self.exchangeability.variance_groups
-        assert groups is not None
-        return WelchShuffles(contrast, data, partition, kind, groups, scheme, device)
+        if groups is None:
+            return BootstrapShuffles(contrast, kind, data, partition, shuffling, device)
+        return WelchShuffles(contrast, data, partition, kind, groups, shuffling.scheme, device)
 
     def shuffled(
         self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU
     ) -> list[ShuffledFit]:
-        if self.exchangeability.variance_groups is not None:
-            return [self._welch(contrast, shuffling.scheme, device) for contrast in contrasts]
+        has_groups = self.exchangeability.variance_groups is not None
         with single_threaded_blas():
-            return [
-                self._together(each, shuffling, device) for each in self._by_nuisance(contrasts)
-            ]
+            if has_groups or shuffling.null.kind == "bootstrap":
+                return [self._alone(contrast, shuffling, device) for contrast in contrasts]
+            groups = self._by_nuisance(contrasts)
+            return [self._together(group, shuffling, device) for group in groups]
 
     def independent(self, contrast: int) -> tuple[Model, int]:
-        asked, tested = self.contrasts[contrast], self._partitions[contrast].tested
-        rules = self.exchangeability
-        units = rules.units(asked.name, tested)
-        if units is None:
+        with single_threaded_blas():
+            found = reduction(
+                self.exchangeability, self.contrasts[contrast], self._partitions[contrast]
+            )
+        if found is None:
             return self, contrast
-        design = group_means(rules.design, units)
-        design[np.abs(design) < 1e-12 * np.abs(rules.design).max(axis=0)] = 0
-        span = DesignSpace(design)
-        if (
-            share_between(tested, units) < 0.5
-            or span.df < 1
-            or not span.is_estimable(asked.weights)
-        ):
-            raise InputError(
-                f"The contrast {asked.name!r} varies both within and between {rules.noun}, so its "
-                "observations are neither independent nor fit to be averaged. Use permute, or "
-                f"add a term for the {rules.noun} to test it within them."
-            )
-        groups = None
-        if rules.variance_groups is not None:
-            mixes = group_means(
-                np.eye(rules.variance_groups.max() + 1)[rules.variance_groups], units
-            )
-            groups = np.unique(mixes, axis=0, return_inverse=True)[1].ravel()
         data = self.nuisance_free(contrast)
 
-        def averages(start: int, stop: int) -> np.ndarray:
+        def reduced(start: int, stop: int) -> np.ndarray:
             values = data.rebuilt(start, stop, CPU, np.float64) * data.lengths[start:stop, None]
-            return group_means(values.T, units)
+            return found.apply(np.ascontiguousarray(values.T))
 
-        fact = Averaged(asked.name, len(design), rules.noun)
-        study = replace(self.study, facts=(*self.study.facts, fact))
-        averaged = Exchangeability(design, variance_groups=groups if np.any(groups) else None)
-        return LinearModel(study, averages, None, [asked], averaged), 0
+        study = replace(self.study, facts=(*self.study.facts, found.fact))
+        return LinearModel(study, reduced, None, [found.contrast], found.rules).independent(0)

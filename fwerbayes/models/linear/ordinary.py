@@ -35,10 +35,15 @@ class OrdinaryShuffles(ShuffledFit):
 
     def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
         device, directions = self.device, self.products.directions(draws)
+        is_scaled = (directions.gain != 1).any()
+        gains = device.put(directions.gain[:, None].astype(np.float32)) if is_scaled else None
         for arguments in self.products.tiles(directions, lambda: None):
             products, count, n_tested, first, start = arguments[:5]
             noise = device.empty((count, products.shape[1]), device.xp.float32)
             device.launch(kernels.unexplained, count, *arguments, noise)
             noise *= n_tested / self.df
             place = slice(first, first + count), slice(start, start + products.shape[1])
-            yield place, products[:count, :], noise
+            signal = products[:count, :]
+            if gains is not None:
+                signal *= gains[place[0], :]
+            yield place, signal, noise

@@ -33,7 +33,7 @@ class ProductScreen:
     def batch_size(self, threshold: float | None) -> int:
         products, device = self.products, self.products.device
         n_values = products.n_directions * products.data.residuals.shape[1]
-        bytes_each = len(products.designs) * (12 * n_values + 8 * self._room(threshold))
+        bytes_each = len(products.designs) * (40 * n_values + 8 * self._room(threshold))
         most, budget = device.block_size, device.batch_bytes
         if device.is_gpu:
             budget //= 2  # Finding the clusters needs the rest.
@@ -44,7 +44,7 @@ class ProductScreen:
     def _fill(self, directions: Directions, pause: Callable[[], None], *outputs: Any) -> None:
         products, device = self.products, self.products.device
         is_plain = products.n_directions == 1 and not device.is_gpu
-        choices = is_plain and two_valued.choices(directions.rows[0])
+        choices = is_plain and two_valued.choices(directions.shortcut)
         if not choices:
             for arguments in products.tiles(directions, pause):
                 device.launch(kernels.extremes, arguments[1], *arguments, *outputs)
@@ -53,7 +53,7 @@ class ProductScreen:
         for start in range(0, products.data.lengths.size, width):
             pause()
             elements = products.data.tile(start, start + width, device)
-            two_valued.extremes(elements, start, *choices, *exact, *outputs)
+            two_valued.extremes(elements, start, *choices, directions.length, *exact, *outputs)
 
     def __call__(
         self,
@@ -66,7 +66,7 @@ class ProductScreen:
         device, directions = self.products.device, self.products.directions(draws)
         xp, count, room = device.xp, directions.rows.shape[1], self._room(threshold)
         # The kernels work with r / sqrt(residual), whose sign means nothing for F.
-        factor = np.full(count, (self.df / self.products.n_tested) ** 0.5)
+        factor = directions.gain * (self.df / self.products.n_tested) ** 0.5
         power, sides = (2, (1, -1)) if self.kind == "F" else (1, sides)
         levels = device.put((np.inf if threshold is None else threshold ** (1 / power)) / factor)
         largest = device.put(np.full(count, -np.inf))

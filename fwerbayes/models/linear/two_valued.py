@@ -64,9 +64,9 @@ def _tabulate(elements: np.ndarray, low: np.ndarray, rise: np.ndarray, table: np
 
 
 @compiled
-def _bound(largest: float, threshold: float, n: int) -> np.int16:
+def _bound(largest: float, threshold: float, length: float, n: int) -> np.int16:
     c = _squared_level(largest, threshold)
-    return np.int16(np.copysign(np.sqrt(abs(c)), c) * _SCALE - n / 2 - 3)
+    return np.int16(np.copysign(np.sqrt(abs(c)), c) * length * _SCALE - n / 2 - 3)
 
 
 @compiled
@@ -76,6 +76,7 @@ def extremes(
     low: np.ndarray,
     rise: np.ndarray,
     places: np.ndarray,
+    lengths: np.ndarray,
     directions: np.ndarray,
     residuals: np.ndarray,
     weights: np.ndarray,
@@ -96,7 +97,7 @@ def extremes(
     sums, table = space[:_WIDTH], space[_WIDTH:]
     bounds = np.empty(len(rows), np.int16)
     for row in range(len(rows)):
-        bounds[row] = _bound(largest[row], thresholds[row], low.size)
+        bounds[row] = _bound(largest[row], thresholds[row], lengths[row], low.size)
     for start in range(0, len(elements), _WIDTH):
         tile = elements[start : start + _WIDTH]
         _tabulate(tile, low, rise, table)
@@ -122,4 +123,4 @@ def extremes(
                         directions, residuals, weights, tested,
                         up, down, thresholds, largest, sites, pairs, heights, counts,
                     )  # fmt: skip
-                    bounds[row] = _bound(largest[row], thresholds[row], low.size)
+                    bounds[row] = _bound(largest[row], thresholds[row], lengths[row], low.size)

@@ -54,7 +54,11 @@ class TimeSeriesModel(Model):
         return Estimate(asked.name, asked.description, "F", (scores.shape[1], df), stat, size)
 
     def shuffles(
-        self, family: Sequence[int], shuffle: Any = "auto", nuisance: str = "auto"
+        self,
+        family: Sequence[int],
+        shuffle: Any = "auto",
+        nuisance: str = "auto",
+        alternative: str = "two-sided",
     ) -> Shuffling:
         n = self.residuals.shape[1]
         if isinstance(shuffle, str) and shuffle in ("auto", "flip"):
