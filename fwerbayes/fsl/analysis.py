@@ -99,7 +99,7 @@ class _Analysis:
         """Say in one line where `permute` would have shuffled otherwise."""
         for position, (test, fsl) in enumerate(zip(self.plan.tests, self.shufflings, strict=True)):
             try:
-                default = self.model.shuffles([position]).description
+                default = self.model.shuffles([position], alternative="greater").description
             except InputError:
                 continue
             if default != fsl.description:

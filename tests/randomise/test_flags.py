@@ -110,6 +110,18 @@ def test_one_pass_gives_every_statistic_and_its_critical_value(randomise, capsys
         np.testing.assert_array_equal(formed, image("out_tstat1.nii.gz") >= threshold)
 
 
+def test_one_line_says_where_permute_would_shuffle_otherwise(randomise, capsys):
+    group = np.repeat([1, 0], [10, 30])
+    vest("two.mat", np.c_[group, 1 - group])
+    vest("two.con", [[1, -1], [-1, 1]])
+    noise = np.random.default_rng(0).normal(size=(10, 10, 10, 40))
+    for sd, count in (1, 0), (2, 1):
+        nib.Nifti1Image(noise * np.where(group, sd, 1), np.eye(4)).to_filename("two.nii")
+        assert randomise("-i two -o out -d two.mat -t two.con -x -P -n 20") == 0
+        assert capsys.readouterr().out.count("permute would use sign flips") == count
+        assert np.loadtxt("out_perm_tstat1.txt").max() == 40
+
+
 def test_the_mask_starts_above_a_half_and_constant_voxels_get_zero(randomise, data):
     data[1, 1, 1], data[2, 2, 2, :3] = 3, 0
     mask = np.ones(data.shape[:3])

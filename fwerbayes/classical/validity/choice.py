@@ -9,10 +9,10 @@ from fwerbayes.classical.elements import Rescaling, Tests, peak_height
 from fwerbayes.classical.fields import RandomField
 from fwerbayes.classical.regions import Region
 from fwerbayes.classical.validity.levels import equivalent_f
-from fwerbayes.classical.validity.noise import PooledNoise, is_skewed, sample_of, unit_rows
+from fwerbayes.classical.validity.noise import PooledNoise, clear_skewness, sample_of
 from fwerbayes.classical.validity.sandwich import Sandwich
 from fwerbayes.classical.validity.shape import Excess, Series, shuffled_excess
-from fwerbayes.design.partition import NEGLIGIBLE
+from fwerbayes.design.exchangeability import holds_mean
 from fwerbayes.distributions import quantile, to_z, upper_tail
 from fwerbayes.errors import NoParametricTest
 from fwerbayes.models.base import Estimate, Model
@@ -155,26 +155,25 @@ class _Choice:
             odds = (stat**2 if kind == "t" else stat * self.rank) / df[-1]
             return float(np.sqrt(count * odds / (1 + odds)))
 
-        return series.excess(self.search.z(tests), tests.signs or (1, -1), self_normalised)
+        return series.excess(self.search.z(tests), tests.signs, self_normalised)
 
     def shape_of_sum(self, tests: Tests, sandwich: Sandwich) -> Tests:
         """The sandwich is a one-sample test of the units' parts, so their skew is what counts."""
         parts = sandwich.parts(sample_of(self.model.residuals))
-        directions = [unit_rows(parts[..., j]) for j in range(self.rank)]
-        cubes = [np.mean(np.sum(rows**2 * rows, axis=1)) for rows in directions if is_skewed(rows)]
-        if not cubes:
+        found = [clear_skewness(parts[..., j]) for j in range(min(self.rank, _MOST_PROBES))]
+        skewness, is_one_way = max(found, key=lambda each: abs(each[0]))
+        if not skewness:
             return tests
-        # A sample understates its skewness by about this factor.
-        cube = max(cubes, key=abs) * (1 + 6 / tests.df[-1])
-        count = tests.df[-1] + self.rank
-        excess = self._series(tests, Series(-cube / 3, 0), count)
-        return self.for_shape(tests, excess, float(cube * np.sqrt(count)))
+        series = Series(-skewness / np.sqrt(sandwich.n_units) / 3, 0, is_one_way)
+        return self.for_shape(
+            tests, self._series(tests, series, tests.df[-1] + self.rank), skewness
+        )
 
     def shape_of_errors(self, tests: Tests, noise: PooledNoise) -> Tests:
         if noise.is_normal:
             return tests
         n, mean = len(self.tested), self.tested.sum(axis=0)
-        if np.linalg.norm(mean) < np.sqrt(NEGLIGIBLE * n):
+        if not holds_mean(self.tested):
             excess = shuffled_excess(
                 self.model.residuals[self.search.inside],
                 noise.levels,
@@ -187,12 +186,12 @@ class _Choice:
             return self.for_shape(tests, excess, noise.skewness, most)
         # No shuffle shows what skew does to a mean.
         weights = self.tested[:, 0] if tests.signs else self.tested @ mean / np.linalg.norm(mean)
-        skewness = noise.skewness if is_skewed(noise.whitened) else 0
+        skewness, is_one_way = clear_skewness(noise.whitened)
         kurtosis = noise.kurtosis if noise.departs(4, noise.n_effective) else 0
         cubic = skewness * (np.sum(weights**3) / 6 - weights.sum() / (2 * n))
         quartic = _LATER_TERMS * max(kurtosis * (np.sum(weights**4) - 3 / n) / 24, 0)
-        excess = self._series(tests, Series(cubic, quartic), self.model.df + self.rank)
-        return self.for_shape(tests, excess, noise.skewness)
+        excess = self._series(tests, Series(cubic, quartic, is_one_way), self.model.df + self.rank)
+        return self.for_shape(tests, excess, skewness)
 
     def of_independent(self, has_groups: bool) -> Tests:
         noise = PooledNoise(self.model.residuals, self.basis)
@@ -204,8 +203,9 @@ class _Choice:
 
     def tests(self) -> Tests:
         rules = self.model.exchangeability
-        if rules.subjects and rules.blocks is not None:
-            sandwich = Sandwich(self.tested, self.basis, rules.blocks)
+        # Only an F test is left with units, since it has several scores for each.
+        if (units := rules.units(self.estimate.name, self.tested)) is not None:
+            sandwich = Sandwich(self.tested, self.basis, units)
             if rules.variance_groups is not None or not sandwich.is_spherical(self.model.residuals):
                 return self.shape_of_sum(self.robust(sandwich, rules.noun), sandwich)
         pooled = self.of_independent(rules.variance_groups is not None)

@@ -7,10 +7,12 @@ import numpy as np
 from scipy import special
 
 from fwerbayes.design.partition import NEGLIGIBLE
+from fwerbayes.models.linear.diagnostics import pooled_skewness
 
 # Neighbours repeat each other, so an even sample of this many values says as much as all.
 _SAMPLE_VALUES = 2**20
 _LEAST_SAMPLE = 256
+_MOST_FLIPPED = 4096
 _ROUNDS = 5
 # With few elements, a level leans on those of similar observations, as if on so many elements.
 _PRIOR_ELEMENTS = 4
@@ -145,12 +147,13 @@ class PooledNoise:
         return not any(self.departs(power, max(local, self.n_effective)) for power in (3, 4))
 
 
-def is_skewed(rows: np.ndarray) -> bool:
-    """Whether unit rows lean one way, with each column as one independent piece of evidence.
+def clear_skewness(rows: np.ndarray) -> tuple[float, bool]:
+    """The skewness of (elements x units), or 0 if it may be chance, and whether it has one sign.
 
-    One subject who is low everywhere skews every element, yet says nothing of the population.
+    Units are the evidence: one who is low everywhere skews every element, yet says nothing.
     """
-    count = rows.shape[1]
-    cubes = np.mean(rows * (rows**2 - 3 / count), axis=0)
-    error = np.std(cubes, ddof=1) / np.sqrt(count)
-    return bool(abs(cubes.mean()) > -special.stdtrit(count - 1, RARE / 2) * error + NEGLIGIBLE)
+    noise = rows[:: -(-len(rows) // _MOST_FLIPPED)].T
+    noise = (noise - noise.mean(axis=0)) / (noise.std(axis=0) + 1e-30)
+    skewness, p, is_one_way = pooled_skewness(noise.astype(np.float32))
+    # Real studies come near the usual level, and skew that matters passes it by far.
+    return skewness if p < RARE / 10 else 0.0, is_one_way

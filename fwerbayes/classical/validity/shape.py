@@ -32,15 +32,18 @@ class Series:
     """The first terms of Cramer's series for a studentised sum (Jing, Shao and Wang 2003).
 
     At the self-normalised height u, the upper tail is exp(cubic u^3 + quartic u^4) times the
-    normal one's.
+    normal one's. The cubic term has both signs unless the skew `is_one_way`.
     """
 
     cubic: float
     quartic: float
+    is_one_way: bool
 
     def excess(
         self, z: float, signs: tuple[int, ...], self_normalised: Callable[[float], float]
     ) -> Excess:
+        signs = signs if signs and self.is_one_way else (1, -1)
+
         def log_factor(height: float) -> float:
             u = self_normalised(height)
             sides = np.logaddexp.reduce(np.array(signs) * self.cubic * u**3) - np.log(len(signs))

@@ -159,7 +159,7 @@ class ResidualSample:
         noise = group_sums(tested[:, None] * self.values, units)[used] / weights[:, None]
         noise = (noise - noise.mean(axis=0)) / (noise.std(axis=0) + 1e-30)
         spread = weights * np.sqrt(np.mean(noise**2, axis=1))
-        skewness, p, is_one_way = _pooled_skewness(noise.astype(np.float32))
+        skewness, p, is_one_way = pooled_skewness(noise.astype(np.float32))
         cumulant = skewness * np.sum(spread**3) / (np.sum(spread**2) ** 1.5 + 1e-30)
         # Edgeworth's first term: positive skew thickens t's lower tail.
         exponent = np.clip(-cumulant * self.level**1.5 / 3, -50, 50)
@@ -168,7 +168,7 @@ class ResidualSample:
         )
 
 
-def _pooled_skewness(noise: np.ndarray) -> tuple[float, float, bool]:
+def pooled_skewness(noise: np.ndarray) -> tuple[float, float, bool]:
     """The skewness of standardised (units x elements), its p, and whether it has one sign.
 
     The elements' mean skewness is judged against flips of whole units. So is its mean square,
