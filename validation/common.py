@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from scipy.stats import binom
+from scipy.stats import binom, binomtest
 
 from benchmarks.common import print_table
 
@@ -19,11 +19,21 @@ class Rate:
     errors: int
     runs: int
     power: float | None = None
+    most: float | None = None
 
     @property
     def bound(self) -> float:
-        """A method whose true rate is 5% exceeds this once in a thousand validations."""
+        """`most`, where the runs are enough to hold a method to it. Otherwise, what a method whose
+        true rate is 5% exceeds once in a thousand validations."""
+        if self.most and self.runs >= 2000:
+            return self.most
         return float(binom.ppf(0.999, self.runs, ALPHA)) / self.runs
+
+    @property
+    def interval(self) -> str:
+        """Wilson's, at 95%."""
+        found = binomtest(self.errors, self.runs).proportion_ci(method="wilson")
+        return f"{found.low:.1%} to {found.high:.1%}"
 
     @property
     def passed(self) -> bool:
@@ -38,8 +48,11 @@ def print_rates(rates: Iterable[Rate]) -> list[Rate]:
         seen.append(rate)
         power = "" if rate.power is None else f"{rate.power:.0%}"
         verdict = "pass" if rate.passed else "FAIL"
-        shares = [f"{rate.errors / rate.runs:.1%}", f"{rate.bound:.1%}"]
+        shares = [f"{rate.errors / rate.runs:.1%}", rate.interval, f"{rate.bound:.1%}"]
         return [rate.method, rate.setting, rate.runs, *shares, power, verdict]
 
-    print_table(["Method", "Setting", "Runs", "Error rate", "Bound", "Power", ""], map(row, rates))
+    print_table(
+        ["Method", "Setting", "Runs", "Error rate", "Interval", "Bound", "Power", ""],
+        map(row, rates),
+    )
     return seen

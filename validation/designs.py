@@ -1,172 +1,152 @@
-"""Every default method on null data, for each kind of design, as in Eklund et al. 2016.
+"""Every method's default on the null studies, in simulated and in real noise.
 
-Real noise is a study's subjects with made-up groups, pairs, covariates or signs, at every second
-voxel. Power is the share of runs that find a planted ball of effect.
+`python -m validation.designs WORDS` runs only the studies whose names hold these words.
 """
 
+import argparse
+import zlib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from multiprocessing import get_context
 
 import numpy as np
-import pandas as pd
 
 import fwerbayes as fb
-from benchmarks.common import reference_data
-from fwerbayes.io import read_observations
-from fwerbayes.resampling import available_cores
-from fwerbayes.simulation.fields import SmoothNoise
-from fwerbayes.spaces import Volume
-from validation.common import Rate
+from benchmarks.common import print_table, reference_data
+from fwerbayes.models.linear.model import LinearModel
+from fwerbayes.resampling import available_cores, single_threaded_blas
+from validation import steps
+from validation.common import Rate, print_rates
+from validation.noise import SHAPE, Noise
+from validation.studies import STUDIES
 
-N_RESAMPLES = 100
-METHODS = {
-    "voxel": "p_fwe_voxel",
-    "extent": "p_fwe_extent",
-    "mass": "p_fwe_mass",
-    "TFCE": "p_fwe_tfce",
-    "peak": "p_fwe_peak",
-    "Holm": "p_fwe_holm",
-    "FDR": "p_fdr_bh",
-}
-
-
-@cache
-def _source(noise):
-    """The space, and a real study's data in units of each voxel's spread."""
-    if noise == "simulated":
-        return Volume(np.ones((14, 14, 14), bool), np.eye(4)), None
-    folder = reference_data() / "neuro" / noise
-    mask = folder / "mask.img" if noise == "wager30" else None
-    found = read_observations(folder / ("con*.img" if mask else "*.nii.gz"), mask=mask)
-    thinned = np.zeros_like(found.space.mask)
-    thinned[::2, ::2, ::2] = True
-    data = found.values(0, found.space.n_elements)[:, thinned[found.space.mask]]
-    space = Volume(found.space.mask[::2, ::2, ::2], found.space.affine * [2, 2, 2, 1])
-    return space, data / data.std(axis=0)
+RUNS, PLANTED_RUNS = 2000, 200
+# Where a design is random, as are covariates and dropout, it is drawn anew after so many runs.
+RUNS_PER_DESIGN = 10
+METHODS = (*steps.PERMUTED, "correct", "posterior")
+# The textbook null fails on these so badly that a few runs show it.
+QUICK = ("15 v 45, SD 1.5 to 1", "four runs in each condition", "a mean, skewness 1, n = 60")
+QUICK_RUNS = 100
+_BALL = np.linalg.norm(np.argwhere(np.ones(SHAPE)) - 5, axis=1) <= 2
 
 
-def _noise(noise, rng):
-    space, data = _source(noise)
-    if data is None:
-        fields = SmoothNoise(space.mask, 3)
-        return np.array([fields.draw(rng) for _ in range(16)], float)
-    return rng.permutation(data)
+def made(name, noise, seed):
+    key = zlib.crc32(name.encode())
+    design, own = (
+        np.random.default_rng([key, *of]) for of in ([seed // RUNS_PER_DESIGN], [seed, 1])
+    )
+    return STUDIES[name].make(Noise(noise, own), design)
 
 
-# Each design gives null data, the direction of a planted effect, and the arguments of `fit`.
-def one_sample(data, rng):
-    return data * rng.choice([-1, 1], (len(data), 1)), np.ones(len(data)), {}
+def fitted(data, fitting):
+    return fb.fit(steps.CUBE.image(data.T), mask=steps.CUBE.mask, zeros="data", **fitting)
 
 
-def two_sample(data, rng):
-    group = np.arange(len(data)) % 2
-    return data, 2 * group, {"design": "group", "table": {"group": group}}
+@lru_cache(1)
+def _template(name, first_seed):
+    data, _, fitting = made(name, "simulated", first_seed)
+    return fitted(data, fitting)
 
 
-def paired(data, rng):
-    subject, session = np.divmod(np.arange(len(data)), 2)
-    table = {"subject": subject, "session": session}
-    return (
-        data + 3 * rng.normal(size=(len(data), 1))[subject],
-        2 * session,
-        {"design": "session + subject", "table": table},
+def _model(name, seed, data, fitting):
+    """Reading a formula takes longer than all else, so the last design is fitted to new data."""
+    like = _template(name, seed - seed % RUNS_PER_DESIGN)
+    if not isinstance(like, LinearModel):
+        return fitted(data, fitting)
+    study = replace(like.study, space=steps.CUBE)
+    return LinearModel(
+        study, lambda a, b: data[:, a:b].copy(), None, like.contrasts, like.exchangeability
     )
 
 
-def covariates(data, rng):
-    values = rng.normal(size=(len(data), 6)) + rng.normal(size=(len(data), 1))
-    table = pd.DataFrame(values, columns=[*"xabcde"])
-    fitting = {"design": "x + a + b + c + d + e", "contrasts": "x", "table": table}
-    return data + values[:, 1:].sum(axis=1, keepdims=True), 1.5 * values[:, 0], fitting
+def survivors(name, noise, seed, planted=False, methods=METHODS):
+    """What survives each method. With `planted`, a ball has an effect of four standard errors."""
+    study, (data, direction, fitting) = STUDIES[name], made(name, noise, seed)
+    model, found = _model(name, seed, data, fitting), {}
+    if planted:
+        units, position = model.independent(0)
+        size = 4 * np.median(units.estimate(position).standard_error)
+        model = _model(name, seed, data + size * np.outer(direction, _BALL), fitting)
+    everyone = range(len(model.contrast_names))
+    shuffling = model.shuffles(everyone) if {"voxel", "posterior"} & set(methods) else None
+    if "voxel" in methods:
+        found |= steps.permuted(model, shuffling, seed)
+        if planted and study.holds:
+            textbook = model.shuffles(everyone, study.textbook, "freedman-lane")
+            found |= {f"textbook {k}": v for k, v in steps.permuted(model, textbook, seed).items()}
+    if not {"correct", "posterior"} & set(methods):
+        return found
+    # These two correct each contrast on its own, so the first one stands for all.
+    units, position = model.independent(0)
+    if "correct" in methods:
+        try:
+            found["correct"] = steps.corrected(units, position)
+        except fb.NoParametricTest:
+            found["refused"] = _BALL
+    if "posterior" in methods and units.estimate(position).kind == "t":
+        own = shuffling if units is model and len(everyone) == 1 else units.shuffles([position])
+        found["posterior"] = steps.moderated(units, position, own, seed)
+    return found
 
 
-def mean_with_covariates(data, rng):
-    shifted, _, fitting = covariates(one_sample(data, rng)[0], rng)
-    nuisance = fitting["table"][[*"abcde"]].to_numpy().sum(axis=1).mean()
-    fitting |= {"design": "a + b + c + d + e", "contrasts": "mean"}
-    return shifted - nuisance, np.full(len(data), 1.5), fitting
-
-
-def repeated_sessions(data, rng):
-    subject = np.arange(2 * len(data)) // 2
-    sessions = data[subject] + 0.5 * data[rng.permutation(subject)] * rng.normal(
-        size=(subject.size, 1)
-    )
-    table = {"subject": subject, "group": subject % 2}
-    return sessions, 2 * (subject % 2), {"design": "group", "table": table}
-
-
-def sites(data, rng):
-    site = np.arange(len(data)) % 2
-    table = {"site": site, "x": rng.normal(size=len(data)) + site}
-    fitting = {"design": "x + site", "contrasts": "x", "table": table, "blocks": "site"}
-    return data + 3 * site[:, None], table["x"], fitting
-
-
-def unequal_variances(data, rng):
-    small = (np.arange(len(data)) < 0.4 * len(data)).astype(int)
-    fitting = {"design": "small", "table": {"small": small}, "variance_groups": "small"}
-    return one_sample(data, rng)[0] * (1 + small[:, None]), 4 * small, fitting
-
-
-DESIGNS = {
-    "one sample": one_sample,
-    "two samples": two_sample,
-    "paired": paired,
-    "slope, 5 covariates": covariates,
-    "mean, 5 covariates": mean_with_covariates,
-    "groups, 2 sessions": repeated_sessions,
-    "slope within sites": sites,
-    "unequal variances": unequal_variances,
-}
-
-
-def _found(noise, design, planted, seed):
+def outcomes(name, noise, seed, planted=False, methods=METHODS):
     """The methods by which anything survives; in the planted ball, if there is one."""
-    rng, space = np.random.default_rng([seed, *design.encode()]), _source(noise)[0]
-    subjects = _noise(noise, rng)
-    data, direction, fitting = DESIGNS[design](subjects, rng)
-    places = np.argwhere(space.mask)
-    ball = np.linalg.norm(places - places[rng.integers(len(places))], axis=1) <= 3
-    data = data + planted * 4 / np.sqrt(len(subjects)) * np.outer(direction, ball)
-    model = fb.fit(space.image(data.T), mask=space.mask, zeros="data", **fitting)
-    run = {
-        "n_resamples": N_RESAMPLES,
-        "rng": seed,
-        "workers": 1,
-        "device": "cpu",
-        "progress": False,
-    }
-    results = fb.permute(model, statistics=("voxel", "cluster", "tfce"), **run), fb.correct(model)
-    maps = {
-        method: result.survivors(name)
-        for method, name in METHODS.items()
-        for result in results
-        if name in result.maps
-    }
-    bayes = fb.posterior(model, **run)
-    maps["Bayes"] = bayes.survivors("p_fwe_moderated")
-    return [method for method, alive in maps.items() if (alive & (ball | (not planted))).any()]
+    with single_threaded_blas():
+        found = survivors(name, noise, seed, planted, methods)
+    return [key for key, alive in found.items() if (alive[_BALL] if planted else alive).any()]
 
 
-def rates(quick):
-    noises = ["simulated"] + (["faces16", "wager30"] if reference_data() and not quick else [])
-    with ProcessPoolExecutor(1 if quick else available_cores(), get_context("spawn")) as pool:
-        for noise in noises:
-            runs, planted_runs = (
-                (20, 2) if quick else (400, 50) if noise == "simulated" else (200, 25)
-            )
-            for design in DESIGNS:
-                errors, hits = (
-                    Counter(
-                        m
-                        for found in pool.map(partial(_found, noise, design, planted), range(count))
-                        for m in found
+def _has_power(name):
+    """Power is measured for a single t contrast."""
+    return not any(word in name for word in ("three groups", "ANOVA"))
+
+
+def count(pool, name, noise, runs, planted=False):
+    found = pool.map(
+        partial(outcomes, name, noise, planted=planted), range(runs), chunksize=RUNS_PER_DESIGN
+    )
+    return Counter(method for each in found for method in each)
+
+
+def table_row(name, noise, errors, hits, runs=RUNS, planted_runs=PLANTED_RUNS):
+    """Error rates in percent with power in brackets; how often `correct` refused; and the power of
+    voxel and TFCE as a share of the textbook null's, where that is valid."""
+    cells = [f"{100 * errors[method] / runs:.1f}" for method in METHODS]
+    if _has_power(name):
+        cells = [
+            f"{c} ({100 * hits[m] / planted_runs:.0f})" for c, m in zip(cells, METHODS, strict=True)
+        ]
+    kept = [
+        f"{hits[m] / hits[f'textbook {m}']:.2f}" for m in ("voxel", "TFCE") if hits[f"textbook {m}"]
+    ]
+    return [name, noise, *cells, f"{100 * errors['refused'] / runs:.0f}", ", ".join(kept)]
+
+
+HEADER = ["Study", "Noise", *METHODS, "Refused", "Power kept"]
+
+
+def rates(quick, names=None):
+    noises = ["simulated"] + ["real"] * bool(reference_data() and not quick)
+    runs, rows = QUICK_RUNS if quick else RUNS, []
+    with ProcessPoolExecutor(available_cores(), get_context("spawn")) as pool:
+        for name in names or (QUICK if quick else STUDIES):
+            for noise in noises:
+                errors, has_power = count(pool, name, noise, runs), _has_power(name) and not quick
+                hits = count(pool, name, noise, PLANTED_RUNS, True) if has_power else Counter()
+                rows.append(table_row(name, noise, errors, hits, runs))
+                for method in METHODS:
+                    power = hits[method] / PLANTED_RUNS if has_power else None
+                    yield Rate(
+                        method, f"{noise}: {name}", errors[method], runs, power, STUDIES[name].bound
                     )
-                    for planted, count in ((False, runs), (True, planted_runs))
-                )
-                for method in (*METHODS, "Bayes"):
-                    power = hits[method] / planted_runs
-                    yield Rate(method, f"{noise}: {design}", errors[method], runs, power)
+    if not quick:
+        print_table(HEADER, rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words")
+    words = parser.parse_args().words
+    print_rates(rates(False, [name for name in STUDIES if words in name]))

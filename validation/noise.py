@@ -1,6 +1,6 @@
 """Null maps for any number of observations: simulated, or cut from real studies."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,8 +15,6 @@ _N_PATCHES = 24
 
 class Simulated:
     """Gaussian, with an FWHM of about 2 voxels."""
-
-    name = "simulated"
 
     def __init__(self):
         kernel = ndimage.gaussian_filter1d(np.eye(SHAPE[0]), 0.85, mode="wrap")
@@ -35,8 +33,6 @@ class Real:
 
     A study that one of them can fill takes one cube of its subjects. A larger one mixes cubes.
     """
-
-    name = "real"
 
     def __init__(self):
         self._studies = [_cubes("faces16"), _cubes("wager30")]
@@ -75,13 +71,20 @@ def _cubes(study):
 
 
 @cache
-def source(name):
+def _source(name):
     return {"simulated": Simulated, "real": Real}[name]()
 
 
-def lognormal(noise, n, rng, skewness):
-    """With mean 0, variance 1 and this skewness."""
-    # The skewness is (w + 2) sqrt(w - 1), with w = exp(sigma ** 2).
-    root = np.cbrt((2 + skewness**2 + skewness * np.sqrt(4 + skewness**2)) / 2)
-    w = root + 1 / root - 1
-    return (np.exp(np.sqrt(np.log(w)) * noise.normal(n, rng)) / np.sqrt(w) - 1) / np.sqrt(w - 1)
+class Noise:
+    """One run's draws from a source."""
+
+    def __init__(self, name, rng):
+        for kind in ("exchangeable", "symmetric", "normal"):
+            setattr(self, kind, partial(getattr(_source(name), kind), rng=rng))
+
+    def lognormal(self, n, skewness):
+        """With mean 0, variance 1 and this skewness."""
+        # The skewness is (w + 2) sqrt(w - 1), with w = exp(sigma ** 2).
+        root = np.cbrt((2 + skewness**2 + skewness * np.sqrt(4 + skewness**2)) / 2)
+        w = root + 1 / root - 1
+        return (np.exp(np.sqrt(np.log(w)) * self.normal(n)) / np.sqrt(w) - 1) / np.sqrt(w - 1)

@@ -6,8 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from validation.noise import lognormal
-
 # The most that an error rate may be: where errors are exchangeable or symmetric, and otherwise.
 EXACT, APPROXIMATE = 0.065, 0.075
 
@@ -15,6 +13,8 @@ EXACT, APPROXIMATE = 0.065, 0.075
 @dataclass(frozen=True)
 class NullStudy:
     """`make(noise, rng)` gives null data, the direction of a true effect, and `fit`'s keywords.
+
+    `rng` is for the design alone; the noise has its own.
 
     `textbook` is the shuffle that FSL or PALM would use, and `holds` says whether it is valid.
     """
@@ -35,7 +35,7 @@ def groups(noise, rng, sizes, sd=1.0, share=1.0, covariates=0, skewness=0, mirro
     """The first group's SD is `sd` in a `share` of the voxels; with `mirror`, 1 / sd elsewhere."""
     group = np.repeat(np.arange(len(sizes)), sizes)
     n, first = group.size, group == 0
-    data = lognormal(noise, n, rng, skewness) if skewness else noise.exchangeable(n, rng)
+    data = noise.lognormal(n, skewness) if skewness else noise.exchangeable(n)
     affected = np.arange(data.shape[1]) < share * data.shape[1]
     data[first] *= np.where(affected, sd, 1 / sd if mirror else 1)
     table = {"group": [*np.array(["a", "b", "c"])[group]]}
@@ -45,14 +45,14 @@ def groups(noise, rng, sizes, sd=1.0, share=1.0, covariates=0, skewness=0, mirro
 def slope(noise, rng, n, spread=0.0, covariates=0, skewed=False):
     x = rng.normal(size=n)
     data, score = (
-        noise.exchangeable(n, rng) * np.exp(spread * x)[:, None],
+        noise.exchangeable(n) * np.exp(spread * x)[:, None],
         np.exp(x) if skewed else x,
     )
     return data, score, _formula("x", {"x": score}, covariates, x, rng)
 
 
 def mean(noise, rng, n, skewness=0, covariates=0, mirror=False, sd=1.0):
-    data = lognormal(noise, n, rng, skewness) if skewness else noise.symmetric(n, rng)
+    data = noise.lognormal(n, skewness) if skewness else noise.symmetric(n)
     data[:, : data.shape[1] // 2] *= -1 if mirror else 1
     data[: n // 2] *= sd
     table = {f"c{i}": rng.normal(size=n) for i in range(covariates)}
@@ -63,7 +63,7 @@ def mean(noise, rng, n, skewness=0, covariates=0, mirror=False, sd=1.0):
 
 def lesions(noise, rng, n):
     """Each voxel is damaged in 7 to 30% of the patients."""
-    score, fields = np.exp(rng.normal(size=n)), noise.normal(n, rng)
+    score, fields = np.exp(rng.normal(size=n)), noise.normal(n)
     data = (fields > np.linspace(0.5, 1.5, fields.shape[1])).astype(float)
     return data, score, {"design": "score", "table": {"score": score}}
 
@@ -72,18 +72,18 @@ def sites(noise, rng, sd=1.0):
     """The groups are unbalanced over three sites, which differ, and which the formula omits."""
     site = np.repeat([0, 1, 2], 20)
     patient = np.concatenate([np.arange(20) < count for count in (3, 6, 12)])
-    data = noise.exchangeable(60, rng) * np.where(patient, sd, 1)[:, None]
+    data = noise.exchangeable(60) * np.where(patient, sd, 1)[:, None]
     table = {"group": np.where(patient, "p", "c"), "site": np.array([*"xyz"])[site]}
     fitting = {"design": "group", "table": table, "blocks": "site"}
-    return data + noise.symmetric(3, rng)[site], patient, fitting
+    return data + noise.symmetric(3)[site], patient, fitting
 
 
 def _within(noise, rng, subject, varying, sd=None):
     """Each subject has a mean of its own, and its own effect of each of the `varying` columns."""
     count = subject.max() + 1
-    data = noise.symmetric(subject.size, rng) + 2 * noise.symmetric(count, rng)[subject]
+    data = noise.symmetric(subject.size) + 2 * noise.symmetric(count)[subject]
     for column in varying:
-        data += column[:, None] * noise.symmetric(count, rng)[subject]
+        data += column[:, None] * noise.symmetric(count)[subject]
     return data if sd is None else data * sd[:, None]
 
 
@@ -110,7 +110,7 @@ def conditions(noise, rng, n, runs, varies=True, skewness=0):
     subject, condition = np.arange(2 * n * runs) // (2 * runs), np.arange(2 * n * runs) % 2
     data = _within(noise, rng, subject, [condition * 1.0] * varies)
     if skewness:
-        data += 3 * condition[:, None] * lognormal(noise, n, rng, skewness)[subject]
+        data += 3 * condition[:, None] * noise.lognormal(n, skewness)[subject]
     table = {"participant_id": subject, "condition": np.array(["a", "b"])[condition]}
     return data, condition, {"design": "condition + participant_id", "table": table}
 

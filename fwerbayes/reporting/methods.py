@@ -13,7 +13,7 @@ from fwerbayes.reporting.wording import contrast_title, joined, test_name
 from fwerbayes.results import Result
 from fwerbayes.results.outcomes import effect_units, number
 from fwerbayes.results.summary import analysable, counted, sidedness, statistic_name
-from fwerbayes.sentences import sentence, shuffles_phrase
+from fwerbayes.sentences import REASONS, sentence, shuffles_phrase
 
 # Facts of a method that are worded below, or that a paper has no use for.
 _NOT_QUOTED = (
@@ -100,19 +100,34 @@ def _control(result: Result) -> str:
     return f"{scope} at {result.options['alpha']:g} ({sidedness(result)})"
 
 
+_NUISANCE = {
+    "freedman-lane": Sentence(
+        "Nuisance effects were removed before shuffling", ("Freedman and Lane, 1983",)
+    ),
+    "regressor": Sentence(
+        "The tested regressor was shuffled, and freed of the nuisance before and after",
+        ("Winkler et al., 2014",),
+    ),
+}
+
+
 def _shuffles(result: Result) -> Iterator[Sentence]:
     nulls, phrases = facts_of(result.facts, facts.Null), []
     for null in nulls:
         count, words = f"{null.count:,}", shuffles_phrase(null)
         drawn = "prespecified shuffles" if null.kind == "given" else f"random {words}"
         phrase = f"all {count} distinct {words}" if null.exhaustive else f"{count} {drawn}"
-        phrases.append(phrase)
+        phrases.append(phrase + (f" (because {REASONS[null.reason]})" if null.reason else ""))
     if nulls:
         trees = ("Winkler et al., 2015",) * any(null.within == "tree" for null in nulls)
         yield Sentence(
             f"The null distribution came from {joined(list(dict.fromkeys(phrases)))}, the "
             "unshuffled data included",
             ("Winkler et al., 2014", *trees),
+        )
+    if result.dataset.sizes.get("regressor", 0) > 1:
+        yield from (
+            _NUISANCE[how] for how in dict.fromkeys(n.nuisance for n in nulls) if how in _NUISANCE
         )
 
 
@@ -139,9 +154,6 @@ def _permutation(result: Result) -> Iterator[Sentence]:
     rate = "family-wise error" if result.declared[result.deciding].familywise else "false discovery"
     yield Sentence(f"Permutation inference controlled the {rate} rate {_control(result)}")
     yield from _shuffles(result)
-    if result.dataset.sizes.get("regressor", 0) > 1:
-        text = "Nuisance effects were removed before shuffling"
-        yield Sentence(text, ("Freedman and Lane, 1983",))
     for smoothed in facts_of(result.facts, facts.PseudoT):
         yield Sentence(
             f"The variance was smoothed with a Gaussian kernel (sigma = {smoothed.sigma_mm:g} mm) "

@@ -21,7 +21,7 @@ from fwerbayes.models.linear.directions import moving_nuisance
 _UNEQUAL = (1.15, 0.15)
 # In a balanced design the harm is smaller and the permutations are exact; with skewed data the
 # alternative is the bootstrap.
-_UNEQUAL_IF_BALANCED = (1.4, 0.02)
+_UNEQUAL_IF_BALANCED = (1.4, 0.005)
 _UNEQUAL_IF_SKEWED = (1.4, 0.02)
 _SKEWED = (1.25, 0.02)
 # A balanced design with no more nuisance columns than this keeps Freedman-Lane, which holds there.

@@ -2,7 +2,7 @@
 
 The shuffled regressor is freed of the nuisance again and scaled to length 1, so its t has the
 observed one's distribution. With permutations this is Smith's method (Winkler et al. 2014), and
-with flips the standardised score test (De Santis et al. 2025).
+with flips the standardised score test.
 """
 
 import numpy as np
