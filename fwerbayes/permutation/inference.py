@@ -39,21 +39,66 @@ def permute(
 ) -> Result:
     """Family-wise p-values from the largest statistic of each shuffle.
 
-    statistics: any of "voxel", "cluster" (extent and mass), "tfce" and "uncorrected" (with FDR).
-        The default is ("voxel", "tfce"), without TFCE where elements have no neighbours.
-    n_resamples: shuffles, the unshuffled data included; all distinct ones if there are no more.
-    alternative: "two-sided", "greater" or "less". F contrasts ignore it.
-    cluster_p, cluster_threshold: where clusters form, as a p for each tail (by default 0.001) or
-        as a value of the statistic.
-    connectivity: 6, 18 or 26 neighbours, for clusters and TFCE in volumes.
-    family: correct over "all" contrasts, or within each "contrast".
-    shuffle: "auto", "flip", "permute", or an array with a row for each shuffle, which holds signs
-        or the design's row numbers from 0.
-    tfce_e, tfce_h: the exponents of extent and height.
-    tfce_steps, tfce_step_size: in place of the exact integral, sum over this many steps up to the
-        observed maximum, or over steps of this height.
-    variance_smoothing: a Gaussian's sigma in mm, for pseudo-t.
-    options: rng, device, workers, executor, checkpoint, shard and progress.
+    Parameters
+    ----------
+    model : Model
+        From `fit` or `fit_timeseries`.
+    statistics : str or sequence, optional
+        Any of "voxel", "cluster" (extent and mass), "tfce", "uncorrected" (with FDR), and
+        `MapStatistic` objects. By default "voxel" and "tfce"; without TFCE where elements have no
+        neighbours, and with "cluster" if a forming threshold is given.
+    n_resamples : int
+        Shuffles, the unshuffled data included; all distinct ones if there are no more.
+    alternative : {"two-sided", "greater", "less"}
+        F contrasts ignore it.
+    alpha : float
+        The error rate that decides thresholds and what survives.
+    cluster_p : float, optional
+        Where clusters form, as a p for each tail; by default 0.001.
+    cluster_threshold : float, optional
+        The same, as a value of the statistic.
+    connectivity : {6, 18, 26}
+        The neighbours of a voxel, for clusters and TFCE.
+    family : {"all", "contrast"}
+        Correct over all contrasts, or within each.
+    roi : image, path, array or sphere, optional
+        Search only this region.
+    shuffle : {"auto", "flip", "permute"} or array
+        "auto" chooses permutations, sign flips or a bootstrap from the design and the residuals.
+        An array has a row for each shuffle, which holds signs or the design's row numbers from 0.
+    nuisance : {"auto", "freedman-lane"}
+        "auto" shuffles the tested regressor. Freedman-Lane is FSL's and PALM's method.
+    tfce_e, tfce_h : float
+        TFCE's exponents of extent and height.
+    tfce_steps : int, optional
+        In place of the exact integral, sum over this many steps up to the observed maximum.
+    tfce_step_size : float, optional
+        Or sum over steps of this height.
+    variance_smoothing : float, optional
+        A Gaussian's sigma in mm, for pseudo-t.
+    **options
+        `rng`, `device`, `workers`, `executor`, `checkpoint`, `shard` and `progress`, as
+        `fwerbayes.resampling.RunOptions.of` describes them.
+
+    Returns
+    -------
+    Result
+        With `p_fwe_`, `null_` and `threshold_` variables for each statistic.
+
+    Examples
+    --------
+    >>> import numpy as np, fwerbayes as fb
+    >>> data = np.random.default_rng(0).normal([0, 0, 3], size=(12, 3))
+    >>> fb.permute(fb.fit(data)).survivors().tolist()
+    [False, False, True]
+
+    References
+    ----------
+    Nichols TE, Holmes AP (2002). Nonparametric permutation tests for functional neuroimaging: a
+    primer with examples. Human Brain Mapping 15:1-25.
+
+    Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). Permutation inference for the
+    general linear model. NeuroImage 92:381-397.
     """
     check_model(model)
     check_choice("connectivity", connectivity, (6, 18, 26))
