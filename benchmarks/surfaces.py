@@ -19,7 +19,7 @@ from scipy.sparse import coo_array
 import fwerbayes as fb
 from benchmarks.common import print_table, seconds
 from fwerbayes.simulation import simulate_study
-from fwerbayes.topology import Sweeper, Tfce
+from fwerbayes.topology import Sweeper, TfceIntegral
 
 N_MAPS, N_SHUFFLES = 30, 512
 
@@ -72,8 +72,10 @@ def compare(points: np.ndarray, triangles: np.ndarray, folder: Path) -> list[obj
 
     model = fb.fit(data, mesh=mesh, zeros="data")
     sweeper = Sweeper(model.study.space.neighbours(6))
-    error = np.abs(sweeper.tfce(maps, Tfce(e=1), "two-sided") - expected).max() / expected.max()
-    ours = seconds(lambda: sweeper.tfce(maps, Tfce(e=1), "two-sided")) / N_MAPS
+    error = (
+        np.abs(sweeper.tfce(maps, TfceIntegral(e=1), "two-sided") - expected).max() / expected.max()
+    )
+    ours = seconds(lambda: sweeper.tfce(maps, TfceIntegral(e=1), "two-sided")) / N_MAPS
     whole = per_shuffle(model, tfce_e=1)
     times = [f"{1000 * time:.2f}" for time in (theirs, ours, whole)]
     return [f"{len(points):,}", f"{error:.0e}", *times, f"{theirs / ours:.0f}"]

@@ -45,16 +45,7 @@ class Clusters:
     def local_maxima(self) -> np.ndarray:
         """The members that no neighbour in the same cluster exceeds."""
         members = np.flatnonzero(self.labels)
-        sites, height = self.neighbours.sites[members], self.tests.height
-        element_at = np.full(self.neighbours.n_sites, -1, np.int32)
-        element_at[sites] = members
-        offsets = self.neighbours.offsets
-        highest = np.ones(members.size, bool)
-        for offset in (offsets if len(offsets) == 1 else offsets[sites]).T:
-            other = element_at[sites + offset]
-            joined = (other >= 0) & (self.labels[other] == self.labels[members])
-            highest &= ~joined | (height[other] <= height[members])
-        return members[highest]
+        return self.neighbours.local_maxima(members, self.tests.height, self.labels)
 
     def p_values(self, field: RandomField, resel_size: float) -> Variables:
         if not field.has_clusters_at(self.forming):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.devices.kernels import Kernel
-from fwerbayes.devices.sorting import sort_by_upper_half
+from fwerbayes.devices.sorting import sorted_at_once, sorted_row_by_row
 
 # An array that lives on a device. Code that handles one keeps to the array API standard.
 DeviceArray = Any
@@ -24,7 +24,7 @@ class Device:
     tile_width = 256
     # What one worker may use for the maps that it holds at once.
     batch_bytes = 40 * 2**20
-    # Maps that are swept at the same time, each with its own scratch space.
+    # Maps whose clusters are found at the same time, each with its own scratch space.
     parallel_maps = 1
     # Known for a GPU only.
     free_bytes = 0
@@ -54,21 +54,23 @@ class Device:
         """``rows @ elements.T``, laid out as suits a kernel that gives each row a thread."""
         return rows @ elements.T
 
-    def sort_pairs(self, pairs: DeviceArray, counts: DeviceArray) -> None:
-        """In each row of int32 (rows, n, 2), sort the first `counts` pairs by their 2nd item."""
-        keys = pairs.view(np.uint64)
-        for thread, count in enumerate(self.fetch(counts).tolist()):
-            self._sort(keys[thread, :, 0][:count])
+    def sorted_by_upper_half(self, words: DeviceArray, counts: DeviceArray) -> DeviceArray:
+        """The first `counts` uint64 of each row, ordered by bits 32 to 62. It spoils `words`."""
+        if self.is_gpu:
+            return sorted_at_once(words, counts, self)
+        return sorted_row_by_row(words, counts)
 
-    def _sort(self, keys: DeviceArray) -> None:
-        sort_by_upper_half(keys)
+    def sorted(self, values: DeviceArray) -> DeviceArray:
+        """A 1D array in rising order. It is sorted in place, to spare memory."""
+        values.sort()
+        return values
 
-    def as_float32(self, array: DeviceArray) -> DeviceArray:
-        """The same memory, read as float32."""
-        return array.view(np.float32)
+    def view(self, array: DeviceArray, dtype: Any) -> DeviceArray:
+        """The same memory, read as another type. The last axis changes to fit."""
+        return array.view(dtype)
 
-    def launch(self, kernel: Kernel, n_threads: int, *arguments: Any) -> None:
-        """Run a kernel. Its arguments are device arrays and plain numbers."""
+    def launch(self, kernel: Kernel, threads: int | tuple[int, ...], *arguments: Any) -> None:
+        """Run a kernel on device arrays and plain numbers. `threads` are its loops' lengths."""
         kernel.on_cpu(*arguments)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.compiler import Compiler
 
 
 def _callee_files(function: Callable[..., Any]) -> set[str]:
@@ -17,6 +18,17 @@ def _callee_files(function: Callable[..., Any]) -> set[str]:
         if isinstance(value, numba.core.dispatcher.Dispatcher):
             files |= getattr(value, "source_files", set())
     return files
+
+
+class _SeparateArrays(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
+# For a function that makes no array, and writes no memory that another of its arguments reads.
+# LLVM vectorises stencils only with this promise, and views of rows then count no references.
+SEPARATE: dict[str, Any] = {"pipeline_class": _SeparateArrays, "_nrt": False}
 
 
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -32,7 +44,7 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         # Numba's cache watches only the function's own file, but is keyed by its name.
         sources = b"".join(Path(file).read_bytes() for file in sorted(callee_files))
         function.__qualname__ += "_" + hashlib.sha256(sources).hexdigest()[:8]
-    options = {"nogil": True, "error_model": "numpy", **options}
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     try:
         dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder is writable.

@@ -1,35 +1,42 @@
 """An NVIDIA GPU, through CuPy."""
 
 import os
-import warnings
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from fwerbayes.devices.base import Device, DeviceArray
-from fwerbayes.devices.kernels import Kernel, first_thread, kernel, thread_step
+from fwerbayes.devices.kernels import (
+    TEAM,
+    Kernel,
+    atomic_add,
+    atomic_raise,
+    first_thread,
+    kernel,
+    thread_step,
+)
+from fwerbayes.devices.translation import on_gpu
 
-_WARP = 32
+# Beyond this many threads a card is full, and each takes a chunk of items in place of one.
+_FULL = 2**21
+_CHUNK = 8
+_PROBING = 10_000
+_MOST_BLOCKS = 65_535
 
 
-@cache
-def on_gpu(source: Kernel, is_callee: bool = False) -> Any:
-    """The kernel as `cupyx.jit` compiles it."""
-    import cupy
-    from cupyx import jit
-
-    warnings.filterwarnings("ignore", r"cupyx\.jit\.rawkernel is experimental|Decorator kernel")
-
-    def thread() -> Any:
-        return jit.grid(1)
-
-    def threads() -> Any:
-        return jit.gridsize(1)
-
-    function = {first_thread: thread, thread_step: threads}.get(source)
-    bound = function or source.bound(lambda callee: on_gpu(callee, True), cupy)
-    return jit.rawkernel(device=is_callee)(bound)
+def layout(threads: int | tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The grid and the block for a kernel's loops, innermost first."""
+    lengths = [max(length, 1) for length in np.atleast_1d(threads).tolist()]
+    planes, rows, items = [1, 1, *lengths][-3:]
+    total = planes * rows * items
+    width = min(1 << (items - 1).bit_length(), TEAM)
+    if len(lengths) == 1:
+        # A few long loops run best apart, since threads of a warp wait for each other's branches.
+        width = min(max(items // 2048, 1), TEAM)
+    height = TEAM // width if len(lengths) > 1 and total > _FULL // 16 else 1
+    chunk = min(max(total // _FULL, 1), _CHUNK)
+    blocks = -(-items // (width * chunk)), -(-rows // height), planes
+    return (blocks[0], *(min(count, _MOST_BLOCKS) for count in blocks[1:])), (width, height, 1)
 
 
 def widened(argument: Any) -> Any:
@@ -38,9 +45,23 @@ def widened(argument: Any) -> Any:
 
 
 @kernel
-def _number_threads(numbers: np.ndarray) -> None:
-    for thread in range(first_thread(), numbers.shape[0], thread_step()):
-        numbers[thread] = thread
+def _count_threads(count: np.ndarray, largest: np.ndarray) -> None:
+    for thread in range(first_thread(), _PROBING, thread_step()):
+        atomic_add(count, 0, 1)
+        atomic_raise(largest, 0, np.float64(thread))
+
+
+def probe(device: Device) -> None:
+    """Raises whatever error makes a card unusable."""
+    count, largest = device.zeros(1, device.xp.int32), device.zeros(1, device.xp.float64)
+    device.launch(_count_threads, _PROBING, count, largest)
+    if (device.fetch(count)[0], device.fetch(largest)[0]) != (_PROBING, _PROBING - 1):
+        raise RuntimeError("a trial kernel gave a wrong result")
+    # TF32 keeps ten bits, and would round this to 1.
+    nearly_one = device.put(np.eye(256, dtype=np.float32) * np.float32(1 + 2**-16))
+    rounded = device.fetch(device.products(nearly_one, nearly_one))[0, 0] == 1
+    if rounded or os.environ.get("CUPY_TF32", "0") not in ("", "0"):
+        raise RuntimeError("it multiplies in TF32, which is too coarse; unset CUPY_TF32")
 
 
 class Cuda(Device):
@@ -49,7 +70,7 @@ class Cuda(Device):
     is_gpu = True
     block_size = 32_768
     tile_rows = 32_768
-    parallel_maps = 16_384
+    parallel_maps = 512
 
     def __init__(self) -> None:
         import cupy
@@ -58,21 +79,10 @@ class Cuda(Device):
         card = cupy.cuda.Device()
         self._number = card.id
         self.name = f"cuda ({cupy.cuda.runtime.getDeviceProperties(card.id)['name'].decode()})"
-        self._probe()
+        probe(self)
         self.free_bytes = card.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
         limit = cupy.get_default_memory_pool().get_limit()
         self.free_bytes = min(self.free_bytes, limit or self.free_bytes)
-
-    def _probe(self) -> None:
-        numbers = self.zeros(100, self.xp.int64)
-        self.launch(_number_threads, 100, numbers)
-        if self.fetch(numbers).tolist() != list(range(100)):
-            raise RuntimeError("a trial kernel gave a wrong result")
-        # TF32 keeps ten bits, and would round this to 1.
-        nearly_one = self.put(np.eye(256, dtype=np.float32) * np.float32(1 + 2**-16))
-        rounded = self.fetch(self.products(nearly_one, nearly_one))[0, 0] == 1
-        if rounded or os.environ.get("CUPY_TF32", "0") not in ("", "0"):
-            raise RuntimeError("it multiplies in TF32, which is too coarse; unset CUPY_TF32")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "xp"}
@@ -95,10 +105,5 @@ class Cuda(Device):
         # Neighbouring threads then read neighbouring values.
         return (elements @ rows.T).T
 
-    def _sort(self, keys: DeviceArray) -> None:
-        keys.sort()
-
-    def launch(self, kernel: Kernel, n_threads: int, *arguments: Any) -> None:
-        # Blocks of one warp spread a few thousand threads over all the multiprocessors.
-        grid = (max(-(-n_threads // _WARP), 1),)
-        on_gpu(kernel)(grid, (_WARP,), tuple(map(widened, arguments)))
+    def launch(self, kernel: Kernel, threads: int | tuple[int, ...], *arguments: Any) -> None:
+        on_gpu(kernel)(*layout(threads), tuple(map(widened, arguments)))

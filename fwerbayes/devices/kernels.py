@@ -1,10 +1,16 @@
 """Kernels: loops that are written once and compiled for either device.
 
-A kernel is a flat function over preallocated arrays. It shares out its work with
-``for thread in range(first_thread(), n_threads, thread_step())``: the CPU makes these passes one
-after another, and a GPU makes them at once. It may call NumPy's ufuncs and scalar types, ``min``,
-``max`` and other kernels. On a GPU a variable keeps the type of its first value, and a bare
-literal has 32 bits, so write ``np.float64(0)``.
+A kernel is a flat function over preallocated arrays. It shares out its work with::
+
+    for row in range(first_row(), n_rows, row_step()):
+        for item in range(first_thread(), n_items, thread_step()):
+
+or with the inner loop alone, or with a third loop, over planes, around them. The CPU makes these
+passes one after another, and a GPU makes them at once, so passes that write to one place must use
+the `atomic_` functions. A kernel may call NumPy's ufuncs and scalar types, ``min``, ``max`` and
+other kernels. On a GPU a variable keeps the type of its first value, and a bare literal has 32
+bits, so write ``np.float64(0)``. On the CPU an unsigned index is faster, since it cannot count from
+the end.
 """
 
 from collections.abc import Callable
@@ -14,7 +20,10 @@ from typing import Any
 
 import numpy as np
 
-from fwerbayes.devices.compilation import compiled
+from fwerbayes.devices.compilation import SEPARATE, compiled
+
+# The most threads that a GPU runs as one block.
+TEAM = 256
 
 
 class Kernel:
@@ -68,6 +77,11 @@ def kernel(function: Callable[..., Any] | None = None, **cpu_options: Any) -> An
     return partial(kernel, **cpu_options) if function is None else Kernel(function, **cpu_options)
 
 
+# Most kernels can promise that their arrays are separate, and their callees are best inlined.
+separate = kernel(**SEPARATE)
+inner = kernel(forceinline=True, _nrt=False, no_cpython_wrapper=True)
+
+
 @kernel(inline="always")
 def first_thread() -> int:
     return 0
@@ -76,3 +90,68 @@ def first_thread() -> int:
 @kernel(inline="always")
 def thread_step() -> int:
     return 1
+
+
+@kernel(inline="always")
+def first_row() -> int:
+    return 0
+
+
+@kernel(inline="always")
+def row_step() -> int:
+    return 1
+
+
+@kernel(inline="always")
+def first_plane() -> int:
+    return 0
+
+
+@kernel(inline="always")
+def plane_step() -> int:
+    return 1
+
+
+@kernel(inline="always")
+def wait_for_team() -> None:
+    """Wait for the other threads of this row. The launch must give each row `TEAM` threads."""
+
+
+@inner
+def atomic_add(values: np.ndarray, index: int, amount: float) -> Any:
+    """Add to an item of a 1D array. Returns what was there before."""
+    before = values[index]
+    values[index] = before + amount
+    return before
+
+
+@inner
+def atomic_raise(values: np.ndarray, index: int, value: float) -> None:
+    """Raise an item of a 1D float64 array to at least `value`."""
+    values[index] = max(values[index], value)
+
+
+@inner
+def atomic_cas(values: np.ndarray, index: int, expected: int, value: int) -> Any:
+    """Compare and swap: store an integer only where `expected` still stands. Returns what stood."""
+    before = values[index]
+    if before == expected:
+        values[index] = value
+    return before
+
+
+@inner
+def append_if(wanted: bool, items: np.ndarray, counts: np.ndarray, row: int, item: int) -> None:
+    """Add to 1D `items`, which has `counts[row]` so far, and room for every one that is offered.
+
+    The CPU writes the item in any case, which costs less than a branch that it cannot foresee.
+    """
+    place = np.uint32(counts[row])
+    items[place] = item
+    counts[row] = place + np.uint32(wanted)
+
+
+@inner
+def pair(lower: int, upper: int) -> np.uint64:
+    """Two 32-bit halves as one word."""
+    return np.uint64(np.uint32(upper)) << np.uint64(32) | np.uint64(np.uint32(lower))

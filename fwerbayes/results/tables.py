@@ -51,14 +51,7 @@ class Clusters:
 
     def _local_maxima(self, neighbours: Neighbours) -> np.ndarray:
         """The members that no neighbour in their cluster exceeds, from the highest down."""
-        members, element_at = self.members, np.full(neighbours.n_sites, -1)
-        element_at[neighbours.sites[members]] = members
-        for offsets in neighbours.offsets.T:
-            sites = neighbours.sites[members]
-            other = element_at[sites + (offsets[sites] if offsets.size > 1 else offsets)]
-            beside = (other >= 0) & (self.numbers[other] == self.numbers[members])
-            members = members[~(beside & (self.height[other] > self.height[members]))]
-        return members
+        return neighbours.local_maxima(self.members, self.height, self.numbers)
 
     def separate_peaks(self, min_distance: float) -> np.ndarray:
         """Cluster by cluster, the local maxima that are not too near a higher, listed one."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from fwerbayes.spaces.meshes import Mesh
 from fwerbayes.topology import Neighbours
 
 ABSENT = -1
-_COMMON_WIDTHS = (6, 12, 18, 26)
 
 
 def _matched(n_vertices: Mapping[str, int], meshes: Sequence[Mesh]) -> dict[str, Mesh]:
@@ -111,10 +110,7 @@ class Grayordinates:
         grid = np.full(indices.max(axis=0) + 1, ABSENT, np.int32)
         grid[tuple(indices.T)] = rows
         lattice = Neighbours.of_lattice(grid != ABSENT, connectivity)
-        row_at = np.full(lattice.n_sites, ABSENT, np.int32)
-        row_at[lattice.sites] = grid[grid != ABSENT]
-        ends = np.broadcast_arrays(lattice.sites[:, None], lattice.sites[:, None] + lattice.offsets)
-        return row_at[np.stack(ends, axis=-1).reshape(-1, 2)]
+        return grid[grid != ABSENT][np.column_stack(lattice.adjacency().tocoo().coords)]
 
     def neighbours(self, mask: np.ndarray, connectivity: int) -> Neighbours | None:
         """For those in the mask; None if a mesh is lacking. Only voxels use `connectivity`."""
@@ -126,11 +122,7 @@ class Grayordinates:
         element_of[:-1][mask] = np.arange(np.count_nonzero(mask))
         edges = element_of[np.concatenate([*sides, self._voxel_edges(connectivity)])]
         edges = edges[(edges != ABSENT).all(axis=1)]
-        found = Neighbours.of_edges(int(np.count_nonzero(mask)), edges, self.sizes[mask])
-        # The sweep is compiled for each width, so that few should occur.
-        width = found.offsets.shape[1]
-        spare = next((common for common in _COMMON_WIDTHS if common >= width), width) - width
-        return replace(found, offsets=np.pad(found.offsets, ((0, 0), (0, spare))))
+        return Neighbours.of_edges(int(np.count_nonzero(mask)), edges, self.sizes[mask])
 
     def geometry(self) -> Geometry:
         rows = {"names": "structure", "triangles": "triangle"}

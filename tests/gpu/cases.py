@@ -1,6 +1,7 @@
 """Permutation runs that between them take every path on a device."""
 
 import numpy as np
+from scipy.spatial import Delaunay
 
 import fwerbayes as fb
 from tests import naive
@@ -12,6 +13,8 @@ CASES = {
     "voxel": ({}, {"statistics": "voxel"}),
     "clusters": ({"contrasts": T}, {"statistics": ("voxel", "cluster"), "cluster_p": 0.01}),
     "tfce": ({}, {"alternative": "greater"}),
+    "large": ({}, {"statistics": ("cluster", "tfce"), "connectivity": 26, "cluster_p": 0.05}),
+    "mesh": ({}, {"statistics": ("cluster", "tfce"), "tfce_e": 1, "cluster_p": 0.05}),
     "stepped": ({"contrasts": T}, {"tfce_steps": 20, "tfce_h": 1.5}),
     "F": ({"contrasts": F}, {"statistics": ("voxel", "cluster")}),
     "mixed": (
@@ -26,10 +29,30 @@ CASES = {
 }
 
 
-def run(case, device):
-    volumes = naive.smooth_noise(14)
-    volumes[:3, :3, :3] += 2
-    volumes[5, 5, 5] += 1000
+def _sheet(size):
+    """A mesh of unequal triangles."""
+    points = np.random.default_rng(0).uniform(0, 0.6, (size**2, 3))
+    points[:, :2] += np.indices((size, size)).reshape(2, -1).T
+    return points, Delaunay(points[:, :2]).simplices
+
+
+def run(case, device, n_resamples=110, **running):
+    """The cases "large" and "mesh" are large enough to find TFCE from candidates."""
     fitting, options = CASES[case]
-    model = fb.fit(naive.image(volumes), DESIGN if fitting else None, **fitting)
-    return fb.permute(model, n_resamples=110, device=device, **options)
+    shape = {"large": (20, 18, 17), "mesh": (78, 78, 1)}.get(case, (9, 8, 7))
+    volumes = naive.smooth_noise(14, shape)
+    volumes[:3, :3, :3] += 2
+    volumes[5, 5, -2 % shape[2]] += 1000 * (case not in ("large", "mesh"))
+    if case == "mesh":
+        model = fb.fit(volumes.reshape(-1, 14).T, mesh=_sheet(78))
+    else:
+        model = fb.fit(naive.image(volumes), DESIGN if fitting else None, **fitting)
+    return fb.permute(model, n_resamples=n_resamples, device=device, **options, **running)
+
+
+def assert_agree(found, expected):
+    for name in expected.variables:
+        if name.startswith("null_"):
+            np.testing.assert_allclose(found.dataset[name], expected.dataset[name], rtol=1e-4)
+        elif name.startswith("p_") and name != "p_fdr_bh":
+            assert np.mean(found.dataset[name] != expected.dataset[name]) < 0.005

@@ -1,46 +1,18 @@
-"""Run the C++ that `cupyx.jit` generates on the CPU, one GPU thread after another.
+"""Run the C++ that `cupyx.jit` generates on the CPU, with the threads interleaved at random.
 
-This shows faults that Numba hides, such as a variable that has 32 bits on the GPU.
+This shows faults that Numba hides: races, and variables that have 32 bits on a GPU.
 """
 
 import ctypes
 import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 
-from fwerbayes.devices.cuda import on_gpu, widened
+from fwerbayes.devices.cuda import layout, widened
+from fwerbayes.devices.translation import on_gpu
 from tests.gpu.pretend import PretendGpu, describe, host
-
-_CUDA_ON_THE_HOST = """
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdlib>
-#include <tuple>
-#define __device__
-#define __global__
-#define STD std
-using std::isnan; using std::sqrt; using std::copysign; using std::pow; using std::ptrdiff_t;
-template <class A, class B> auto min(A a, B b) { return a < b ? a : b; }
-template <class A, class B> auto max(A a, B b) { return a > b ? a : b; }
-long long _floor_divide(long long a, long long b) { return (long long)std::floor(1.0 * a / b); }
-static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
-template <class T, int N, bool, bool> struct CArray {
-  char* data; ptrdiff_t shape[4], strides[4];
-  auto get_shape() const { return std::make_tuple(shape[0], shape[1], shape[2]); }
-  template <class I> T& _indexing(I index) {
-    char* at = data; int axis = 0;
-    auto step = [&](ptrdiff_t i) {
-      if (i < 0 || i >= shape[axis]) abort();
-      at += i * strides[axis++];
-    };
-    std::apply([&](auto... i) { (step(i), ...); }, index);
-    return *(T*)at;
-  }
-  T& operator[](ptrdiff_t i) { return _indexing(std::make_tuple(i)); }
-};
-"""
 
 
 def cuda_source(kernel, described):
@@ -53,26 +25,17 @@ def cuda_source(kernel, described):
         else _cuda_typerules.get_ctype_from_scalar("cuda", widened(argument(1)))
         for argument in described
     ]
-    attributes = ['extern "C"', "__global__"]
-    return _compile.transpile(
-        on_gpu(kernel)._func, attributes, "cuda", types, _cuda_types.void
-    ).code
+    code = _compile.transpile(on_gpu(kernel)._func, ["__global__"], "cuda", types, _cuda_types.void)
+    return re.sub(r'#include "cupy.*', "", code.code)
 
 
-def _build(code, path):
+def _callable(number, code):
+    """The kernel in its own namespace, and a function that calls it with a list of addresses."""
     name, parameters = re.search(r"__global__ void (\w+)\((.*)\) \{", code).groups()
     types = re.findall(r"\s*(CArray<.*?>|[\w ]+) \w+(?:,|$)", parameters)
     arguments = ", ".join(f"*({kind}*)a[{i}]" for i, kind in enumerate(types))
-    grid = f"""extern "C" void run(unsigned blocks, void** a) {{
-      blockDim.x = 32; gridDim.x = blocks;
-      for (unsigned i = 32 * blocks; i--;) {{
-        blockIdx.x = i / 32; threadIdx.x = i % 32; {name}({arguments});
-      }}
-    }}"""
-    source = _CUDA_ON_THE_HOST + re.sub(r'#include "cupy.*', "", code) + grid
-    command = ["g++", "-std=c++17", "-shared", "-fPIC", "-x", "c++", "-", "-o", path]
-    subprocess.run(command, input=source, text=True, check=True)
-    return ctypes.CDLL(str(path)).run
+    call = f'extern "C" void run{number}(void** a) {{ k{number}::{name}({arguments}); }}'
+    return f"namespace k{number} {{\n{code}\n}}\n{call}\n"
 
 
 def _packed(argument):
@@ -84,17 +47,41 @@ def _packed(argument):
     return fields
 
 
-class EmulatedGpu(PretendGpu):
-    def __init__(self, folder):
-        super().__init__()
-        self.folder, self.built = folder, {}
+def _types(described):
+    """Without the arrays' layout, which the emulation reads from their strides."""
+    return tuple(each[:2] if isinstance(each, tuple) else each for each in described)
 
-    def launch(self, kernel, n_threads, *arguments):
+
+class EmulatedGpu(PretendGpu):
+    """`sources` maps (kernel, described arguments) to C++. They are compiled together."""
+
+    def __init__(self, sources, path):
+        super().__init__()
+        unique = {
+            (kernel, _types(described)): code for (kernel, described), code in sources.items()
+        }
+        text = Path(__file__).with_suffix(".hpp").read_text()
+        text += "".join(_callable(*each) for each in enumerate(unique.values()))
+        command = [
+            "g++",
+            "-std=c++17",
+            "-shared",
+            "-fPIC",
+            "-Wl,-Bsymbolic",
+            "-xc++",
+            "-",
+            "-o",
+            path,
+        ]
+        subprocess.run(command, input=text, text=True, check=True)
+        self.library, self.rng = ctypes.CDLL(str(path)), np.random.default_rng(0)
+        self.built = {key: self.library[f"run{number}"] for number, key in enumerate(unique)}
+
+    def launch(self, kernel, threads, *arguments):
         plain = [x if np.isscalar(x) else host(x) for x in arguments]
-        if kernel not in self.built:
-            described = tuple(map(describe, plain))
-            path = self.folder / f"{len(self.built)}.so"
-            self.built[kernel] = described, _build(cuda_source(kernel, described), path)
-        packed = [*map(_packed, plain)]
+        packed, shape = [*map(_packed, plain)], np.array(layout(threads), np.uint32)
         pointers = (ctypes.c_void_p * len(packed))(*(each.ctypes.data for each in packed))
-        self.built[kernel][1](-(-n_threads // 32), pointers)
+        order = self.rng.permutation(shape[0].prod()).astype(np.uint32)
+        function = self.built[kernel, _types(map(describe, plain))]
+        faults = self.library.launch(function, shape.ctypes, order.ctypes, pointers)
+        assert not faults, f"{kernel.function.__name__} left an array, or split at a barrier"

@@ -9,10 +9,9 @@ from types import SimpleNamespace
 import array_api_strict as strict
 import numpy as np
 
-from fwerbayes.devices import CPU, Device
+from fwerbayes.devices import Device
 
 PLACE = strict.Device("device1")
-LAUNCHED = {}
 _CREATING = ("zeros", "empty", "ones", "full", "arange", "asarray", "eye", "linspace")
 
 
@@ -41,7 +40,7 @@ class PretendGpu(Device):
 
     def __init__(self, free_bytes=2**32):
         self.free_bytes = free_bytes
-        self.put_shapes, self.fetched_shapes = [], []
+        self.put_shapes, self.fetched_shapes, self.launched = [], [], {}
 
     def size_batches(self, spare_bytes):
         """Small and uneven, so that small studies take several batches and tiles."""
@@ -61,14 +60,13 @@ class PretendGpu(Device):
     def products(self, rows, elements):
         return (elements @ rows.T).T
 
-    def sort_pairs(self, pairs, counts):
-        CPU.sort_pairs(host(pairs), host(counts))
+    def sorted(self, values):
+        return strict.sort(values)
 
-    def as_float32(self, array):
-        return strict.asarray(host(array).view(np.float32), device=PLACE)
+    def view(self, array, dtype):
+        return strict.asarray(host(array).view(host(self.zeros(0, dtype)).dtype), device=PLACE)
 
-    def launch(self, kernel, n_threads, *arguments):
-        assert n_threads > 0
+    def launch(self, kernel, threads, *arguments):
         plain = [x if np.isscalar(x) else host(x) for x in arguments]
-        LAUNCHED[kernel, tuple(map(describe, plain))] = None
+        self.launched[kernel, tuple(map(describe, plain))] = None
         kernel.on_cpu(*plain)

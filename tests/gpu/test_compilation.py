@@ -11,17 +11,19 @@ import pytest
 import fwerbayes as fb
 from fwerbayes.bayes.priors import prior_names
 from fwerbayes.devices import Kernel, first_thread, kernel, selection, thread_step
+from fwerbayes.devices.cuda import probe
+from fwerbayes.topology import clusters
 from tests.bayes.studies import volume_model
-from tests.gpu.cases import CASES, run
+from tests.gpu.cases import CASES, assert_agree, run
 
 cupy = pytest.importorskip("cupy")
 core = pytest.importorskip("cuda.core")
 pretend_module = pytest.importorskip("tests.gpu.pretend")
 emulation = pytest.importorskip("tests.gpu.emulation")
-pytestmark = pytest.mark.filterwarnings("ignore:.*(is experimental|Decorator kernel)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(is experimental|Decorator )")
 
 
-def cubin(source, described):
+def cubin(*sources):
     from cuda.pathfinder import find_nvidia_header_directory
 
     own = Path(cupy.__file__).parent / "_core/include"
@@ -33,9 +35,8 @@ def cubin(source, described):
         define_macro="CUPY_JIT_MODE",
         device_as_default_execution_space=True,
     )
-    code = '#include "cupy/complex.cuh"\n#include "cupy/carray.cuh"\n' + emulation.cuda_source(
-        source, described
-    )
+    code = '#include "cupy/complex.cuh"\n#include "cupy/carray.cuh"\n'
+    code += "".join(f"namespace k{i} {{\n{source}\n}}\n" for i, source in enumerate(sources))
     return core.Program(code, "c++", options).compile("cubin").code
 
 
@@ -47,18 +48,35 @@ def reachable(source):
     )
 
 
-def test_every_kernel_compiles(pretend):
-    from fwerbayes.devices.cuda import _number_threads
+def posterior(device, prior):
+    return fb.posterior(volume_model()[0], prior=prior, n_resamples=20, device=device)
 
-    pretend.launch(_number_threads, 3, pretend.zeros(3, pretend.xp.int64))
-    for case in CASES:
-        run(case, "cuda")
-    for prior in prior_names():
-        fb.posterior(volume_model()[0], prior=prior, n_resamples=20, device="cuda")
-    # One signature for each kernel; the others differ only in the arrays' layout.
-    launched = dict(list(pretend_module.LAUNCHED))
-    for source, described in launched.items():
-        assert cubin(source, described).startswith(b"\x7fELF")
+
+@pytest.fixture(scope="module")
+def sources():
+    """The C++ of every kernel that the cases launch, for each set of argument types."""
+    device = pretend_module.PretendGpu()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(selection, "open_gpu", lambda: device)
+        probe(device)
+        for case in CASES:
+            run(case, "cuda", 6)
+        for prior in prior_names():
+            posterior("cuda", prior)
+    return {key: emulation.cuda_source(*key) for key in device.launched}
+
+
+@pytest.fixture(scope="module")
+def emulator(sources, tmp_path_factory):
+    if not shutil.which("g++"):
+        pytest.skip("needs a C++ compiler")
+    return emulation.EmulatedGpu(sources, tmp_path_factory.mktemp("emulation") / "kernels.so")
+
+
+def test_every_kernel_compiles(sources):
+    # One signature for each kernel; the others differ mostly in the arrays' layout.
+    launched = {source: code for (source, _), code in sources.items()}
+    assert cubin(*launched.values()).startswith(b"\x7fELF")
     defined = {
         found.function
         for found in gc.get_objects()
@@ -68,15 +86,25 @@ def test_every_kernel_compiles(pretend):
     assert not [function.__qualname__ for function in missed]
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-def test_the_generated_code_gives_the_cpus_answers(tmp_path, monkeypatch):
-    device = emulation.EmulatedGpu(tmp_path)
+@pytest.mark.parametrize("case", ["voxel", "clusters", "F", "mixed", "large", "mesh"])
+def test_threads_in_any_order_give_the_cpus_answers(emulator, monkeypatch, case):
+    monkeypatch.setattr(selection, "open_gpu", lambda: emulator)
+    assert_agree(run(case, "cuda", 6), run(case, "cpu", 6))
+
+
+def test_a_planted_race_is_caught(sources, emulator, monkeypatch, tmp_path):
+    """Each atomic sum becomes a read, a pause and a write."""
+    racy = "template <class T, class V> T atomicAdd(T* at, V value) {"
+    racy += "T old = *at; give_way(READY); *at = old + value; return old; }\n"
+    planted = {
+        key: racy * (key[0] is clusters.connect) + code
+        for key, code in sources.items()
+        if key[0].function.__module__.endswith(("clusters", "linear.kernels"))
+    }
+    device = emulation.EmulatedGpu(planted, tmp_path / "racy.so")
     monkeypatch.setattr(selection, "open_gpu", lambda: device)
-    for case in ("voxel", "clusters", "F", "tfce", "mixed"):
-        found, expected = run(case, "cuda"), run(case, "cpu")
-        for name in expected.variables:
-            np.testing.assert_allclose(found.dataset[name], expected.dataset[name], rtol=1e-4)
-    assert len(device.built) >= 8
+    with pytest.raises(fb.DeviceError, match="disagree on 'extent"):
+        run("clusters", "cuda", 6)
 
 
 @kernel
@@ -88,7 +116,7 @@ def allocating(values):
 def test_a_planted_kernel_that_only_the_cpu_can_run_is_caught():
     allocating(np.ones(2))
     with pytest.raises(TypeError, match=r"np\.zeros|integer is required"):
-        cubin(allocating, [(np.dtype(float), 1, True)])
+        cubin(emulation.cuda_source(allocating, [(np.dtype(float), 1, True)]))
 
 
 def test_cupy_has_every_function_that_the_dense_code_calls():

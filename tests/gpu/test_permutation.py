@@ -4,18 +4,14 @@ import pytest
 import fwerbayes as fb
 from fwerbayes.devices import selection
 from fwerbayes.models.linear.ordinary import OrdinaryShuffles
-from tests.gpu.cases import CASES, run
+from tests.gpu.cases import CASES, assert_agree, run
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_gpu_gives_the_cpus_answers(gpu, case):
     found, expected = run(case, "auto"), run(case, "cpu")
     assert f"Device: {gpu.name}." in str(found)
-    for name in expected.variables:
-        if name.startswith("null_"):
-            np.testing.assert_allclose(found.dataset[name], expected.dataset[name], rtol=1e-4)
-        elif name.startswith("p_") and name != "p_fdr_bh":
-            assert np.mean(found.dataset[name] != expected.dataset[name]) < 0.005
+    assert_agree(found, expected)
 
 
 @pytest.mark.parametrize("case", ["clusters", "tfce"])
@@ -75,7 +71,7 @@ def test_a_planted_wrong_product_stops_the_run(pretend, monkeypatch, case, facto
 
 
 def test_a_planted_wrong_sort_stops_the_run(pretend, monkeypatch):
-    monkeypatch.setattr(pretend, "sort_pairs", lambda *arrays: None)
+    monkeypatch.setattr(pretend, "sorted", lambda values: values)
     with pytest.raises(fb.DeviceError, match="disagree on 'tfce"):
         run("tfce", "auto")
 

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from fwerbayes.io import read_mesh, read_observations, read_values
 from fwerbayes.io.writing import write_map
-from fwerbayes.topology import Sweeper, Tfce, label_clusters
+from fwerbayes.topology import Sweeper, TfceIntegral, label_clusters
 
 needs_workbench = pytest.mark.skipif(not shutil.which("wb_command"), reason="needs wb_command")
 
@@ -21,7 +21,7 @@ def workbench(*arguments):
 
 def enhanced(space, values, e):
     sweeper = Sweeper(space.neighbours(6))
-    return sweeper.tfce(values[None, space.mask], Tfce(e=e), "two-sided")[0]
+    return sweeper.tfce(values[None, space.mask], TfceIntegral(e=e), "two-sided")[0]
 
 
 def naive_tfce(values, points, triangles, e):

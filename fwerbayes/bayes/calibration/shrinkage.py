@@ -47,7 +47,7 @@ def _studentise(
     runs = (t.shape[1] + _RUN - 1) // _RUN
     for thread in range(first_thread(), t.shape[0] * runs, thread_step()):
         row, start = thread // runs, thread % runs * _RUN
-        first, last = np.uint32(start), np.uint32(min(start + _RUN, t.shape[1]))
+        first, last = np.uint32(start), min(np.uint32(start + _RUN), np.uint32(t.shape[1]))
         # Two loops, since the second can then use the CPU's vector registers.
         for i in range(first, last):
             t[row, i] = prior[row, cells[i]]

@@ -90,10 +90,7 @@ class Graph:
 
     @classmethod
     def of(cls, neighbours: Neighbours, device: Device = CPU) -> "Graph":
-        sites, own = neighbours.sites, np.arange(neighbours.sites.size, dtype=np.int32)
-        element_at = np.full(neighbours.n_sites, -1, np.int32)
-        element_at[sites] = own
-        found = element_at[sites[:, None] + neighbours.offsets]
+        found, own = neighbours.table(), np.arange(neighbours.sites.size, dtype=np.int32)
         found = np.pad(found, ((0, 0), (0, -found.shape[1] % _GROUP)), constant_values=-1)
         return cls(np.where(found < 0, own[:, None], found).astype(np.uint32), device)
 

@@ -70,8 +70,8 @@ class ProductScreen:
         power, sides = (2, (1, -1)) if self.kind == "F" else (1, sides)
         levels = device.put((np.inf if threshold is None else threshold ** (1 / power)) / factor)
         largest = device.put(np.full(count, -np.inf))
-        pairs, counts = device.zeros((count, room, 2), xp.int32), device.zeros(count, xp.int64)
-        heights, signs = device.as_float32(pairs), map(np.float32, (sides[0], sides[-1]))
+        pairs, counts = device.zeros((count, room, 2), xp.int32), device.zeros(count, xp.int32)
+        heights, signs = device.view(pairs, xp.float32), map(np.float32, (sides[0], sides[-1]))
         self._fill(directions, pause, *signs, levels, largest, sites, pairs, heights, counts)
         overflowed = counts > room
         counts = xp.where(overflowed, xp.zeros_like(counts), counts)

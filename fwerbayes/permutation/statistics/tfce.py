@@ -64,8 +64,8 @@ class Tfce(MapStatistic):
     def loosened(self, share: float) -> Self:
         return replace(self, step_size=self.step_size and self.step_size * (1 - share))
 
-    def _arguments(self, maps: Maps) -> tuple[DeviceArray, topology.Tfce, str]:
-        integral = topology.Tfce(float(self.e), float(self.h), self.step_size)
+    def _arguments(self, maps: Maps) -> tuple[DeviceArray, topology.TfceIntegral, str]:
+        integral = topology.TfceIntegral(float(self.e), float(self.h), self.step_size)
         return maps.heights, integral, maps.scale.alternative
 
     def scores(self, maps: Maps) -> dict[str, DeviceArray]:
