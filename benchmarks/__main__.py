@@ -5,6 +5,7 @@ import sys
 
 PARTS = (
     "permutation",
+    "reading",
     "sizes",
     "randomise",
     "surfaces",

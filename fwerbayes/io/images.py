@@ -157,12 +157,16 @@ class ImageFile:
     def only(self, keep: np.ndarray) -> Self:
         return self if keep.all() else replace(self, chosen=tuple(np.flatnonzero(keep).tolist()))
 
-    def _streamed(self, proxy: ArrayProxy, indices: Sequence[int]) -> Iterator[np.ndarray]:
+    def _streamed(
+        self, proxy: ArrayProxy, indices: Sequence[int], buffer: np.ndarray | None
+    ) -> Iterator[np.ndarray]:
         is_gzip = str(proxy.file_like).lower().endswith((".gz", ".mgz"))
         scales = brick_scales(proxy, max(indices) + 1)
         with (igzip.open if is_gzip else ImageOpener)(proxy.file_like, "rb") as stream:
             for index in indices:
-                raw = np.empty(self.shape[::-1], proxy.dtype)
+                raw = np.ndarray(
+                    self.shape[::-1], proxy.dtype, buffer if proxy.dtype.itemsize <= 8 else None
+                )
                 stream.seek(proxy.offset + index * raw.nbytes)
                 if stream.readinto(raw.reshape(-1).view(np.uint8).data) != raw.nbytes:
                     raise EOFError
@@ -171,25 +175,28 @@ class ImageFile:
             while Path(proxy.file_like).suffix.lower() in _PACKED and stream.read(2**20):
                 pass
 
-    def volumes(self) -> Iterator[np.ndarray]:
-        """Take all of them, so that a damaged file is noticed."""
+    def volumes(self, buffer: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """Take all of them, so that a damaged file is noticed.
+
+        They may lie in the `buffer`, which has eight bytes for each voxel, until the next is read.
+        """
         data, indices = self.image.dataobj, self.chosen or range(self.n_volumes)
         with reading(self.name):
             if type(data) in _PLAIN_PROXIES and data.order == "F" and is_path(data.file_like):
-                yield from self._streamed(data, indices)
+                yield from self._streamed(data, indices, buffer)
             elif math.prod(self.image.shape[3:]) == 1:
                 yield np.asarray(data).reshape(self.shape)
             else:
                 for index in indices:
                     yield np.asarray(data[(..., *np.unravel_index(index, self.image.shape[3:]))])
 
-    def single_volume(self) -> np.ndarray:
+    def single_volume(self, buffer: np.ndarray | None = None) -> np.ndarray:
         if self.n_volumes != 1:
             raise InputError(
                 f"{self.name} has {self.n_volumes} volumes. Give a single 3D image, or select one "
                 "as in 'stats.nii[0]'."
             )
-        (volume,) = self.volumes()
+        (volume,) = self.volumes(buffer)
         return volume
 
     def check_grid(self, shape: tuple[int, ...], affine: np.ndarray, reference: str) -> None:

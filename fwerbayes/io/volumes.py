@@ -1,7 +1,8 @@
 """Read volumes into observations, one at a time, keeping only the voxels that hold data."""
 
+import threading
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -52,19 +53,17 @@ class _Stack:
 
     def __init__(self, asked: np.ndarray, count: int, zeros: str) -> None:
         self.asked, self.count, self.zeros = np.asfortranarray(asked), count, zeros
-        self.rows: list[np.ndarray] = []
-        self.coverages: list[_Coverage] = []
-        self.stored, self.offset, self.precision = np.empty(0, np.intp), np.empty(0), 0.0
-        self._slab = np.empty(0, np.uint8)
+        self.stored, self.offset = np.empty(0, np.intp), np.empty(0)
+        self._slab, self._lock = np.empty(0, np.uint8), threading.Lock()
         self._unfilled = np.frombuffer(_packed(self.asked), np.uint8)
         self._last = _Coverage(b"", b"", b"")
+        self.rows, self.coverages = [self.offset] * count, [self._last] * count
 
-    def coverage(self, volume: np.ndarray, file: ImageFile) -> _Coverage:
-        """Safe to call from several threads. Most studies have one pattern in all their images."""
-        rounding = 0 if self.zeros == "data" else file.rounding_of_zero
-        zero = np.abs(volume) <= rounding if rounding else volume == 0
+    def _coverage(self, volume: np.ndarray, rounding: float) -> _Coverage:
+        zero = np.abs(volume) <= rounding if rounding and self.zeros != "data" else volume == 0
         not_finite, last = ~np.isfinite(volume), self._last
         bits = _packed(zero), _packed(not_finite)
+        # Many studies have one pattern in all their images.
         if bits != (last.zero, last.not_finite):
             background = zero & (self.zeros != "data")
             if self.zeros != "missing" and (background & self.asked).any():
@@ -72,25 +71,32 @@ class _Stack:
             self._last = last = _Coverage(*bits, _packed(background))
         return last
 
-    def add(self, volume: np.ndarray, coverage: _Coverage) -> None:
-        empty = np.frombuffer(coverage.zero, np.uint8) | np.frombuffer(
-            coverage.not_finite, np.uint8
-        )
-        if (new := self._unfilled & ~empty).any():
-            self._unfilled = self._unfilled & empty
-            self.stored = np.concatenate([self.stored, self.positions(self.on_grid(new.tobytes()))])
-        self.coverages.append(coverage)
-        row = volume.ravel(order="F").take(self.stored)
-        if not self.rows and row.itemsize == 8 and row.nbytes * self.count > _FLOAT64_BUDGET:
-            self.offset = row.astype(np.float64)
+    def _room(self, size: int, dtype: Any) -> np.ndarray:
+        n_bytes = size * np.dtype(dtype).itemsize
+        if self._slab.size < n_bytes:
+            self._slab = np.empty(max(_SLAB_BYTES, 8 * n_bytes), np.uint8)
+        # Rows start at multiples of 64 bytes.
+        row, self._slab = self._slab[:n_bytes].view(dtype), self._slab[-(-n_bytes // 64) * 64 :]
+        return row
+
+    def add(self, index: int, volume: np.ndarray, rounding: float) -> None:
+        """After the first volume, the others may come in any order and from several threads."""
+        self.coverages[index] = own = self._coverage(volume, rounding)
+        empty = np.frombuffer(own.zero, np.uint8) | np.frombuffer(own.not_finite, np.uint8)
+        flat = volume.ravel(order="F")
+        with self._lock:
+            if (new := self._unfilled & ~empty).any():
+                self._unfilled = self._unfilled & empty
+                self.stored = np.append(self.stored, self.positions(self.on_grid(new.tobytes())))
+            stored = self.stored
+            if not index and flat.itemsize == 8 and 8 * stored.size * self.count > _FLOAT64_BUDGET:
+                self.offset = flat[stored].astype(np.float64)
+            row = self._room(stored.size, np.float32 if self.offset.size else flat.dtype)
         if self.offset.size:
-            row = (row - self._padded(self.offset)).astype(np.float32)
-        self.precision = max(self.precision, precision_of(row.dtype))
-        if self._slab.size < row.nbytes:
-            self._slab = np.empty(max(_SLAB_BYTES, 8 * row.nbytes), np.uint8)
-        kept = self._slab[: row.nbytes].view(row.dtype)
-        kept[:], self._slab = row, self._slab[-(-row.nbytes // 64) * 64 :]
-        self.rows.append(kept)
+            row[:] = flat[stored] - np.pad(self.offset, (0, stored.size - self.offset.size))
+        else:
+            flat.take(stored, out=row, mode="clip")  # The default mode goes through a buffer.
+        self.rows[index] = row
 
     def on_grid(self, bits: bytes) -> np.ndarray:
         return _unpacked(bits)[: self.asked.size].reshape(self.asked.shape, order="F")
@@ -143,23 +149,28 @@ class _Stack:
         return block
 
 
-def _covered_volumes(
-    files: Sequence[ImageFile], stack: _Stack
-) -> Iterator[tuple[np.ndarray, _Coverage]]:
-    """Unpacking takes most of the time, so a few volumes are prepared side by side."""
+def _fill(stack: _Stack, files: Sequence[ImageFile]) -> None:
+    """Unpacking takes most of the time, so files are read side by side."""
+    own = threading.local()
 
-    def prepared(file: ImageFile, volume: np.ndarray | None) -> tuple[np.ndarray, _Coverage]:
-        volume = file.single_volume() if volume is None else volume
-        return volume, stack.coverage(volume, file)
+    def add(index: int, file: ImageFile, volume: np.ndarray | None) -> None:
+        if volume is None:
+            # The first use of fresh memory takes as long as to unpack into it.
+            if not hasattr(own, "buffer"):
+                own.buffer = np.empty(8 * stack.asked.size, np.uint8)
+            volume = file.single_volume(own.buffer)
+        stack.add(index, volume, file.rounding_of_zero)
 
     workers, ahead = min(available_cores(), 8), deque[Future]()
+    volumes = ((f, v) for f in files for v in (f.volumes() if f.n_volumes > 1 else [None]))
+    add(0, *next(volumes))
     with ThreadPoolExecutor(workers) as pool:
-        for file in files:
-            for volume in file.volumes() if file.n_volumes > 1 else [None]:
-                ahead.append(pool.submit(prepared, file, volume))
-                if len(ahead) > 2 * workers:
-                    yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+        for index, pair in enumerate(volumes, 1):
+            ahead.append(pool.submit(add, index, *pair))
+            if len(ahead) > 2 * workers:
+                ahead.popleft().result()
+        for future in ahead:
+            future.result()
 
 
 def _restore_measured_zeros(stack: _Stack, space: Volume, names: Sequence[str]) -> None:
@@ -194,8 +205,7 @@ def _read(files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str) -
     files = [file.only(own) for file, own in zip(files, flags, strict=True) if own.any()]
     names = [file.name for file in files for _ in range(file.n_volumes)]
     stack = _Stack(asked, count, zeros)
-    for volume, coverage in _covered_volumes(files, stack):
-        stack.add(volume, coverage)
+    _fill(stack, files)
     filled = stack.filled
     if zeros == "auto":
         _restore_measured_zeros(stack, replace(whole, mask=filled), names)
@@ -217,6 +227,7 @@ def _read(files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str) -
             f"{names[worst]}, with data in {filled.sum() - gaps[worst]:,} voxels. Leave it out, "
             "check the mask, or use zeros='data' if zeros are measurements."
         )
+    precision = max(map(precision_of, {row.dtype for row in stack.rows}))
     stack.keep(valid)
     stack.coverages.clear()
     left_out = {
@@ -225,7 +236,7 @@ def _read(files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str) -
         "constant": int((lost & (missing == 0)).sum()),
     }
     space = replace(whole, mask=valid, coverage=np.ascontiguousarray((count - missing) * asked))
-    return Observations(space, count, stack.values, stack.precision, sources, left_out, (*gaps,))
+    return Observations(space, count, stack.values, precision, sources, left_out, (*gaps,))
 
 
 def open_volumes(sources: Sequence[Any], mask: Any, zeros: str) -> Inventory:
