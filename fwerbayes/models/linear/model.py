@@ -4,6 +4,7 @@ import copy
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +27,7 @@ from fwerbayes.models.linear.regressor import ShuffledRegressor
 from fwerbayes.models.linear.units import reduction
 from fwerbayes.models.linear.welch import WelchShuffles, group_df
 from fwerbayes.models.shuffled import ShuffledFit
-from fwerbayes.resampling import SIDES, single_threaded_blas
+from fwerbayes.resampling import SIDES, available_cores, single_threaded_blas
 from fwerbayes.spaces import Columns
 
 _CHUNK_VALUES = 2**16
@@ -77,11 +78,12 @@ class LinearModel(Model):
         residuals, lengths = np.empty((count, n), np.float32), np.empty(count)
         coordinates = np.empty((count, rotation.shape[1]))
         varies, kept = np.ones(count, bool), np.ones(count, bool)
-        step, filled, digest = max(_CHUNK_VALUES // n, 256), 0, hashlib.sha256()
-        for start in range(0, count, step):
+        step = max(_CHUNK_VALUES // n, 256)
+
+        def fit_chunk(start: int) -> bytes:
             here, data = slice(start, start + step), columns(start, min(start + step, count))
             bits = data.view(np.uint64)
-            digest.update(bits.sum(axis=0).tobytes() + bits.sum(axis=1).tobytes())
+            checksum = bits.sum(axis=0).tobytes() + bits.sum(axis=1).tobytes()
             if precision is not None:
                 varies[here] = (data != data[0]).any(axis=0)
             fit = basis.T @ data
@@ -90,12 +92,22 @@ class LinearModel(Model):
             if precision is not None:
                 size = np.hypot(length, np.linalg.norm(fit, axis=0))
                 kept[here] = varies[here] & (length > precision * size)
-            if not kept[here].all():
-                data, fit, length = (array[..., kept[here]] for array in (data, fit, length))
-            length = np.maximum(length, 1e-150)
-            place, filled = slice(filled, filled + length.size), filled + length.size
-            data *= 1 / length
-            residuals[place], lengths[place], coordinates[place] = data.T, length, fit.T @ rotation
+            lengths[here] = np.maximum(length, 1e-150)
+            data *= 1 / lengths[here]
+            residuals[here], coordinates[here] = data.T, fit.T @ rotation
+            return checksum
+
+        starts, digest, filled = range(0, count, step), hashlib.sha256(), 0
+        with ThreadPoolExecutor(min(available_cores(), 8)) as pool:
+            # A few chunks take less time than it does to start threads.
+            for checksum in (pool.map if len(starts) > 16 else map)(fit_chunk, starts):
+                digest.update(checksum)
+        for start in starts:  # In place, since the residuals may fill half the memory.
+            rows = start + np.flatnonzero(kept[start : start + step])
+            if rows.size and rows[-1] + 1 != filled + rows.size:
+                for array in residuals, lengths, coordinates:
+                    array[filled : filled + rows.size] = array[rows]
+            filled += rows.size
         self._leave_out(varies, kept)
         self.kept, self._digest = kept, digest.hexdigest()
         self.residuals, self._lengths = residuals[:filled], lengths[:filled]
