@@ -16,6 +16,7 @@ from fwerbayes.io.ids import (
     is_running_number,
     is_text,
     is_whole,
+    may_announce_ids,
     plain,
     subject_column,
 )
@@ -78,7 +79,7 @@ def _is_label(header: Any, values: pd.Series, known_ids: Collection[str]) -> boo
         return True
     if is_text(values):
         return values.notna().any() and values.dropna().astype(str).str.match(r"[^\W\d]").all()
-    if not isinstance(header, str) or not is_whole(values) or values.nunique() < 4:
+    if not isinstance(header, str) or not is_whole(values) or values.nunique() < 6:
         return False
     consecutive = values.is_unique and is_running_number(values.sort_values())
     # Small whole numbers that repeat may well be counts.
@@ -99,13 +100,23 @@ def split_labels(
     numbering = [
         c for c in first if is_row_names(c) or (c in ("X", "index") and frame[c].is_unique)
     ]
+    if frame.columns.has_duplicates and not all(dtype.kind == "f" for dtype in frame.dtypes):
+        raise InputError("Several columns of the data have the same name. Rename them.")
     numbering = [c for c in numbering if is_whole(frame[c]) or is_text(frame[c])]
+    # A table may have a column for each of 100,000 vertices, so most are judged by their type.
+    suspects = [
+        (header, frame.iloc[:, i])
+        for i, (header, dtype) in enumerate(frame.dtypes.items())
+        if dtype.kind != "f"
+        or not i
+        or header in named
+        or (isinstance(header, str) and may_announce_ids(header))
+    ]
     labels = [
         header
-        for header, values in frame.items()
-        if header in named
-        or header in numbering
-        or _is_label(header, values, known_ids if header in first else ())
+        for header, values in suspects
+        if header in (*named, *numbering)
+        or (frame.shape[1] > 1 and _is_label(header, values, known_ids if header in first else ()))
     ]
     # Row numbers name nothing.
     ids = frame[[c for c in labels if c in named or _names_rows(c, frame[c])]]
@@ -128,6 +139,8 @@ def _names_rows(header: Any, values: pd.Series) -> bool:
 
 
 def measures_matrix(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, Columns]:
+    if frame.empty:
+        raise InputError(f"{name} holds no measures. Give a column of numbers for each region.")
     matrix = as_matrix(numeric_matrix(frame, name))
     for i in np.flatnonzero(np.isin(matrix, LARGE_MISSING_CODES).any(axis=0)):
         check_codes(matrix[:, i], partial(_cell, frame.iloc[:, i], name), LARGE_MISSING_CODES)

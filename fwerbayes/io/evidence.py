@@ -17,6 +17,19 @@ from fwerbayes.io.labels import REPEAT_WORDS, SESSION, SUBJECT, VISIT_WORDS, Lab
 SEVERAL = "\0"
 # The key of a link that finds a column's values anywhere in the names.
 _IN_TEXT = ""
+# The headers that a word before a number is short for. In t1 it is never the treatment.
+_LONG_FORMS = {
+    SESSION: ("session",),
+    "t": ("time", "timepoint"),
+    "tp": ("timepoint",),
+    "v": ("visit",),
+    "vis": ("visit",),
+    "w": ("wave", "week"),
+    "cond": ("condition",),
+    "con": ("contrast",),
+    "cope": ("contrast",),
+    "acq": ("acquisition",),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,8 +170,8 @@ def id_links(table: pd.DataFrame, labels: Labels, measured: Collection[Any]) -> 
     return sorted(links, key=lambda link: (-link.counts.total(), link.column not in announced))
 
 
-def is_named_for(column: Any, key: str) -> bool:
-    return plain(column).startswith(key)
+def _is_named(column: Any, words: Collection[str]) -> bool:
+    return re.sub(r"(id|label|code|number|num|nr|no|index)$", "", plain(column)) in words
 
 
 def repeat_links(table: pd.DataFrame, labels: Labels) -> Iterator[Link]:
@@ -173,11 +186,11 @@ def repeat_links(table: pd.DataFrame, labels: Labels) -> Iterator[Link]:
         if has_letters(values) and (link := _in_text(column, _keys(values), labels)).is_complete:
             yield link
     for key in keys:
-        named = [column for column in usable if is_named_for(column, key)]
+        named = [column for column in usable if _is_named(column, (key, *_LONG_FORMS.get(key, ())))]
         # Alone, "ses" may be the socio-economic status.
         named = [c for c in named if plain(c) != SESSION] or named
         if not named and key in VISIT_WORDS:
-            named = [column for column in usable if plain(column).startswith(VISIT_WORDS)]
+            named = [column for column in usable if _is_named(column, (*VISIT_WORDS, "session"))]
         links = (_under_key(column, _keys(table[column]), labels, key) for column in named)
         yield from (link for link in links if link.is_complete)
 

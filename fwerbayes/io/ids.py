@@ -17,7 +17,7 @@ _SUBJECT_HEADER = re.compile(
 )
 _ENDS_IN_ID = re.compile(r"([\W_][iI][dD]|[a-z]Id|ID)$")
 _NOT_OF_SUBJECT = re.compile(
-    "site|scan|fam|group|ses|visit|run|im(a?g)|batch|cent(er|re)|cohort|pair|twin|block|cond|task"
+    "site|scan|fam|fid|group|ses|visit|run|im(a?g)|batch|cent(er|re)|cohort|pair|twin|block|cond|task"
     "|trial|school|class|mother|father|parent|litter|cage|time|wave|map|file|series|acq|row|arm"
 )
 _ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0")
@@ -41,7 +41,10 @@ def plain(header: Any) -> str:
 
 def is_whole(values: pd.Series) -> bool:
     """Whether a column holds whole numbers, where it holds anything."""
-    return values.dtype.kind in "iuf" and bool((values.dropna() % 1 == 0).all())
+    if values.dtype.kind != "f":
+        return values.dtype.kind in "iu"
+    numbers = values.to_numpy(float, na_value=np.nan)
+    return bool(((numbers == numbers.round()) | np.isnan(numbers)).all())
 
 
 def is_text(values: pd.Series | np.ndarray) -> bool:
@@ -61,15 +64,23 @@ def names_subjects(header: Any) -> bool:
     return bool(_SUBJECT_HEADER.fullmatch(plain(header)))
 
 
+def may_announce_ids(header: Any) -> bool:
+    name = plain(header)
+    ends_in_id = _ENDS_IN_ID.search(str(header)) and not _NOT_OF_SUBJECT.match(name)
+    return bool(ends_in_id or names_subjects(header) or re.fullmatch(f"id|{_OF_PERSON}", name))
+
+
 def is_id_column(header: Any, values: pd.Series) -> bool:
     """Whether the header, or else BIDS's sub- in every cell, says that the column holds ids."""
     name = plain(header)
-    if names_subjects(header) or name == "id":
+    if name == "participantid":
         return True
+    # Fractions under SUB are the subiculum's.
     if not (is_text(values) or is_whole(values)):
         return False
-    announced = _ENDS_IN_ID.search(str(header)) and not _NOT_OF_SUBJECT.match(name)
-    if announced or re.fullmatch(_OF_PERSON, name):
+    if names_subjects(header) or name == "id":
+        return True
+    if may_announce_ids(header):
         return values.nunique() > 2
     return is_text(values) and all(re.fullmatch(r"sub-[^\W_]+", str(cell)) for cell in values)
 

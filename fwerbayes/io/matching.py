@@ -242,7 +242,24 @@ class Matcher:
             if links[0].choices[position] and (not self.drop or (spare and columns[2:])):
                 raise self._unclear([position], sorted(links[0].choices[position]))
         self._check_all_found(rows, columns[0])
+        self._check_labels_agree(rows, columns)
         return rows, columns
+
+    def _check_labels_agree(self, rows: np.ndarray, columns: tuple[Any, ...]) -> None:
+        """The names may also state a group or session that the match did not need."""
+        labels = self.data.labels
+        assert labels is not None
+        others = self.table[[column for column in self.used if column not in columns]]
+        for link in evidence.repeat_links(others, labels):
+            # ses-1 may well be time 0, so only text and the session's own column count.
+            if len(link.counts) > 1 and (not link.key or plain(link.column).startswith("session")):
+                for i in np.flatnonzero(rows != NO_ROW):
+                    if link.cells[rows[i]] not in (None, link.found[i]):
+                        raise InputError(
+                            f"{self.name} gives {self.data.names[i]} the {link.column} "
+                            f"{str(self.table[link.column][rows[i]])!r} in row {rows[i] + 1}, but "
+                            f"its name says {link.found[i]!r}. Correct the table or the name."
+                        )
 
     def _may_share(self, own: list[int], links: list[Link]) -> bool:
         """A subject's sessions and runs share a row, if the table does not speak of them."""
@@ -274,5 +291,5 @@ class Matcher:
             f"It is unclear which rows of {self.name} belong to {names}. Several rows could, or "
             f"none: rows {', '.join(str(row + 1) for row in rows[:4])} have {shown}. Label "
             "sessions and groups in the table as they are labelled in the names, or add a column "
-            "of file names."
+            "of file names. missing='drop' leaves out a session that has no row."
         )

@@ -1,7 +1,7 @@
 """Tables in memory, and those that are matched to the observations."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -59,6 +59,9 @@ class Table:
             if header not in frame:
                 frame[header] = index.get_level_values(level)
                 added.append(header)
+        for header in frame.columns[frame.dtypes == np.dtype(object)]:
+            if not all(isinstance(cell, Hashable) for cell in frame[header]):
+                frame[header] = frame[header].astype(str)
         return frame, added
 
     def column(self, name: str) -> Any:
@@ -156,14 +159,16 @@ class Rows:
         values = self.table[column]
         if is_text(values):
             # In a DataFrame, NA may be a group.
-            blank = values.astype(str).str.strip().str.lower().isin(set(MISSING) - {"na", "null"})
+            blank = values.astype(str).str.strip().str.lower().isin(MISSING - {"na", "null"})
             return (values.isna() | blank | values.isin([np.inf, -np.inf])).to_numpy()
         return (values.isna() | values.isin([np.inf, -np.inf])).to_numpy()
 
     @property
     def is_complete(self) -> np.ndarray:
         """Which observations have a row, with a value in every column that is used."""
-        return ~np.any([self.order == NO_ROW, *map(self._absent, self.used)], axis=0)
+        has_ids = self.subject is not None and self.table[self.subject].notna().any()
+        needed = [*self.used, *[self.subject] * bool(has_ids)]
+        return ~np.any([self.order == NO_ROW, *map(self._absent, needed)], axis=0)
 
     def take(self, keep: np.ndarray) -> Self:
         order, frame = self.order[keep], self.source.with_index()[0]

@@ -18,6 +18,7 @@ _MANY_VALUES = 20
 # Real subjects' spreads lie close together: in wager30, the largest is 1.8 times the next.
 _SCALE_GAP = 12
 _STRETCHES = 16
+_WHOLE_BRAIN = 20_000
 _REMEDY = "Leave it out, or narrow the pattern."
 
 
@@ -42,6 +43,8 @@ def _sample(data: Observations) -> np.ndarray:
     length = int(np.clip(total // 64, 256, 2048)) // _STRETCHES
     if total <= length * _STRETCHES:
         return data.values(0, total)
+    if total * data.count < 2**16:  # One call is then quicker than many.
+        return data.values(0, total)[:, :: total // (length * _STRETCHES)]
     starts = np.linspace(0, total - length, _STRETCHES).astype(int).tolist()
     return np.hstack([data.values(start, start + length) for start in starts])
 
@@ -91,6 +94,10 @@ def _check_variances(data: Observations, ordered: np.ndarray, names: Sequence[st
     positive, signed = ordered[:, 0] >= 0, ordered[:, size // 10] < 0
     if size < 100 or not positive.any() or 2 * signed.sum() < len(ordered) or ordered.shape[0] < 4:
         return
+    # In a small region, a real subject may be positive by chance. The others then come near it.
+    shares = (ordered[~positive] < 0).mean(axis=1)
+    if data.space.n_elements < _WHOLE_BRAIN and (shares.size < 5 or shares.min() < 0.25):
+        return
     low, middle, high = ordered[:, [size // 20, size // 2, -size // 20]].T
     skew = (high - middle) / np.maximum(middle - low, 1e-300)
     odd = positive & (skew > max(1.8, 1.5 * np.median(skew[signed]))) & (low < 0.5 * middle)
@@ -130,6 +137,10 @@ def _check_scales(
 
     ranges = np.abs(ordered[:, [0, -1]] - np.median(ordered, axis=1, keepdims=True)).max(axis=1)
     if size >= 8 and not is_scaled(np.median(ranges[odd]) / np.median(ranges[rest])):
+        return
+    with np.errstate(all="ignore"):
+        by_column = np.median(sample[odd], axis=0) / np.median(sample[rest], axis=0)
+    if size < 8 and not all(map(is_scaled, by_column)):
         return
     # A large effect widens a group's maps, but leaves the differences between them as they are.
     if odd[1:].size and (

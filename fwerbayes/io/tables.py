@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, listing, read_text
-from fwerbayes.io.ids import is_id_column, is_text
+from fwerbayes.io.ids import is_id_column, is_text, may_announce_ids
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
 SPREADSHEET_SUFFIXES = (".xls", ".xlsx", ".ods")
-MISSING = ("", "n/a", "na", "nan", "#n/a", "null", ".")
+MISSING = frozenset(("", "n/a", "na", "nan", "#n/a", "null", "."))
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -110,24 +110,25 @@ def _cells(path: str) -> tuple[np.ndarray, str]:
     return cells[:, used], separator
 
 
-def _typed(column: Any, name: Any, path: str, commas_are_decimal: bool) -> pd.Series:
+def _typed(column: Any, name: Any, path: str, commas_are_decimal: bool) -> Any:
     """Numbers, if every cell is one or is missing. Ids stay text, so that 01 keeps its zero."""
-    text = pd.Series([None if is_missing(cell) else cell for cell in column], dtype=object)
-    present = text.dropna().tolist()
+    cells = [None if cell.lower() in MISSING else cell for cell in column]
+    present = [cell for cell in cells if cell is not None]
     # Past 15 digits, floats lose the last.
     too_long = present and all(cell.isdigit() and len(cell) > 15 for cell in present)
-    if not all(map(is_number, present)) or too_long:
-        return text
+    if not all(map(_NUMBER.fullmatch, present)) or too_long:
+        return pd.array(cells, object)
     with_comma = [cell for cell in present if "," in cell]
     if with_comma and (not commas_are_decimal or any("." in cell for cell in present)):
         raise InputError(
             f"{path}: in the column {name!r}, the comma in {with_comma[0]!r} could mark decimals "
             "or thousands. Write numbers with a decimal point and no thousands separator."
         )
-    numbers = (text.str.replace(",", ".") if with_comma else text).astype(np.float64)
+    numbers = np.array([float(cell.replace(",", ".")) if cell else np.nan for cell in cells])
+    if may_announce_ids(name) and is_id_column(name, pd.Series(numbers)):
+        return pd.array(cells, object)
     whole = all(cell.lstrip("+-").isdigit() and len(cell) < 16 for cell in column)
-    numbers = numbers.astype(np.int64) if whole else numbers
-    return text if is_id_column(name, numbers) else numbers
+    return numbers.astype(np.int64) if whole else numbers
 
 
 def _frame(cells: np.ndarray, names: list[Any], path: str, separator: str) -> pd.DataFrame:
@@ -214,7 +215,7 @@ def retyped(part: pd.DataFrame) -> pd.DataFrame:
             [cell if isinstance(cell, str) else "" for cell in values] if is_text(values) else []
         )
         if cells and not any("," in cell for cell in cells):
-            part[name] = _typed(cells, name, "", False).set_axis(part.index)
+            part[name] = _typed(cells, name, "", False)
     return part
 
 

@@ -68,7 +68,7 @@ def test_rows_are_matched_by_file():
 @pytest.mark.parametrize(
     "table",
     [
-        GROUPS.assign(patient_id=IDS),
+        GROUPS.assign(patient_id=IDS, scans=[[1, 2]] * 12),
         GROUPS.assign(PTID=SORTED),
         GROUPS.assign(Proband=IDS),
         GROUPS.assign(code=SORTED),
@@ -151,6 +151,8 @@ def test_sessions_are_matched(column, sessions, names):
         (["ses-1", "ses-2"], {"session": [0, 1]}, "ses-1.*ses-2.*session: '0', '1'"),
         (["ses-1", "ses-2"], {"condition": [1, 2]}, "condition: '1', '2'"),
         (["ses-1", "ses-2"], {"time": [1, 2], "visit": [2, 1]}, "time.*visit"),
+        (["t1", "t2"], {"treatment": [1, 2]}, "treatment: '1', '2'"),
+        (["con_0001", "con_0002"], {"condition": [1, 2]}, "condition: '1', '2'"),
         (["BL", "FU"], {"when": ["baseline", "followup"]}, "BL.*'baseline'"),
     ],
 )
@@ -186,6 +188,7 @@ def test_groups_in_the_names_hold_over_position():
         (["1_2.nii", "2_1.nii"], {"id": [1, 2]}, "no row of its own"),
         (["a1_b2.nii", "a2_b1.nii"], {"id": [1, 2]}, "more than one way"),
         (["a.nii", "b.nii"], {"file": ["a.nii", "c.nii"]}, "'b.nii'.*'c.nii'"),
+        (["old/s1.nii", "new/s2.nii"], {"id": [1, 2], "age": ["new", "old"]}, "name says 'old'"),
         (["a.nii", "b.nii"], {"age": [1]}, "b.nii has none"),
         (["sub-1.nii", "sub-2.nii"], {"id": [1, 2, 2]}, "Several rows"),
         (

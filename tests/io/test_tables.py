@@ -70,8 +70,10 @@ def test_row_numbers_and_ids_are_no_measures(saved, header, values):
 
 
 def test_whole_numbers_may_be_measures():
-    frame = pd.DataFrame({"X": DATA[:, 0], "icv": rng.integers(1_200_000, 1_800_000, 24)})
-    assert fb.fit(frame).study.space.n_elements == 2
+    frame = pd.DataFrame(
+        {"X": DATA[:, 0], "SUB": DATA[:, 1], "icv": rng.integers(1_200_000, 1_800_000, 24)}
+    )
+    assert fb.fit(frame).study.space.n_elements == 3
     assert fb.fit(frame[["icv", "X"]], "age", table=TABLE).study.space.n_elements == 2
 
 

@@ -98,9 +98,9 @@ class LinearModel(Model):
             return checksum
 
         starts, digest, filled = range(0, count, step), hashlib.sha256(), 0
-        with ThreadPoolExecutor(min(available_cores(), 8)) as pool:
-            # A few chunks take less time than it does to start threads.
-            for checksum in (pool.map if len(starts) > 16 else map)(fit_chunk, starts):
+        threaded = len(starts) > 16  # A few chunks take less time than it does to start threads.
+        with ThreadPoolExecutor(min(available_cores(), 8) if threaded else 1) as pool:
+            for checksum in (pool.map if threaded else map)(fit_chunk, starts):
                 digest.update(checksum)
         for start in starts:  # In place, since the residuals may fill half the memory.
             rows = start + np.flatnonzero(kept[start : start + step])
