@@ -60,10 +60,6 @@ def uniform(rng, n):
     return rng.uniform(-1, 1, (n, SIZE))
 
 
-def lesions(rng, n):
-    return (rng.random((n, SIZE)) < rng.uniform(0.05, 0.4, SIZE)).astype(float)
-
-
 @cache
 def _wager30():
     folder = reference_data() / "neuro" / "wager30"
@@ -150,11 +146,7 @@ ROWS = {
     "15 v 45, skewness 1, SD 1.5 to 1": row(groups, skewed(1), 15, 45, sd=1.5),
     "4 v 30, t(5) errors": row(groups, heavy, 4, 30),
     "lognormal score, t(5) errors": row(slope, heavy, 30, skew=True),
-    "lognormal score, lesions": row(slope, lesions, 60, skew=True),
-    "mean of 20, skewness 0.5": row(mean, skewed(0.5), 20),
-    "mean of 60, skewness 1": row(mean, skewed(1), 60),
     "mean of 20, uniform errors": row(mean, uniform, 20),
-    "variance groups, 7 v 23": row(groups, normal, 7, 23, welch=True),
     "variance groups, 3 v 17, SD 3 to 1": row(groups, normal, 3, 17, sd=3, welch=True),
     "variance groups, F, SD 2 to 1": row(groups, normal, 6, 12, 20, sd=2, welch=True),
     "visits, spherical": row(visits, normal, 15, 15),

@@ -81,6 +81,13 @@ def test_a_noisy_small_group_raises_the_thresholds_of_the_ordinary_t(alternative
         np.testing.assert_array_equal(result.survivors(f"p_{name}"), passing)
 
 
+def test_an_offset_that_all_elements_share_does_not_hide_a_noisy_group():
+    group = np.repeat([1, 0], [4, 30])
+    offsets = 2 * noise(34, 1) * (1 - group[:, None])
+    data = (noise(34, 501)[:, 1:] + offsets) * (1 + 0.5 * group[:, None])
+    assert adjustments(fb.correct(against(group, data))) == [UnequalNoise]
+
+
 def test_variances_that_differ_in_some_places_get_welchs_statistic():
     data = noise(60, 40_000)
     data[:15, :4000] *= 2

@@ -1,5 +1,6 @@
 """Choose the test that holds for a contrast: the ordinary one, unless the residuals object."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -103,9 +104,8 @@ class _Choice:
         self.facts.append(SandwichTest(estimate.name, sandwich.n_units, units, df))
         return self._tests(replace(found, stat=stat, welch_df=None))
 
-    def for_levels(self, tests: Tests, noise: PooledNoise, always: bool) -> Tests:
-        """Read the ordinary statistic against its distribution under the pooled levels."""
-        kind, df = tests.estimate.kind, tests.df
+    def _levels(self, noise: PooledNoise, always: bool) -> Iterator[np.ndarray]:
+        """Each estimate of the noise levels that shows them to be unequal."""
         levels = noise.levels
         # Balanced groups that take turns at being the noisier leave the variance right, but cost
         # degrees of freedom, just as one imbalance of the typical size would.
@@ -113,13 +113,24 @@ class _Choice:
             sides = np.sign(column.round(9))
             lean = min(_CONVEXITY * noise.local_variation(sides), 0.9)
             levels = levels * (1 + np.copysign(lean, sides @ (levels - 1)) * sides)
-        if not (always or np.any(levels != noise.levels) or noise.is_unequal(self.tested)):
-            return tests
+        if always or np.any(levels != noise.levels) or noise.is_unequal(self.tested):
+            yield levels
+        if (detail := noise.detail()) and detail.is_unequal(self.tested):
+            yield detail.levels
+
+    def for_levels(self, tests: Tests, noise: PooledNoise, always: bool) -> Tests:
+        """Read the ordinary statistic against its distribution under the pooled levels."""
+        kind, df = tests.estimate.kind, tests.df
         power = 2 if kind == "t" else 1
         ladder = quantile(special.ndtr(-_LADDER), kind, df)
         ladder = ladder[ladder**power < 1e8]  # Beyond, eigenvalues are lost in rounding.
-        nominal = equivalent_f(ladder**power, self.tested, self.basis, levels) ** (1 / power)
-        rescaling = Rescaling(ladder, nominal if always else np.minimum(nominal, ladder))
+        found = [
+            equivalent_f(ladder**power, self.tested, self.basis, levels) ** (1 / power)
+            for levels in self._levels(noise, always)
+        ]
+        if not found:
+            return tests
+        rescaling = Rescaling(ladder, np.min(found if always else [*found, ladder], axis=0))
         threshold = self.search.threshold(tests)
         tails = upper_tail(np.append(rescaling(threshold), threshold), kind, df)
         if tails[0] <= _TOLERATED * tails[1] and not always:

@@ -13,6 +13,7 @@ from fwerbayes.models.linear.diagnostics import pooled_skewness
 _SAMPLE_VALUES = 2**20
 _LEAST_SAMPLE = 256
 _MOST_FLIPPED = 4096
+_LEAST_FOR_DETAIL, _MORE = 32, 1.25
 _ROUNDS = 5
 # With few elements, a level leans on those of similar observations, as if on so many elements.
 _PRIOR_ELEMENTS = 4
@@ -79,6 +80,20 @@ class PooledNoise:
         total = np.sum(basis @ (basis.T * levels @ basis) * basis, axis=1)
         return (total + NEGLIGIBLE) / (np.sum(basis**2, axis=1) + NEGLIGIBLE)
 
+    @cached_property
+    def _n_effective_of_detail(self) -> float:
+        return effective_count(unit_rows(self.whitened - self.whitened.mean(axis=0)), self.df)
+
+    def detail(self) -> "PooledNoise | None":
+        """The noise without each observation's mean, if that is worth clearly more elements.
+
+        An offset that all elements share is a single draw, and can hide its observation's level.
+        """
+        is_worth_more = self._n_effective_of_detail > _MORE * self.n_effective
+        if len(self.sample) < _LEAST_FOR_DETAIL or not is_worth_more:
+            return None
+        return PooledNoise(unit_rows(self.sample - self.sample.mean(axis=0)), self.basis)
+
     def is_unequal(self, tested: np.ndarray) -> bool:
         """Whether the levels differ at all, or are higher where the contrast has its weight."""
         room = 1 - np.sum(self.basis**2, axis=1)
@@ -143,8 +158,8 @@ class PooledNoise:
     def is_normal(self) -> bool:
         # What all elements share would count them as very few. If it alone raises the alarm, the
         # shuffles that follow find no fault, since such elements seldom pass a threshold.
-        local = effective_count(unit_rows(self.whitened - self.whitened.mean(axis=0)), self.df)
-        return not any(self.departs(power, max(local, self.n_effective)) for power in (3, 4))
+        count = max(self._n_effective_of_detail, self.n_effective)
+        return not any(self.departs(power, count) for power in (3, 4))
 
 
 def clear_skewness(rows: np.ndarray) -> tuple[float, bool]:
