@@ -13,10 +13,11 @@ import pandas as pd
 
 from fwerbayes.errors import InputError
 from fwerbayes.io.afni import split_selector
-from fwerbayes.io.arrays import as_matrix, measures_matrix, read_array, split_labels
+from fwerbayes.io.arrays import as_matrix, measures_matrix, read_array
 from fwerbayes.io.ids import is_text
 from fwerbayes.io.images import exists, is_nilearn_surface, is_path, open_map
 from fwerbayes.io.labels import natural_key
+from fwerbayes.io.measures import split_labels
 from fwerbayes.io.observations import Inventory, Observations, check_observation_count
 from fwerbayes.io.regions import read_region
 from fwerbayes.io.surface_files import surface_space

@@ -65,6 +65,20 @@ def patches_of(members: np.ndarray, adjacency: Any) -> np.ndarray:
     return patches
 
 
+def _finite(row: np.ndarray) -> np.ndarray:
+    row[~np.isfinite(row)] = 0
+    return row
+
+
+def _fades_everywhere(row: np.ndarray, gap: np.ndarray, adjacency: Any) -> bool:
+    """A short cut for maps that are mostly 0, whose patches are slow to number."""
+    if 4 * np.count_nonzero(gap) < gap.size:
+        return False
+    present = np.flatnonzero(row > 0)
+    border = row[present[adjacency[present] @ gap]]
+    return border.size >= _LEAST_BORDER and np.quantile(border, 0.98) < 0.05 * row.max()
+
+
 def _is_counts(row: np.ndarray) -> bool:
     """Or is binary, whatever its one value."""
     present = row[row > 0]
@@ -82,8 +96,11 @@ def _border_sums(row: np.ndarray, gap: np.ndarray, mean: np.ndarray, adjacency: 
     for _ in range(3):
         around = adjacency[ring]
         new, sources = ~reached[around.indices], np.repeat(ring, np.diff(around.indptr))
-        np.maximum.at(owner, around.indices[new], owner[sources[new]])
-        ring = np.unique(around.indices[new])
+        found, owners = around.indices[new], owner[sources[new]]
+        owner[found[owners > 0]] = owners[owners > 0]
+        fresh = np.zeros(row.size, bool)
+        fresh[found] = True
+        ring = np.flatnonzero(fresh)
         reached[ring] = True
         rings.append(ring)
     first, _, third = rings
@@ -111,13 +128,13 @@ def measured_zeros(
 ) -> dict[int, np.ndarray]:
     """For some observations, the elements whose background zeros are measurements after all.
 
-    Each observation has a row of values and a `gap` of background zeros, over the elements where
-    any of them has data. `adjacency` gives those elements' neighbours as a sparse matrix.
+    Each observation has a new row of values and a `gap` of background zeros, over the elements
+    where any of them has data. `adjacency` gives their neighbours as a sparse matrix.
     """
     gapped = [i for i in range(len(names)) if gap_of(i).any()]
     total, counts = np.zeros(1), True
     for i in range(len(names)) if gapped else ():
-        row = np.nan_to_num(row_of(i), posinf=0, neginf=0)
+        row = _finite(row_of(i))
         # Interpolation leaves small negative values.
         if row.min() < -0.01 * row.max():
             return {}
@@ -126,10 +143,9 @@ def measured_zeros(
         return {i: np.flatnonzero(gap_of(i)).astype(np.int32) for i in gapped}
     graph, mean, pooled, judged = adjacency(), total / len(names), np.zeros(6), {}
     for i in gapped:
-        row, gap = np.nan_to_num(row_of(i), posinf=0, neginf=0), gap_of(i)
+        row, gap = _finite(row_of(i)), gap_of(i)
         where = np.flatnonzero(gap).astype(np.int32)
-        border = row[(graph @ gap.astype(np.float32) > 0) & (row > 0)]
-        if border.size >= _LEAST_BORDER and np.quantile(border, 0.98) < 0.05 * row.max():
+        if _fades_everywhere(row, gap, graph):
             judged[i] = where, np.full(where.size, _DATA, np.int8)
             continue
         patches, sums = _border_sums(row, gap, mean, graph)
