@@ -1,22 +1,18 @@
-"""Time the tables, with an atlas of 400 regions at 1 mm, beside nilearn's table of peaks."""
+"""Time the tables, with an atlas of 400 regions at 1 mm."""
 
 import tempfile
-import warnings
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from nilearn.reporting import get_clusters_table
 
 import fwerbayes as fb
 from benchmarks.common import print_table, seconds
 
 study = fb.simulate_study(20, resolution=2, fwhm=6)
-result = fb.correct(fb.fit(study.images, mask=study.mask), cluster_p=0.01)
-stat, forming = result.img("stat"), float(result.values("cluster_threshold"))
+result = fb.correct(fb.fit(study.images, mask=study.mask), cluster_p=0.025)
 i, j, k = np.indices((182, 218, 182), sparse=True)
 labels = (1 + (i // 23 * 70 + j // 22 * 7 + k // 26) % 400).astype(np.int16)
-warnings.simplefilter("ignore")
 
 with tempfile.TemporaryDirectory() as folder:
     atlas = Path(folder, "atlas.nii.gz")
@@ -28,7 +24,6 @@ with tempfile.TemporaryDirectory() as folder:
         "`peaks(atlas=)`": lambda: result.peaks(atlas=atlas),
         "`clusters(atlas=)`": lambda: result.clusters(atlas=atlas),
         "`peaks()`": result.peaks,
-        "nilearn's `get_clusters_table`": lambda: get_clusters_table(stat, forming, two_sided=True),
     }
     print_table(
         ["Table", "Rows", "Seconds"],

@@ -73,6 +73,10 @@ def _fitted(result: Result) -> Iterator[Sentence]:
 
 def _model(result: Result) -> Iterator[Sentence]:
     yield from _fitted(result)
+    for subjects in facts_of(result.facts, facts.RepeatedSubjects):
+        yield Sentence(f"The observations came from {subjects.count:,} subjects")
+    for dropped in facts_of(result.facts, facts.ObservationsDropped):
+        yield Sentence(f"We left out {len(dropped.names):,} more for lack of a row or a value")
     if lost := sum(result.record("left_out").values()):
         yield Sentence(
             f"Another {counted(result.space, lost)} had missing or constant data, and "

@@ -35,7 +35,7 @@ class Findings:
         """One of "permutation", "classical" and "bayes"."""
         return str(self.dataset.attrs["method"])
 
-    @property
+    @cached_property
     def contrasts(self) -> list[str]:
         """The contrasts' names."""
         return [str(name) for name in self.dataset["contrast"].values]
@@ -49,7 +49,7 @@ class Findings:
             )
         return json.loads(self.dataset.attrs[name])
 
-    @property
+    @cached_property
     def options(self) -> dict[str, Any]:
         """Every option that can change the numbers, and the seed."""
         return self.record("options")
@@ -76,7 +76,7 @@ class Findings:
         """The names that `values` takes."""
         return list(self.declared)
 
-    @property
+    @cached_property
     def maps(self) -> list[str]:
         """The variables that have a value at each element."""
         return [name for name, variable in self.declared.items() if variable.dims == MAP]
@@ -142,7 +142,7 @@ class Findings:
         array([2., 2.])
         """
         check_choice("name", name, self.declared)
-        return np.asarray(self.dataset[name].values[self.position(contrast)])
+        return np.asarray(self.dataset.variables[name].values[self.position(contrast)])
 
     def survivors(self, name: str | None = None, contrast: int | str = 0) -> np.ndarray:
         """Which elements survive a correction.
