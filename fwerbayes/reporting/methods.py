@@ -1,7 +1,7 @@
 """A methods paragraph that says what was done, from the facts that each result recorded."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -104,35 +104,41 @@ def _control(result: Result) -> str:
     return f"{scope} at {result.options['alpha']:g} ({sidedness(result)})"
 
 
-_NUISANCE = {
-    "freedman-lane": Sentence(
-        "Nuisance effects were removed before shuffling", ("Freedman and Lane, 1983",)
-    ),
-    "regressor": Sentence(
-        "The tested regressor was shuffled, and freed of the nuisance before and after",
-        ("Winkler et al., 2014",),
-    ),
-}
+def _nuisance(null: facts.Null, n_regressors: int) -> Iterator[Sentence]:
+    """What was shuffled, where that is more than the data themselves."""
+    if null.nuisance == "residuals":
+        text = "The full model's residuals were resampled, and each resample studentised"
+        yield Sentence(text, ("Efron and Tibshirani, 1993",))
+    elif null.nuisance == "regressor" and null.kind == "flips":
+        text = "The tested regressor, freed of the nuisance, was flipped: a standardised score test"
+        yield Sentence(text, ("Hemerik et al., 2020",))
+    elif null.nuisance == "regressor":
+        text = "The tested regressor, freed of the nuisance, was shuffled, by Smith's method"
+        yield Sentence(text, ("Winkler et al., 2014",))
+    elif null.nuisance == "freedman-lane" and n_regressors > 1:
+        text = "Nuisance effects were removed before shuffling"
+        yield Sentence(text, ("Freedman and Lane, 1983",))
+
+
+def _null(null: facts.Null, whose: str) -> Sentence:
+    count, words = f"{null.count:,}", shuffles_phrase(null)
+    drawn = "prespecified shuffles" if null.kind == "given" else f"random {words}"
+    used = f"all {count} distinct {words}" if null.exhaustive else f"{count} {drawn}"
+    why = f", because {REASONS[null.reason]}" if null.reason else ""
+    return Sentence(
+        f"The null distribution{whose} came from {used} (counting the unshuffled data){why}",
+        ("Winkler et al., 2014", *["Winkler et al., 2015"] * (null.within == "tree")),
+    )
 
 
 def _shuffles(result: Result) -> Iterator[Sentence]:
-    nulls, phrases = facts_of(result.facts, facts.Null), []
-    for null in nulls:
-        count, words = f"{null.count:,}", shuffles_phrase(null)
-        drawn = "prespecified shuffles" if null.kind == "given" else f"random {words}"
-        phrase = f"all {count} distinct {words}" if null.exhaustive else f"{count} {drawn}"
-        phrases.append(phrase + (f" (because {REASONS[null.reason]})" if null.reason else ""))
-    if nulls:
-        trees = ("Winkler et al., 2015",) * any(null.within == "tree" for null in nulls)
-        yield Sentence(
-            f"The null distribution came from {joined(list(dict.fromkeys(phrases)))}, the "
-            "unshuffled data included",
-            ("Winkler et al., 2014", *trees),
-        )
-    if result.dataset.sizes.get("regressor", 0) > 1:
-        yield from (
-            _NUISANCE[how] for how in dict.fromkeys(n.nuisance for n in nulls) if how in _NUISANCE
-        )
+    """Contrasts that were shuffled in the same way share their sentences."""
+    served: dict[facts.Null, list[str]] = {}
+    for null in facts_of(result.facts, facts.Null):
+        served.setdefault(replace(null, contrasts=()), []).extend(null.contrasts)
+    for null, names in served.items():
+        yield _null(null, f" for {joined(names)}" if names and len(served) > 1 else "")
+        yield from _nuisance(null, result.dataset.sizes.get("regressor", 0))
 
 
 def _clusters(result: Result) -> Iterator[Sentence]:
@@ -252,7 +258,7 @@ def _inference(result: Result, units: str) -> Iterator[Sentence]:
         "bayes": partial(_bayes, units=units),
     }
     yield from writers[result.method](result)
-    averaged = facts_of(result.facts, facts.Averaged)
+    averaged = [f for f in result.facts if isinstance(f, facts.Averaged | facts.BlocksFitted)]
     for fact in dict.fromkeys([*averaged, *result.method_facts]):
         if not isinstance(fact, _NOT_QUOTED) and (text := sentence(fact)):
             # In a summary, such a sentence starts with its contrast's name as a label.

@@ -20,6 +20,8 @@ REFERENCES = {
     "for neuroimaging. NeuroImage 49:3057-3064.",
     "Dunn, 1961": "Dunn OJ (1961). Multiple comparisons among means. Journal of the American "
     "Statistical Association 56:52-64.",
+    "Efron and Tibshirani, 1993": "Efron B, Tibshirani RJ (1993). An Introduction to the "
+    "Bootstrap. New York: Chapman & Hall.",
     "Freedman and Lane, 1983": "Freedman D, Lane D (1983). A nonstochastic interpretation of "
     "reported significance levels. Journal of Business & Economic Statistics 1:292-298.",
     "Friston and Penny, 2003": "Friston KJ, Penny W (2003). Posterior probability maps and SPMs. "
@@ -27,6 +29,9 @@ REFERENCES = {
     "Friston et al., 1994": "Friston KJ, Worsley KJ, Frackowiak RSJ, Mazziotta JC, Evans AC "
     "(1994). Assessing the significance of focal activations using their spatial extent. Human "
     "Brain Mapping 1:210-220.",
+    "Hemerik et al., 2020": "Hemerik J, Goeman JJ, Finos L (2020). Robust testing in generalized "
+    "linear models by sign flipping score contributions. Journal of the Royal Statistical Society "
+    "B 82:841-864.",
     "Holm, 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. "
     "Scandinavian Journal of Statistics 6:65-70.",
     "Nichols and Holmes, 2002": "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for "

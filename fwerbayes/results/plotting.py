@@ -133,13 +133,16 @@ def _surfaces(space: Surface, shown: _Shown) -> Figure:
             mesh,
             values[used],
             bg_map=_shading(*mesh),
+            # A mean over each triangle would show values that no vertex has.
+            avg_method=lambda corners: max(corners, key=abs),
             hemi=side or "left",
             view=view,
             figure=figure,
             axes=axes,
             **shown.style,
         )
-        axes.set_box_aspect(None, zoom=1.4)
+        # matplotlib would squeeze every mesh into the same box.
+        axes.set_box_aspect(np.ptp(np.reshape(axes.get_w_lims(), (3, 2)), axis=1), zoom=1.4)
         axes.set_rasterized(True)  # As vectors, a mesh makes a file of many megabytes.
         title = f"{side} {view}" if side else ("from the left", "from the right")[number % 2]
         axes.text2D(0.02, 0.98, title, size=_TYPE_SIZE, va="top", transform=axes.transAxes)

@@ -1,7 +1,7 @@
 """A result in words. They are ASCII, apart from the user's own names, so any console shows them."""
 
 from fwerbayes.distributions import SIGNED_KINDS
-from fwerbayes.provenance import RegionSearched, facts_of
+from fwerbayes.provenance import PseudoT, RegionSearched, facts_of
 from fwerbayes.results.findings import Findings, encodable
 from fwerbayes.results.outcomes import Outcome, key_numbers, outcomes
 from fwerbayes.spaces import Space
@@ -16,6 +16,8 @@ def counted(space: Space, count: int) -> str:
 
 def statistic_name(result: Findings, contrast: int) -> str:
     """Such as "t(15)" or "F(2, 27)"."""
+    if facts_of(result.facts, PseudoT):
+        return f"pseudo-{result.kind(contrast)}"
     degrees = ", ".join(f"{number:g}" for number in result.df(contrast))
     return result.kind(contrast) + (f"({degrees})" if degrees else "")
 

@@ -110,6 +110,16 @@ def test_a_test_is_called_by_its_name(design, contrast, words):
     assert words in describe([fb.permute(model, n_resamples=20)]).text
 
 
+def test_the_methods_say_what_was_shuffled():
+    rng = np.random.default_rng(0)
+    table = {"group": [*"ab"] * 10, "age": rng.normal(size=20)}
+    model = fb.fit(rng.normal(size=(20, 30)), "group + age", "b - a", table=table)
+    fsl = describe([fb.permute(model, n_resamples=20, nuisance="freedman-lane")]).text
+    default = describe([fb.permute(model, n_resamples=20)]).text
+    assert "Freedman and Lane" in fsl and "Freedman" not in default
+    assert "The tested regressor" in default and "because" in default
+
+
 def test_the_top_says_what_was_found_and_notes_stay_with_their_method(page, results):
     top, first = page[0].html.split("<section")[:2]
     count, clusters = (

@@ -116,11 +116,22 @@ def test_applying_a_stated_threshold_gives_the_count_beside_it(model, alternativ
             fb.posterior(each, alternative=alternative, n_resamples=40),
         ):
             for outcome in outcomes(result, 0):
+                if result.declared[outcome.name].rule:
+                    continue
                 names = {name: result.values(name) for name in result.maps}
                 names |= {"t": names["stat"], "p": names[outcome.name]}
-                rule = outcome.rule.replace(" = ", " == ").replace("out of reach", "t != t")
+                rule = outcome.rule.replace("out of reach", "t != t")
                 rule = "abs({}){}".format(*rule.split("|")[1:]) if "|" in rule else rule
                 assert eval(rule, names).sum() == outcome.count, outcome
+
+
+def test_applying_the_stated_bayesian_rules_gives_their_counts(results):
+    value, found = results[2].values, {each.name: each for each in outcomes(results[2], 0)}
+    assert found["ppm"].rule == "ppm >= 0.95 if p_beyond_h <= 0.05"
+    assert found["ppm"].count == np.sum((value("ppm") >= 0.95) & (value("p_beyond_h") <= 0.05)) > 0
+    assert found["lfsr"].rule == "mean lfsr <= 0.05 where p_fdr_moderated <= 0.05"
+    rates = np.sort(value("lfsr")[value("p_fdr_moderated") <= 0.05])
+    assert found["lfsr"].count == np.sum(rates.cumsum() <= 0.05 * np.arange(1, rates.size + 1)) > 0
 
 
 def test_standard_error_z_and_cohens_d(results):
