@@ -139,6 +139,18 @@ def test_afni_states_its_degrees_of_freedom(tmp_path, stataux, expected):
         np.testing.assert_array_equal(result.values("stat"), VALUES.ravel())
 
 
+def test_a_sub_brick_has_its_own_statistic(tmp_path):
+    bricks = np.stack([VALUES, 2 * VALUES, 3 * VALUES], axis=3)
+    path = written(tmp_path / "stats.nii", stataux="1 3 1 17 2 4 2 3 40", values=bricks)
+    assert statistic(fb.correct(f"{path}[1]")) == ("t", 17)
+    result = fb.correct(f"{path}[2]")
+    assert statistic(result) == ("F", 3, 40)
+    np.testing.assert_array_equal(result.values("stat"), 3 * VALUES.ravel())
+    for source, message in (f"{path}[0]", "estimates"), (path, "3 volumes|bucket"):
+        with pytest.raises(fb.InputError, match=message):
+            fb.correct(source)
+
+
 def test_a_variance_is_not_taken_for_a_standard_error(tmp_path):
     cope = written(tmp_path / "cope1.nii", intent=1001)
     with pytest.raises(fb.InputError, match="square root"):
