@@ -12,7 +12,6 @@ from fwerbayes.bayes.contrasts import TContrast, read_contrasts
 from fwerbayes.bayes.decisions import decide, with_default_h
 from fwerbayes.bayes.priors import load_prior, prior_names
 from fwerbayes.bayes.protocol import Hypothesis
-from fwerbayes.devices import CPU, select_device
 from fwerbayes.errors import (
     InputError,
     check_choice,
@@ -29,6 +28,7 @@ from fwerbayes.resampling import (
     run_each,
     single_threaded_blas,
 )
+from fwerbayes.resampling.placement import Placement
 from fwerbayes.results import Result, build_result
 from fwerbayes.spaces import Space
 
@@ -103,23 +103,19 @@ def posterior(
     facts.append(PriorUsed(prior, given_h, chosen.description, chosen.references))
     if roi is not None:
         facts.append(RegionSearched(int(region.sum()), region.size, space.nouns))
-    device = CPU
-    if calibrated:
-        # The data with and without their effect, each with and without weights.
-        held, remote = 2 * model_or_effect_map.device_bytes, run.executor is not None
-        device, device_used = select_device(run.device, held, remote=remote)
-        facts.append(device_used)
+    # The data with and without their effect, each with and without weights.
+    placement = Placement(run, 2 * model_or_effect_map.device_bytes) if calibrated else None
 
     def analyse(contrast: TContrast, number: int) -> tuple[dict[str, Any], Calibration]:
         fitted = chosen.posterior(contrast.evidence(space), centre, run)
         asked = with_default_h(hypothesis, fitted)
-        if calibrated:
+        if placement:
             calibrator, given = (
                 Calibrator.of(contrast, chosen, hypothesis, run),
                 np.asarray(asked.h),
             )
             found = calibrator.calibrate(
-                given, n_resamples=n_resamples, device=device, number=number
+                given, n_resamples=n_resamples, placement=placement, number=number
             )
         else:
             found = Calibration.lacking(contrast, asked)
@@ -129,6 +125,7 @@ def posterior(
     with single_threaded_blas():
         done = run_each([partial(analyse, each, i) for i, each in enumerate(contrasts, 1)])
     variables, tests = [row for row, _ in done], [found for _, found in done]
+    facts += [placement.used] if placement else []
     facts += [fact for test in tests for fact in test.facts]
     facts += _sparse_facts(prior, contrasts, variables, alpha)
     options = {
@@ -142,7 +139,7 @@ def posterior(
         "alpha": alpha,
         "schemes": {c.estimate.name: t.scheme for c, t in zip(contrasts, tests, strict=True)},
         "rng": run.seed,
-        "device": device.name,
+        "device": placement.device.name if placement else "cpu",
     }
     facts += [Family(len(contrasts), together=False), Guarantee("strong" if calibrated else "none")]
     return build_result("bayes", study, [c.estimate for c in contrasts], variables, options, facts)

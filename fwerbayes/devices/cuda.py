@@ -1,11 +1,14 @@
 """An NVIDIA GPU, through CuPy."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from fwerbayes.devices.base import Device, DeviceArray
+from fwerbayes.devices.gpu import Gpu
 from fwerbayes.devices.kernels import (
     TEAM,
     Kernel,
@@ -21,6 +24,10 @@ from fwerbayes.devices.translation import on_gpu
 _FULL = 2**21
 _CHUNK = 8
 _PROBING = 10_000
+# Earlier ones can sort wrongly when memory runs out.
+_LEAST_CUPY = 14, 1
+# For the kernels' code and cuBLAS's workspace, which are not in CuPy's pool.
+_RESERVE = 200 * 2**20
 _MOST_BLOCKS = 65_535
 
 
@@ -64,46 +71,45 @@ def probe(device: Device) -> None:
         raise RuntimeError("it multiplies in TF32, which is too coarse; unset CUPY_TF32")
 
 
-class Cuda(Device):
+class Cuda(Gpu):
     """CuPy's current card. Creating it raises whatever error makes the card unusable."""
 
-    is_gpu = True
-    block_size = 32_768
-    tile_rows = 32_768
-    parallel_maps = 512
-
     def __init__(self) -> None:
+        super().__init__()
         import cupy
 
-        self.xp = cupy
-        card = cupy.cuda.Device()
-        self._number = card.id
-        self.name = f"cuda ({cupy.cuda.runtime.getDeviceProperties(card.id)['name'].decode()})"
+        if tuple(map(int, cupy.__version__.split(".")[:2])) < _LEAST_CUPY:
+            raise RuntimeError(f"CuPy {cupy.__version__} is too old; it needs 14.1 or later")
+        card, pool = cupy.cuda.Device(), cupy.get_default_memory_pool()
+        self.number = card.id
+        model = cupy.cuda.runtime.getDeviceProperties(card.id)["name"].decode()
+        self.name = f"cuda:{card.id} ({model})"
         probe(self)
-        self.free_bytes = card.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
-        limit = cupy.get_default_memory_pool().get_limit()
-        self.free_bytes = min(self.free_bytes, limit or self.free_bytes)
+        self.release()
+        self.free_bytes = card.mem_info[0] - _RESERVE
+        if pool.get_limit():
+            self.free_bytes = min(self.free_bytes, pool.get_limit() - pool.used_bytes())
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "xp"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    @property
+    def xp(self) -> Any:
         import cupy
 
-        vars(self).update(state, xp=cupy)
+        return cupy
 
-    def activated(self) -> Any:
-        return self.xp.cuda.Device(self._number)
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        with self.xp.cuda.Device(self.number), super().at_work():
+            yield
 
-    def put(self, array: np.ndarray) -> DeviceArray:
-        return self.xp.asarray(np.ascontiguousarray(array))
+    def release(self) -> None:
+        """CuPy's pool would otherwise keep the memory from other programs."""
+        super().release()
+        with self.xp.cuda.Device(self.number):
+            self.xp.get_default_memory_pool().free_all_blocks()
+            self.xp.get_default_pinned_memory_pool().free_all_blocks()
 
     def fetch(self, array: DeviceArray) -> np.ndarray:
         return array.get()
-
-    def products(self, rows: DeviceArray, elements: DeviceArray) -> DeviceArray:
-        # Neighbouring threads then read neighbouring values.
-        return (elements @ rows.T).T
 
     def launch(self, kernel: Kernel, threads: int | tuple[int, ...], *arguments: Any) -> None:
         on_gpu(kernel)(*layout(threads), tuple(map(widened, arguments)))

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from fwerbayes.devices.base import CPU, Device
+from fwerbayes.devices.gpu import Gpu
 from fwerbayes.errors import InputError
 from fwerbayes.provenance import DeviceUsed
 
@@ -13,7 +14,7 @@ _INSTALL = (
 _LEAST_BATCH_BYTES = 256 * 2**20
 
 
-def open_gpu() -> Device:
+def open_gpu() -> Gpu:
     from fwerbayes.devices.cuda import Cuda
 
     return Cuda()

@@ -38,7 +38,7 @@ class Screen(Protocol):
         draws: np.ndarray,
         sides: tuple[int, ...],
         threshold: float | None,
-        sites: DeviceArray,
+        sites: DeviceArray | None,
         pause: Callable[[], None],
     ) -> Extremes: ...
 

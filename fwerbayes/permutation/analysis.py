@@ -1,9 +1,10 @@
 """One permutation analysis: observe, shuffle, count."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from fwerbayes.devices import CPU, Device, select_device
+from fwerbayes.devices import CPU, Device
 from fwerbayes.models import Estimate, Model, Shuffling
 from fwerbayes.permutation.family import ObservedFamily
 from fwerbayes.permutation.maps import Neighbourhoods
@@ -13,7 +14,7 @@ from fwerbayes.permutation.task import Maxima, Measurement
 from fwerbayes.provenance import Fact, Family, PseudoT, TooFewShuffles
 from fwerbayes.resampling import Arrays, Draws, Job, RunOptions, run_all
 from fwerbayes.resampling.checkpoint import fingerprint
-from fwerbayes.resampling.gpu_checks import checked_on_gpu
+from fwerbayes.resampling.placement import Placement
 from fwerbayes.results import Result, build_result
 
 # A GPU's answers must lie between the CPU's for thresholds that are this much lower and higher.
@@ -59,8 +60,7 @@ class Analysis:
             )
             shared.setdefault(fingerprint(how), _SharedDraws(how, draws)).families.append(family)
         self.shared = list(shared.values())
-        remote = run.executor is not None
-        self.device, self.device_used = select_device(run.device, model.device_bytes, remote=remote)
+        self.placement = Placement(run, model.device_bytes)
 
     def _estimate(self, contrast: int) -> Estimate:
         estimate = self.model.estimate(contrast)
@@ -80,13 +80,16 @@ class Analysis:
             for share in (_ROUNDING_SHARE, -_ROUNDING_SHARE)
         ]
 
-    def _job(self, number: int, shared: _SharedDraws) -> Job:
-        task, identity = self._task(shared, self.device), self.model.identity
+    def _job_on(self, number: int, shared: _SharedDraws, device: Device) -> Job:
+        task, identity = self._task(shared, device), self.model.identity
         identity = identity and (identity, [*task.measurements], self.settings, shared.shuffling)
         name = "shuffles" if number == 1 else f"shuffles {number}"
-        job = Job(name, task, shared.draws, task.block_size, task.summed, identity=identity)
-        tolerance = max(s.tolerance for each in task.measurements.values() for s in each.statistics)
-        return checked_on_gpu(job, self.device, lambda: self._references(shared), tolerance)
+        return Job(name, task, shared.draws, task.block_size, task.summed, identity=identity)
+
+    def _job(self, number: int, shared: _SharedDraws) -> Job:
+        tolerance = max(s.tolerance for m in shared.measurements.values() for s in m.statistics)
+        make = partial(self._job_on, number, shared)
+        return self.placement.job(make, partial(self._references, shared), tolerance)
 
     def _names(self, contrasts: Any) -> tuple[str, ...]:
         """None are needed where they would be all of them."""
@@ -100,7 +103,7 @@ class Analysis:
             "schemes": {names[i]: schemes[i] for i in sorted(schemes)},
             "exhaustive": all(each.draws.exhaustive for each in self.shared),
             "rng": self.run.seed,
-            "device": self.device.name,
+            "device": self.placement.device.name,
         }
 
     def result(self, options: dict[str, Any], facts: list[Fact]) -> Result:
@@ -124,7 +127,7 @@ class Analysis:
         options, study = options | self._options(), self.model.study
         del self.shared, shared, family, first  # So that each map is freed as the result takes it.
         variables = [rows[contrast] for contrast in sorted(rows)]
-        facts.append(self.device_used)
+        facts.append(self.placement.used)
         declared = {name: v for each in settings.statistics for name, v in each.variables.items()}
         return build_result(
             "permutation", study, self.estimates, variables, options, facts, declared=declared

@@ -12,9 +12,10 @@ from fwerbayes.permutation.maps import Maps, Neighbourhoods, Scale, ScreenedMaps
 from fwerbayes.permutation.statistics import MapStatistic
 from fwerbayes.resampling import SIDES, Arrays, Block
 
-# For each element of a map: the statistic; and the sweep's lists and scratch space.
+# For each element of a map: the statistic; and at most what is made from it, such as z.
+# Clusters and TFCE keep to a budget of their own.
 _MAP_BYTES = 5
-_SWEEP_BYTES = 100
+_MEASURING_BYTES = 40
 
 
 def null_name(score: str, contrast: int) -> str:
@@ -100,9 +101,10 @@ class Maxima:
         return max(min(map(self._batch_size, self.fits)), 16)
 
     def _whole_maps(self, fit: ShuffledFit, draws: np.ndarray) -> Iterator[tuple[int, Maps]]:
-        swept = self._at_once(_SWEEP_BYTES * fit.n_elements)
+        swept = self._at_once(2 * _MEASURING_BYTES * fit.n_elements)
         formed = self._at_once(_MAP_BYTES * fit.n_elements * len(fit.contrasts))
-        formed = min(swept, formed) if self.device.is_gpu else formed
+        if self.device.is_gpu:
+            formed = max(min(swept, formed // 4), 1)
         for start in range(0, len(draws), formed):
             maps = fit.maps(draws[start : start + formed])
             for row, contrast in enumerate(fit.contrasts):
@@ -130,9 +132,8 @@ class Maxima:
         device, measurement = self.device, self.measurements[fit.contrasts[0]]
         screening, scale = self._screening(fit), measurement.scale
         assert fit.screen and screening
-        threshold, sites = screening[0], device.zeros(1, device.xp.int32)
-        if threshold:
-            sites = self.neighbourhoods.sweeper(screening[1], device).sites
+        threshold = screening[0]
+        sites = self.neighbourhoods.sweeper(screening[1], device).sites if threshold else None
         found = fit.screen(
             draws, SIDES[scale.alternative], threshold, sites, block.stop_if_cancelled
         )

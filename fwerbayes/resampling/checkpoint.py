@@ -3,9 +3,10 @@
 import hashlib
 import pickle
 import re
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,35 @@ def _folder_name(job_name: str) -> str:
     return f"{readable}-{hashlib.sha1(ascii(job_name).encode()).hexdigest()[:8]}".lstrip("-")
 
 
+@contextmanager
+def _writing(root: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the checkpoint {root}: {error.strerror}. "
+            "Give a writable folder with free space."
+        ) from None
+
+
+def agreed_device(root: Path, proposed: str | None = None) -> str | None:
+    """The kind of device, "cpu" or "cuda", that the first run to propose one left in the folder."""
+    path = root / "device.txt"
+    with _writing(root):
+        if proposed:
+            root.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError), path.open("x") as file:
+                file.write(proposed)
+        if not path.exists():
+            return None
+        # Another shard may have made the file, and not yet have written its word.
+        for _ in range(50):
+            if (kind := path.read_text().strip()) in ("cpu", "cuda"):
+                return kind
+            time.sleep(0.1)
+    raise InputError(f"{path} should say cpu or cuda. Delete it, and run again.")
+
+
 class Checkpoint:
     """The blocks of one job. Several processes may fill the same folder at once."""
 
@@ -40,23 +70,13 @@ class Checkpoint:
         self._root = root
         stage = root / _folder_name(job_name)
         self._folder = stage / fingerprint(analysis)
-        with self._writing():
+        with _writing(self._root):
             if stage.is_dir() and any(f.is_dir() and f != self._folder for f in stage.iterdir()):
                 raise InputError(
                     f"The checkpoint {root} belongs to another analysis: the data, design, "
                     "options, seed, device or version differ. Give an empty or new folder."
                 )
             self._folder.mkdir(parents=True, exist_ok=True)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise InputError(
-                f"Cannot write the checkpoint {self._root}: {error.strerror}. "
-                "Give a writable folder with free space."
-            ) from None
 
     def _path(self, start: int) -> Path:
         return self._folder / f"{start:08d}.npz"
@@ -71,7 +91,7 @@ class Checkpoint:
 
     def save(self, start: int, arrays: dict[str, Any]) -> None:
         partial = self._folder / f"{uuid.uuid4().hex}.partial"
-        with self._writing():
+        with _writing(self._root):
             try:
                 with partial.open("wb") as file:
                     np.savez(file, **arrays)

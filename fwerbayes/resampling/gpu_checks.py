@@ -1,11 +1,12 @@
 """A job on a GPU gives a checked result or none."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fwerbayes.devices import Device
+from fwerbayes.devices import DeviceCache
+from fwerbayes.devices.gpu import Gpu
 from fwerbayes.errors import DeviceError
 from fwerbayes.resampling.runner import Arrays, Block, Job
 
@@ -23,15 +24,17 @@ def _part(block: Block, start: int, stop: int) -> Block:
 @dataclass(frozen=True)
 class _CheckedTask:
     task: Task
-    device: Device
+    device: Gpu
     references: Sequence[Task]
     summed: Collection[str]
     tolerance: float
+    # A pickle forgets it, so each worker of an executor checks its own card.
+    passed: DeviceCache = field(default_factory=DeviceCache)
 
     def _within_memory(self, block: Block) -> Arrays:
         count = block.stop - block.start
         try:
-            with self.device.activated():
+            with self.device.at_work():
                 return self.task(block)
         except MemoryError:
             if count == 1:
@@ -59,26 +62,28 @@ class _CheckedTask:
             low, high = bounds.min(axis=0) - margin, bounds.max(axis=0) + margin
             if not np.all((values >= low) & (values <= high)):
                 raise DeviceError(
-                    f"{self.device.name} and the CPU disagree on {name!r} in the first shuffles. "
-                    + _REMEDY
+                    f"{self.device.name} and the CPU disagree on {name!r} from shuffle "
+                    f"{block.start + 1:,}. {_REMEDY}"
                 )
 
     def __call__(self, block: Block) -> Arrays:
         arrays = self._within_memory(block)
-        if block.start == 0:
+        if block.is_first:
+            # Blocks are saved in order, so none is kept before this one has passed.
             self._check(block, arrays)
+        else:
+            self.passed.get("check", lambda: self._check(block, arrays))
         return arrays
 
 
-def checked_on_gpu(
-    job: Job, device: Device, references: Callable[[], Sequence[Task]], tolerance: float = 1e-4
-) -> Job:
-    """On a GPU, check the first draws against the CPU, and split blocks that run out of memory.
+def checked(job: Job, gpu: Gpu, references: Sequence[Task], tolerance: float) -> Job:
+    """Check the first draws of each run against the CPU, and split blocks that run out of memory.
 
-    `references` gives the same task on the CPU. Where rounding can move a value across a
-    threshold, give a task for each side of it: the GPU's values must lie between theirs.
+    `references` are the same task on the CPU. Where rounding can move a value across a threshold,
+    give a task for each side of it: the GPU's values must lie between theirs.
     """
-    if not device.is_gpu:
-        return job
-    task = _CheckedTask(job.task, device, references(), job.summed, tolerance)
-    return replace(job, task=task, on_gpu=True)
+    task = _CheckedTask(job.task, gpu, references, job.summed, tolerance)
+    task.passed.get("check", lambda: None)
+    # The GPU's own task holds the card's name and free memory, which differ between shards.
+    identity = references if job.identity is None else job.identity
+    return replace(job, task=task, gpu=gpu, identity=identity)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fwerbayes.devices.gpu import Gpu
 from fwerbayes.errors import InputError, ShardFinished
 from fwerbayes.resampling.checkpoint import Checkpoint
 from fwerbayes.resampling.options import RunOptions
@@ -22,17 +23,23 @@ Arrays = dict[str, np.ndarray]
 
 # Blocks in flight on an executor, whose size is unknown and may grow.
 _EXECUTOR_BACKLOG = 512
+# One drives the card, one prepares the next block, and one can check the first on the CPU.
+_GPU_THREADS = 3
 
 
 @dataclass(frozen=True)
 class Block:
-    """Draws number `start` to `stop`, as a task receives them."""
+    """Draws number `start` to `stop`, as a task receives them.
+
+    `is_first` marks the first block that this run computes, whatever its shard or checkpoint.
+    """
 
     start: int
     stop: int
     draws: Any
     seed: int = 0
     stopped: threading.Event | None = None
+    is_first: bool = False
 
     def stream(self, number: int) -> np.random.Generator:
         """A generator for whatever else is random in draw `number` (from `start` to `stop`)."""
@@ -64,7 +71,7 @@ class Job:
     summed: Collection[str] = ()
     until: Callable[[Arrays], bool] | None = None
     check_every: int = 100
-    on_gpu: bool = False
+    gpu: Gpu | None = None
     identity: object = None
 
 
@@ -91,11 +98,12 @@ def _run_block(
     work: tuple[Callable[[Block], Arrays], Draws],
     start: int,
     stop: int,
+    is_first: bool,
     stopped: threading.Event | None = None,
 ) -> Arrays:
     task, draws = work
     with single_threaded_blas():
-        return task(Block(start, stop, draws.between(start, stop), draws.seed, stopped))
+        return task(Block(start, stop, draws.between(start, stop), draws.seed, stopped, is_first))
 
 
 @contextmanager
@@ -104,10 +112,10 @@ def _submitter(job: Job, options: RunOptions) -> Iterator[tuple[Callable[..., Fu
     work, executor = (job.task, job.draws), options.executor
     if executor is None:
         stopped = threading.Event()
-        workers = 1 if job.on_gpu else options.workers
+        workers = _GPU_THREADS if job.gpu else options.workers
         with single_threaded_blas(), ThreadPoolExecutor(workers) as pool:
             try:
-                yield lambda a, b: pool.submit(_run_block, work, a, b, stopped), 3 * workers
+                yield partial(pool.submit, partial(_run_block, work, stopped=stopped)), 3 * workers
             finally:
                 stopped.set()
     elif hasattr(executor, "scatter"):  # A Dask client, which can send the data just once.
@@ -131,6 +139,15 @@ def _progress(name: str, total: int, wanted: bool | None) -> Iterator[Callable[[
         yield bar.update
 
 
+@contextmanager
+def _releasing(gpu: Gpu | None) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if gpu:
+            gpu.release()
+
+
 def _run_job(job: Job, options: RunOptions, saved: Checkpoint | None) -> Arrays:
     count = job.draws.count
     spans = [(i, min(i + job.block_size, count)) for i in range(0, count, job.block_size)]
@@ -138,7 +155,9 @@ def _run_job(job: Job, options: RunOptions, saved: Checkpoint | None) -> Arrays:
         spans = spans[options.shard[0] - 1 :: options.shard[1]]
     gathered, upcoming = _Gathered(job.summed), deque(spans)
     in_flight: deque[Future | Arrays] = deque()
+    is_first = True
     with (
+        _releasing(job.gpu),
         _progress(job.name, sum(b - a for a, b in spans), options.progress) as advance,
         _submitter(job, options) as (submit, backlog),
     ):
@@ -147,7 +166,8 @@ def _run_job(job: Job, options: RunOptions, saved: Checkpoint | None) -> Arrays:
                 while upcoming and len(in_flight) < backlog:
                     span = upcoming.popleft()
                     found = saved.load(span[0]) if saved else None
-                    in_flight.append(submit(*span) if found is None else found)
+                    in_flight.append(submit(*span, is_first) if found is None else found)
+                    is_first &= found is not None
                 arrays = in_flight.popleft()
                 if not isinstance(arrays, dict):
                     arrays = arrays.result()
@@ -168,12 +188,12 @@ def _run_job(job: Job, options: RunOptions, saved: Checkpoint | None) -> Arrays:
 
 def _analysis(job: Job) -> object:
     identity = job.task if job.identity is None else job.identity
-    return identity, job.draws, job.block_size, job.on_gpu
+    return identity, job.draws, job.block_size, job.gpu is not None
 
 
 def run_all(jobs: Sequence[Job], options: RunOptions) -> list[Arrays]:
     """Run jobs that do not depend on each other. They need different names."""
-    if options.device == "cuda" and not all(job.on_gpu for job in jobs):
+    if options.device == "cuda" and not all(job.gpu for job in jobs):
         raise InputError("This analysis runs on the CPU only. Use device='auto' or 'cpu'.")
     folder = options.checkpoint
     checkpoints = [Checkpoint(folder, job.name, _analysis(job)) if folder else None for job in jobs]

@@ -1,5 +1,6 @@
 """The basins and merges of a batch of maps, on a lattice or a graph."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ class Terrain(ABC):
 
     def __init__(self, neighbours: Neighbours, device: Device) -> None:
         self.device, self.n_sites = device, neighbours.n_sites
-        self.n_elements = neighbours.sites.size
+        self.n_elements, self._kept = neighbours.sites.size, threading.local()
         self.sites = device.put(neighbours.sites.view(np.uint32))
         self._diagonals = device.zeros(0, device.xp.int32)
         sizes = neighbours.sizes
@@ -71,6 +72,15 @@ class Terrain(ABC):
         self.sizes = device.put(sizes if self.weighted else sizes[:1])
         units = np.rint(sizes / self.unit) if self.weighted else np.ones(1)
         self.units = device.put(units.astype(np.uint64))
+
+    def scratch(self, n_maps: int) -> Scratch:
+        """Each of a CPU's threads keeps its own, since fresh pages cost as much as a map."""
+        if self.device.is_gpu:
+            return Scratch(self, n_maps)
+        kept = getattr(self._kept, "scratch", None)
+        if kept is None or len(kept.heights) < n_maps:
+            kept = self._kept.scratch = Scratch(self, n_maps)
+        return kept
 
     @abstractmethod
     def _ascend(self, heights: DeviceArray, scratch: Scratch) -> None: ...

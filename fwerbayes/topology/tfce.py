@@ -7,7 +7,7 @@ import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray
 from fwerbayes.topology import candidates, merging
-from fwerbayes.topology.landscape import Landscape, Scratch, Terrain
+from fwerbayes.topology.landscape import Landscape, Terrain
 
 _MOST_STEPS = 2.0**22
 # A smaller map is sorted whole, which takes less time than its histograms.
@@ -196,11 +196,11 @@ def _landscapes(
 ) -> Iterator[tuple[slice, Landscape]]:
     """A few maps at a time."""
     device, n_maps = terrain.device, maps.shape[0]
-    affordable = device.batch_bytes // 2 // (_SITE_BYTES * terrain.n_sites + _BYTES * maps.shape[1])
+    affordable = device.batch_bytes // (_SITE_BYTES * terrain.n_sites + _BYTES * maps.shape[1])
     most = affordable if device.is_gpu else _CACHED_ELEMENTS // terrain.n_elements
     n_batches = -(-n_maps // max(most, 1))
     at_once = -(-n_maps // n_batches)
-    scratch = Scratch(terrain, at_once)
+    scratch = terrain.scratch(at_once)
     for start in range(0, n_maps, at_once):
         rows = slice(start, min(start + at_once, n_maps))
         yield rows, terrain.survey(tfce.rescaled(maps[rows, :], device), alternative, scratch)

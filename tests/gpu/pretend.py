@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import array_api_strict as strict
 import numpy as np
 
-from fwerbayes.devices import Device
+from fwerbayes.devices.gpu import Gpu
 
 PLACE = strict.Device("device1")
 _CREATING = ("zeros", "empty", "ones", "full", "arange", "asarray", "eye", "linspace")
@@ -27,9 +27,8 @@ def describe(argument):
     return type(argument)
 
 
-class PretendGpu(Device):
+class PretendGpu(Gpu):
     name = "pretend gpu"
-    is_gpu = True
     block_size = 48
     tile_rows = 32
     parallel_maps = 5
@@ -39,6 +38,7 @@ class PretendGpu(Device):
     )
 
     def __init__(self, free_bytes=2**32):
+        super().__init__()
         self.free_bytes = free_bytes
         self.put_shapes, self.fetched_shapes, self.launched = [], [], {}
 
@@ -48,17 +48,14 @@ class PretendGpu(Device):
 
     def put(self, array):
         self.put_shapes.append(array.shape)
-        return strict.asarray(np.array(array, order="C"), device=PLACE)
+        return super().put(array.copy())
 
     def fetch(self, array):
         self.fetched_shapes.append(array.shape)
         return host(array).copy()
 
     def empty(self, shape, dtype):
-        return self.xp.full(shape, 77, dtype=dtype)
-
-    def products(self, rows, elements):
-        return (elements @ rows.T).T
+        return self.zeros(shape, dtype) + 77
 
     def sorted(self, values):
         return strict.sort(values)

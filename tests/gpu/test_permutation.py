@@ -9,7 +9,7 @@ from tests.gpu.cases import CASES, assert_agree, run
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_gpu_gives_the_cpus_answers(gpu, case):
-    found, expected = run(case, "auto"), run(case, "cpu")
+    found, expected = run(case, "cuda"), run(case, "cpu")
     assert f"Device: {gpu.name}." in str(found)
     assert_agree(found, expected)
 
@@ -58,7 +58,7 @@ def test_smaller_blocks_when_memory_runs_out(pretend, monkeypatch):
 def test_a_failure_gives_no_result(pretend, monkeypatch, error):
     limited(pretend, monkeypatch, 0, error)
     with pytest.raises(fb.DeviceError, match="no result"):
-        run("voxel", "auto")
+        run("voxel", "cuda")
 
 
 @pytest.mark.parametrize("factor", [1.001, np.nan])
@@ -67,13 +67,13 @@ def test_a_planted_wrong_product_stops_the_run(pretend, monkeypatch, case, facto
     products = pretend.products
     monkeypatch.setattr(pretend, "products", lambda *arrays: products(*arrays) * factor)
     with pytest.raises(fb.DeviceError):
-        run(case, "auto")
+        run(case, "cuda")
 
 
 def test_a_planted_wrong_sort_stops_the_run(pretend, monkeypatch):
     monkeypatch.setattr(pretend, "sorted", lambda values: values)
     with pytest.raises(fb.DeviceError, match="disagree on 'tfce"):
-        run("tfce", "auto")
+        run("tfce", "cuda")
 
 
 def test_a_planted_host_array_is_caught(pretend, monkeypatch):

@@ -22,7 +22,7 @@ from fwerbayes.devices import CPU, Device
 from fwerbayes.multiplicity import adjust
 from fwerbayes.provenance import Fact, Moderated, TooFewShuffles
 from fwerbayes.resampling import Arrays, Block, Draws, Job, NullDistribution, RunOptions, run
-from fwerbayes.resampling.gpu_checks import checked_on_gpu
+from fwerbayes.resampling.placement import Placement
 
 # Small, so that 1,000 shuffles of an image keep every worker busy to the end. A small study
 # takes larger blocks, since each costs a fixed time too.
@@ -161,20 +161,20 @@ class Calibrator:
         return *facts, TooFewShuffles(least_p, draws.exhaustive, (name,))
 
     def calibrate(
-        self, h: np.ndarray, *, n_resamples: int, device: Device, number: int
+        self, h: np.ndarray, *, n_resamples: int, placement: Placement, number: int
     ) -> Calibration:
         model, hypothesis, name = self.contrast.fitted, self.hypothesis, self.contrast.estimate.name
         draws = Draws(self.shuffling.scheme, n_resamples, self.options.seed)
-        task, on_device = self.tasks(h, device)
+        task, on_device = self.tasks(h, placement.device)
         block_size = int(np.clip(_BLOCK_VALUES // hypothesis.region.size, _CPU_BLOCK_SIZE, 128))
-        job = Job(
-            f"calibration {number}",
-            on_device,
-            draws,
-            device.block_size if device.is_gpu else block_size,
-            identity=model.identity and (model.identity, name, self.prior.description, hypothesis),
-        )
-        job = checked_on_gpu(job, device, lambda: [partial(_nudged, task, s) for s in (-1, 1)])
+        identity = model.identity and (model.identity, name, self.prior.description, hypothesis)
+
+        def job_on(device: Device) -> Job:
+            # A quarter of a GPU's usual block leaves a default run several.
+            own, size = (on_device, device.block_size // 4) if device.is_gpu else (task, block_size)
+            return Job(f"calibration {number}", own, draws, size, identity=identity)
+
+        job = placement.job(job_on, lambda: [partial(_nudged, task, s) for s in (-1, 1)])
         statistics, p_calibrated = run(job, self.options), np.ones(hypothesis.region.size)
         scores = task.family.scores(task.plain.data(draws.between(0, 1)), statistics)
         p_calibrated[hypothesis.region] = p_values(statistics, scores)

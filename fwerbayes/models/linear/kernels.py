@@ -8,7 +8,15 @@ the residual is 1 - r ** 2 - q, and t is r * sqrt(df / residual).
 
 import numpy as np
 
-from fwerbayes.devices import first_thread, kernel, thread_step
+from fwerbayes.devices.kernels import (
+    atomic_add,
+    atomic_raise,
+    first_row,
+    first_thread,
+    kernel,
+    row_step,
+    thread_step,
+)
 
 # Below this, float32 has lost too many of the residual's digits.
 SMALL_RESIDUAL = 0.01
@@ -17,14 +25,14 @@ _MARGIN = 1e-5
 
 
 @kernel(inline="always")
-def _sum_squares(products: np.ndarray, thread: int, n_maps: int, first: int, stop: int) -> None:
+def _sum_squares(products: np.ndarray, map_row: int, n_maps: int, first: int, stop: int) -> None:
     """Leave the sum over some directions in the first of them."""
-    target = thread + first * n_maps
-    for column in range(products.shape[1]):
+    target = map_row + first * n_maps
+    for column in range(first_thread(), products.shape[1], thread_step()):
         products[target, column] = products[target, column] * products[target, column]
     for direction in range(first + 1, stop):
-        row = thread + direction * n_maps
-        for column in range(products.shape[1]):
+        row = map_row + direction * n_maps
+        for column in range(first_thread(), products.shape[1], thread_step()):
             products[target, column] += products[row, column] * products[row, column]
 
 
@@ -32,13 +40,13 @@ def _sum_squares(products: np.ndarray, thread: int, n_maps: int, first: int, sto
 def fold(products: np.ndarray, n_maps: int, n_tested: int) -> None:
     """Leave r in the first direction's rows, and q in those of the first untested direction."""
     n_directions = products.shape[0] // n_maps
-    for thread in range(first_thread(), n_maps, thread_step()):
+    for map_row in range(first_row(), n_maps, row_step()):
         if n_tested > 1:
-            _sum_squares(products, thread, n_maps, 0, n_tested)
-            for column in range(products.shape[1]):
-                products[thread, column] = np.sqrt(products[thread, column])
+            _sum_squares(products, map_row, n_maps, 0, n_tested)
+            for column in range(first_thread(), products.shape[1], thread_step()):
+                products[map_row, column] = np.sqrt(products[map_row, column])
         if n_directions > n_tested:
-            _sum_squares(products, thread, n_maps, n_tested, n_directions)
+            _sum_squares(products, map_row, n_maps, n_tested, n_directions)
 
 
 @kernel
@@ -81,18 +89,18 @@ def unexplained(
     """After `fold`, write the tile's residuals into `noise`."""
     has_q = directions.shape[0] > n_tested
     q_weight = np.float32(has_q)
-    for thread in range(first_thread(), n_maps, thread_step()):
-        q_row, any_small = np.uint64(thread + n_tested * n_maps * has_q), False
-        for column in range(products.shape[1]):
-            r = products[thread, column]
+    for map_row in range(first_row(), n_maps, row_step()):
+        q_row, any_small = np.uint64(map_row + n_tested * n_maps * has_q), False
+        for column in range(first_thread(), products.shape[1], thread_step()):
+            r = products[map_row, column]
             residual = np.float32(1) - r * r - q_weight * products[q_row, column]
-            noise[thread, column] = residual
+            noise[map_row, column] = residual
             any_small |= residual < np.float32(SMALL_RESIDUAL)
         if any_small:
-            for column in range(products.shape[1]):
-                if noise[thread, column] < np.float32(SMALL_RESIDUAL):
-                    row, element = first_map + thread, first_element + column
-                    noise[thread, column] = _exact_residual(
+            for column in range(first_thread(), products.shape[1], thread_step()):
+                if noise[map_row, column] < np.float32(SMALL_RESIDUAL):
+                    row, element = first_map + map_row, first_element + column
+                    noise[map_row, column] = _exact_residual(
                         row, element, directions, residuals, weights, tested
                     )
 
@@ -132,12 +140,12 @@ def record(
         residual = _exact_residual(row, element, directions, residuals, weights, tested)
     ratio = r / np.sqrt(residual)
     turned = max(ratio * up, ratio * down)
-    largest[row] = max(largest[row], turned)
+    atomic_raise(largest, row, turned)
     if turned >= thresholds[row]:
-        if counts[row] < pairs.shape[1]:
-            pairs[row, counts[row], 0] = sites[element]
-            heights[row, counts[row], 1] = ratio
-        counts[row] += 1
+        place = atomic_add(counts, row, 1)
+        if place < pairs.shape[1]:
+            pairs[row, place, 0] = sites[element]
+            heights[row, place, 1] = ratio
 
 
 @kernel(fastmath={"contract"})
@@ -162,29 +170,31 @@ def extremes(
 ) -> None:
     """After `fold`, `record` the products that can matter."""
     has_q = directions.shape[0] > n_tested
-    for thread in range(first_thread(), n_maps, thread_step()):
-        q_row = np.uint64(thread + n_tested * n_maps * has_q)
-        row = first_map + thread
+    for map_row in range(first_row(), n_maps, row_step()):
+        q_row = np.uint64(map_row + n_tested * n_maps * has_q)
+        row = first_map + map_row
         c = squared_level(largest[row], thresholds[row])
         slope, floor = np.float32(c * has_q), np.float32(c - _MARGIN)
         passing = False
         if has_q:
-            for column in range(products.shape[1]):
-                r = products[thread, column]
+            for column in range(first_thread(), products.shape[1], thread_step()):
+                r = products[map_row, column]
                 score = max(r * up, r * down) * np.abs(r) + slope * products[q_row, column]
                 passing |= score >= floor
         else:
             bound = np.float32(np.copysign(np.sqrt(np.abs(floor)), floor))
-            for column in range(products.shape[1]):
-                r = products[thread, column]
+            for column in range(first_thread(), products.shape[1], thread_step()):
+                r = products[map_row, column]
                 passing |= (r * up >= bound) | (r * down >= bound)
         if not passing:
             continue
-        for column in range(products.shape[1]):
-            r, q = products[thread, column], products[q_row, column] * np.float32(has_q)
+        for column in range(first_thread(), products.shape[1], thread_step()):
+            r, q = products[map_row, column], products[q_row, column] * np.float32(has_q)
             if max(r * up, r * down) * np.abs(r) + slope * q >= floor:
                 record(
                     np.float64(r), np.float64(q), row, first_element + column,
                     directions, residuals, weights, tested,
                     up, down, thresholds, largest, sites, pairs, heights, counts,
                 )  # fmt: skip
+                c = squared_level(largest[row], thresholds[row])
+                slope, floor = np.float32(c * has_q), np.float32(c - _MARGIN)

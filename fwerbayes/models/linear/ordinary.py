@@ -40,7 +40,7 @@ class OrdinaryShuffles(ShuffledFit):
         for arguments in self.products.tiles(directions, lambda: None):
             products, count, n_tested, first, start = arguments[:5]
             noise = device.empty((count, products.shape[1]), device.xp.float32)
-            device.launch(kernels.unexplained, count, *arguments, noise)
+            device.launch(kernels.unexplained, noise.shape, *arguments, noise)
             noise *= n_tested / self.df
             place = slice(first, first + count), slice(start, start + products.shape[1])
             signal = products[:count, :]

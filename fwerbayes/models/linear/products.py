@@ -53,5 +53,7 @@ class Products:
             for first, rows in zip(firsts, groups, strict=True):
                 products, count = device.products(rows, elements), rows.shape[0] // n_directions
                 if n_directions > 1:
-                    device.launch(kernels.fold, count, products, count, self.n_tested)
+                    device.launch(
+                        kernels.fold, (count, products.shape[1]), products, count, self.n_tested
+                    )
                 yield products, count, self.n_tested, first, start, *exact

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.devices import DeviceArray
+from fwerbayes.devices.kernels import TEAM
 from fwerbayes.distributions import upper_tail
 from fwerbayes.models.linear import kernels, two_valued
 from fwerbayes.models.linear.directions import Directions
 from fwerbayes.models.linear.products import Products
 from fwerbayes.models.shuffled import Extremes
 from fwerbayes.topology import Excursions
+
+# Enough to fill a GPU.
+_THREADS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,9 @@ class ProductScreen:
         choices = is_plain and two_valued.choices(directions.shortcut)
         if not choices:
             for arguments in products.tiles(directions, pause):
-                device.launch(kernels.extremes, arguments[1], *arguments, *outputs)
+                # A thread learns the map's maximum as it goes, so it should see many elements.
+                threads = arguments[1], max(TEAM, _THREADS // arguments[1])
+                device.launch(kernels.extremes, threads, *arguments, *outputs)
             return
         exact, width = products.exact(directions), two_valued.tile_width(directions.rows.shape[2])
         for start in range(0, products.data.lengths.size, width):
@@ -60,7 +66,7 @@ class ProductScreen:
         draws: np.ndarray,
         sides: tuple[int, ...],
         threshold: float | None,
-        sites: DeviceArray,
+        sites: DeviceArray | None,
         pause: Callable[[], None],
     ) -> Extremes:
         device, directions = self.products.device, self.products.directions(draws)
@@ -72,6 +78,9 @@ class ProductScreen:
         largest = device.put(np.full(count, -np.inf))
         pairs, counts = device.zeros((count, room, 2), xp.int32), device.zeros(count, xp.int32)
         heights, signs = device.view(pairs, xp.float32), map(np.float32, (sides[0], sides[-1]))
+        sites = (
+            device.empty(0, xp.int32) if sites is None else sites
+        )  # With no threshold, none is read.
         self._fill(directions, pause, *signs, levels, largest, sites, pairs, heights, counts)
         overflowed = counts > room
         counts = xp.where(overflowed, xp.zeros_like(counts), counts)
