@@ -1,8 +1,9 @@
 """Likelihood and posterior sampling beside IQ-TREE, RAxML and MrBayes.
 
-    python -m benchmarks.likelihood [search] [bootstrap] [sowh] [posterior] [searches] [sizes]
+    python -m benchmarks.likelihood [search] [ultrafast] [sowh] [posterior] [searches] [sizes]
 
-The first four, which are the default, need the reference data and iqtree2, raxmlHPC and mb.
+The first four are the default, and take about four minutes. They need the reference data, and
+iqtree2, raxmlHPC and mb; a job whose peer is missing is skipped.
 """
 
 import os
@@ -24,8 +25,11 @@ import numpy as np
 
 import phylo
 from benchmarks.common import print_table, reference_data
+from phylo.criterion import Effort
+from phylo.likelihood.fitting import fit
 
 CORES = 2
+PEERS = {"sowh": "raxmlHPC", "posterior": "mb"}
 GTR = phylo.Likelihood("GTR+G")
 Rows = Iterator[list[object]]
 
@@ -46,17 +50,13 @@ def peer(folder: Path, command: str, cores: int = CORES) -> float:
     return timed(run, cores)[1]
 
 
-def write_fasta(alignment: phylo.Alignment, path: Path) -> None:
-    path.write_text("".join(f">{name}\n{row}\n" for name, row in alignment.sequences().items()))
-
-
 def row(job: str, ours: float, name: str, theirs: float, answers: str) -> list[object]:
     return [job, f"{ours:.3g} s", name, f"{theirs:.3g} s", f"{theirs / ours:.1f}", answers]
 
 
 def _search(path: Path, model: str, cores: int, folder: Path) -> list[object]:
     data = phylo.read_alignment(path).partitioned([])
-    write_fasta(data, folder / "a.fasta")
+    phylo.write_alignment(data, folder / "a.fasta")
     found, ours = timed(lambda: phylo.search(data, phylo.Likelihood(model), workers=cores), cores)
     theirs = peer(folder, f"iqtree2 -s a.fasta -m {model} -T {cores} -seed 1 -redo", cores)
     report = (folder / "a.fasta.iqtree").read_text()
@@ -75,15 +75,32 @@ def searches(data: Path, folder: Path) -> Rows:
     yield _search(data / "chloroplast_protein.fasta", "LG+G", 1, folder)
 
 
-def bootstrap(data: Path, folder: Path, count: int = 100) -> Rows:
+def _shortfall(data: phylo.Alignment, count: int) -> np.ndarray:
+    """How far replicates' trees are behind climbs that refit the model and skip no move."""
+    rng = np.random.default_rng(0)
+    problem, gaps = GTR.prepare(data).for_replicates(Effort(rng)), []
+    for seed, draw in enumerate(rng.multinomial(data.n_sites, data.weights / data.n_sites, count)):
+        hasty, full = (
+            problem.best(draw * 1.0, Effort(np.random.default_rng(seed), scored=scored))
+            for scored in (False, True)
+        )
+        gaps.append(full.score() - fit(hasty, 0.1))
+    return np.array(gaps)
+
+
+def ultrafast(data: Path, folder: Path) -> Rows:
     path = shutil.copy(data / "laurasiatherian.fasta", folder / "a.fasta")
-    support, ours = timed(lambda: phylo.bootstrap(path, GTR, n_resamples=count, workers=CORES))
-    theirs = peer(folder, f"raxmlHPC -T {CORES} -s a.fasta -m GTRCAT -x 1 -p 1 -N {count} -n b")
-    both = support.frequencies, phylo.Support.from_trees(folder / "RAxML_bootstrap.b").frequencies
+    support, ours = timed(lambda: phylo.bootstrap(path, GTR, workers=CORES))
+    theirs = peer(folder, f"iqtree2 -s a.fasta -m GTR+G -B 1000 -wbt -T {CORES} -seed 1")
+    both = support.frequencies, phylo.Support.from_trees(folder / "a.fasta.ufboot").frequencies
     splits = [s for s in both[0] | both[1] if max(each.get(s, 0) for each in both) >= 0.05]
     r = np.corrcoef([[each.get(split, 0) for split in splits] for each in both])[0, 1]
-    answers = f"r = {r:.3f} over the {len(splits)} splits at 5% or more"
-    yield row(f"{count} bootstrap replicates", ours, "RAxML rapid, CAT", theirs, answers)
+    gaps = _shortfall(phylo.read_alignment(path).sorted_by_name(), 200)
+    answers = (
+        f"support r = {r:.3f} over {len(splits)} splits; lnL {gaps.mean():.2f} "
+        f"(SE {gaps.std() / gaps.size**0.5:.2f}) behind full climbs"
+    )
+    yield row("1,000 bootstrap replicates", ours, "IQ-TREE, ultrafast", theirs, answers)
 
 
 def sowh(data: Path, folder: Path, count: int = 50) -> Rows:
@@ -96,7 +113,7 @@ def sowh(data: Path, folder: Path, count: int = 50) -> Rows:
         made = phylo.simulate(
             result.generating_tree, result.generating_model, like=alignment, rng=i
         )
-        write_fasta(made, folder / f"{i}.fasta")
+        phylo.write_alignment(made, folder / f"{i}.fasta")
         common = f"raxmlHPC -T {CORES} -s {i}.fasta -m GTRGAMMA -p 1 -n {i}"
         commands += [common + "free", common + "null -g null.tre"]
     theirs = sum(peer(folder, command) for command in commands)
@@ -166,18 +183,21 @@ def _warm_up() -> None:
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (search, bootstrap, sowh, posterior, searches)}
+    jobs = {job.__name__: job for job in (search, ultrafast, sowh, posterior, searches)}
     wanted, data = sys.argv[1:] or list(jobs)[:4], reference_data()
 
     def rows(data: Path) -> Rows:
         _warm_up()
         for name in filter(jobs.__contains__, wanted):
+            if not shutil.which(program := PEERS.get(name, "iqtree2")):
+                print(f"Skipped {name}, which needs {program}.", file=sys.stderr)
+                continue
             with tempfile.TemporaryDirectory() as folder:
                 yield from jobs[name](data / "phylo", Path(folder))
 
     if set(wanted) & set(jobs):
-        if data is None or not all(map(shutil.which, ["iqtree2", "raxmlHPC", "mb"])):
-            sys.exit("Set FWERBAYES_REFERENCE_DATA, and install iqtree, raxml and mrbayes.")
+        if data is None:
+            sys.exit("Set FWERBAYES_REFERENCE_DATA.")
         print_table(["Job", "phylo", "Peer", "Its time", "Ratio", "Answers"], rows(data))
     if "sizes" in wanted:
         sizes()

@@ -1,6 +1,8 @@
 """Parsimony beside phangorn and PHYLIP: ``python -m benchmarks.parsimony [peers] [hard] [sizes]``.
 
-"peers" and "hard" need the reference data; "peers" also needs Rscript with phangorn, and phylip.
+"peers" and "hard" need the reference data; "peers" also needs Rscript with phangorn,
+and uses phylip if it is there. To time AVX2 on a newer processor, set NUMBA_CPU_NAME=haswell and
+NUMBA_CPU_FEATURES=+avx2,+fma,+popcnt.
 """
 
 import os
@@ -81,8 +83,9 @@ def peers(folder: Path) -> None:
         ("phylo", time, ours.mean()),
         ("phangorn, one core", one * scale, np.mean(theirs)),
         ("phangorn, all cores", every * scale, np.mean(theirs)),
-        ("PHYLIP, one core", seconds(lambda: _phylip(data, 2)) * 500, np.nan),
     ]
+    if shutil.which("phylip"):
+        rows.append(("PHYLIP, one core", seconds(lambda: _phylip(data, 2)) * 500, np.nan))
     print_table(
         ["1,000 replicates of laurasiatherian", "Seconds", "Ratio", "Mean length"],
         [
@@ -173,11 +176,12 @@ def sizes() -> None:
 
 def main() -> None:
     wanted, folder = sys.argv[1:] or ["peers", "hard", "sizes"], reference_data()
-    if "peers" in wanted and folder and shutil.which("Rscript") and shutil.which("phylip"):
+    if "peers" in wanted and folder and shutil.which("Rscript"):
         peers(folder / "phylo")
-        agreement(folder / "phylo")
+        if shutil.which("phylip"):
+            agreement(folder / "phylo")
     elif "peers" in wanted:
-        print("Skipped the peers, which need the reference data, Rscript and phylip.\n")
+        print("Skipped the peers, which need the reference data and Rscript.\n")
     if "hard" in wanted and folder:
         hard(folder / "phylo")
     if "sizes" in wanted:

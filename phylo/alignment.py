@@ -23,17 +23,39 @@ _DEFAULT: Any = None
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Alignment:
-    """Make one with `read_alignment`. Treat it as read-only.
+    """Aligned characters. Make one with `read_alignment` or `concatenate`; it is read-only.
 
-    states: (taxa, sites) uint32. Bit i is set if state i of the site's alphabet is possible.
-    alphabets, site_alphabet: the alphabets in use, and the number of each site's.
-    weights: of each site; 1 unless the file gave weights, and 0 for an excluded site.
-    ordered: whether each site is an ordered character.
-    charsets: named sets of sites, which may overlap.
-    partitions: named ways to divide the sites, each a dict like `charsets`.
-    partition: the division in force, within which sites are resampled. Empty if there is none.
-    gaps: which missing cells were written as gaps, if that is known. Only for writing.
-    unsupported: assumptions in the file that no analysis can honour, such as step matrices.
+    Attributes
+    ----------
+    taxa : tuple of str
+        The names of the rows.
+    states : ndarray of uint32, (taxa, sites)
+        Bit i is set if state i of the site's alphabet is possible.
+    alphabets, site_alphabet : tuple, ndarray
+        The alphabets in use, and the number of each site's.
+    weights : ndarray
+        Of each site: 1 unless the file gave weights, and 0 for an excluded site.
+    ordered : ndarray of bool
+        Whether each site is an ordered character.
+    charsets : dict
+        Named sets of sites, from 0. They may overlap.
+    partitions : dict
+        Named ways to divide the sites, each a dict like `charsets`.
+    partition : dict
+        The division in force, within which sites are resampled. Empty if there is none.
+    gaps : ndarray or None
+        Which missing cells were written as gaps. Only for writing.
+    unsupported : tuple of str
+        Assumptions in the file that no analysis can honour, such as step matrices.
+    models : dict
+        The model that a partition file gave each part, if any.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> alignment.select_taxa(["Ash", "Elm", "Oak"]).select_sites(range(100))
+    <Alignment: 3 taxa, 100 sites, dna>
     """
 
     taxa: tuple[str, ...]
@@ -109,6 +131,18 @@ class Alignment:
         return replace(self, states=states, gaps=None)
 
     def select_taxa(self, names: Iterable[str]) -> "Alignment":
+        """An alignment of some taxa.
+
+        Parameters
+        ----------
+        names : iterable of str
+            The taxa to keep, in their new order.
+
+        Returns
+        -------
+        Alignment
+            With all the sites.
+        """
         rows = taxon_numbers(names, self.taxa)
         gaps = None if self.gaps is None else self.gaps[rows]
         taxa = tuple(self.taxa[row] for row in rows)
@@ -148,7 +182,18 @@ class Alignment:
         return numbers.astype(np.intp)
 
     def select_sites(self, which: Any) -> "Alignment":
-        """An alignment of some sites, given as for `sites`, with the charsets renumbered."""
+        """An alignment of some sites, with the charsets renumbered.
+
+        Parameters
+        ----------
+        which : str, list, slice or ndarray
+            Names of charsets, a mask, or site numbers from 0.
+
+        Returns
+        -------
+        Alignment
+            With all the taxa.
+        """
         sites = self.sites(which)
 
         def renumbered(sets: SiteSets) -> SiteSets:
@@ -205,7 +250,19 @@ class Alignment:
         return dict(parts)
 
     def partitioned(self, partitions: Any) -> "Alignment":
-        """The same data with this partition in force; ``[]`` for none. See `parts`."""
+        """The same data with another partition in force.
+
+        Parameters
+        ----------
+        partitions : str, list or dict
+            The name of a partition, a list of charset names or of site numbers, a dict of these, or
+            a label for each site. ``[]`` for none.
+
+        Returns
+        -------
+        Alignment
+            A part keeps a file's model if all its sites had the same one.
+        """
         parts, old = self.parts(partitions), self.partition or {WHOLE: np.arange(self.n_sites)}
         if not self.models:
             return replace(self, partition=parts)
@@ -233,7 +290,23 @@ class Alignment:
         return np.reshape(shares, (len(parts), self.n_taxa)).T
 
     def coverage(self) -> "pd.DataFrame":
-        """The taxon-by-partition table."""
+        """Which taxa have data in which partitions.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each taxon. A column for each partition, and `all`, give the share of the
+            included sites that have data. `empty` marks a taxon with none, and `duplicate_of` names
+            an earlier taxon with the same row.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+        >>> table = genes.coverage()
+        >>> table.index[table["gene2"] == 0].tolist()
+        ['Fir', 'Oak']
+        """
         import pandas as pd
 
         table = pd.DataFrame(

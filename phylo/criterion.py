@@ -28,6 +28,7 @@ class Effort:
     check: call it a few times a second; it raises once the run is cancelled.
     options: given only outside the runner, where a search may run jobs of its own with them.
     each_tie: false if only the consensus of equally good trees is wanted.
+    scored: false if only the trees are wanted, so that the score may be rough.
     """
 
     rng: np.random.Generator
@@ -38,15 +39,34 @@ class Effort:
     check: Callable[[], None] = _carry_on
     options: RunOptions | None = None
     each_tie: bool = True
+    scored: bool = True
 
 
 @dataclass(frozen=True, repr=False)
 class SearchResult:
     """The equally good trees that a search found, with unsupported branches collapsed.
 
-    model: whatever else was fitted.
-    exact: whether it is certain that no tree is better.
-    shared: the strict consensus of every equally good tree met, if not all of them were kept.
+    Attributes
+    ----------
+    trees : tuple of Tree
+        `tree` is the first.
+    score : float
+        Their length, or log-likelihood.
+    model : object
+        Under likelihood, the fitted model, which can be given wherever a model can. It has
+        `parameters`, `site_log_likelihoods`, and `n_left_out` for the sites that +ASC dropped.
+    exact : bool
+        Whether it is certain that no tree is better.
+    shared : Tree or None
+        The strict consensus of every equally good tree met, if not all of them were kept.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> best = phylo.search(alignment)
+    >>> best.exact, best.consensus().has_clade(["Ash", "Birch"])
+    (True, True)
     """
 
     trees: tuple[Tree, ...]

@@ -23,11 +23,25 @@ _ZERO_LENGTH = 1e-10
 class Distance:
     """Neighbour joining. A tree's score is the sum of its branch lengths.
 
-    model: "p", the share of sites that differ; "JC", corrected for equal rates among all states;
-        or "K2P", for DNA with transitions and transversions apart.
+    A pair is compared at the sites where each has one certain state, and is refused if there is
+    none. A resample that has lost those sites keeps the pair's distance in the whole data. A pair
+    too different for the correction is put at twice the largest other distance.
 
-    A pair is compared at the sites where each has one certain state. A pair with no such site, or
-    too different for the correction, is put at twice the largest other distance.
+    Parameters
+    ----------
+    model : {"JC", "p", "K2P"}
+        Corrected for equal rates among all states; the share of sites that differ; or for DNA with
+        transitions and transversions apart.
+
+    References
+    ----------
+    Saitou and Nei (1987). The neighbor-joining method. Molecular Biology and Evolution 4: 406-425.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> float(phylo.Distance("p").matrix({"A": "AAAA", "B": "AAAC", "C": "ACCC"}).loc["A", "B"])
+    0.25
     """
 
     model: str = "JC"
@@ -58,7 +72,18 @@ class Distance:
         return problem
 
     def matrix(self, alignment: Any) -> Any:
-        """The distances, as a pandas table."""
+        """The distance between each two taxa.
+
+        Parameters
+        ----------
+        alignment : Alignment, path or dict
+            Anything that `read_alignment` takes.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By name.
+        """
         import pandas as pd
 
         data = analysable(alignment)

@@ -129,7 +129,31 @@ def _joined(genes: dict[str, Alignment]) -> Alignment:
 
 
 def concatenate(sources: Any, *, datatype: str | None = None) -> Alignment:
-    """Join genes."""
+    """Join genes into one alignment, with a partition for each.
+
+    A taxon that a gene lacks gets missing data there. Names match between genes if they differ only
+    in case, or in an underscore for a space.
+
+    Parameters
+    ----------
+    sources : path, pattern, list or dict
+        A folder, a pattern such as ``genes/*.fasta``, a list of files, or a dict of anything that
+        `read_alignment` takes. A gene is named by its file or its key.
+    datatype : {"dna", "protein", "standard"}, optional
+        For all genes. By default each has its own.
+
+    Returns
+    -------
+    Alignment
+        A gene's own charsets are kept, with its name in front. Check it with `Alignment.coverage`.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+    >>> list(genes.partition)
+    ['gene1', 'gene2', 'gene3', 'rogue']
+    """
     named = _named(sources)
     if not named:
         raise InputError("There are no genes. Give a list, a pattern or a dict of them.")

@@ -21,10 +21,23 @@ from phylo.tree import Tree
 
 @dataclass(frozen=True, repr=False)
 class TreeBuilder:
-    """A user's function ``build(alignment, weights)`` as a criterion.
+    """Your own way to build a tree, as a criterion.
 
-    It returns a tree in any form that `read_tree` takes, or a pair of a tree and its score.
-    A function of the alignment alone is given the resampled columns instead of weights.
+    Parameters
+    ----------
+    build : callable
+        ``build(alignment, weights)`` returns anything that `read_tree` takes, or a pair of that and
+        a score. A function of the alignment alone gets the resampled columns.
+    higher_is_better : bool
+        The direction of the score.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> builder = phylo.TreeBuilder(lambda data: phylo.search(data, phylo.Distance()).tree)
+    >>> phylo.bootstrap(alignment, builder, n_resamples=5).n_resamples
+    5
     """
 
     build: Callable[..., Any]
@@ -170,10 +183,41 @@ def search(
     weights: ArrayLike | None = None,
     **options: Unpack[RunKeywords],
 ) -> SearchResult:
-    """The best tree under the criterion, which defaults to parsimony: `.tree`, `.trees`, `.score`.
+    """Find the best tree.
 
-    `constraint` is a tree with polytomies, a clade, or a list of clades that the result must have.
-    `weights` holds a number for each site.
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    criterion : Parsimony, Likelihood, Distance or callable, optional
+        How trees are judged; parsimony by default. A function is wrapped in `TreeBuilder`.
+    constraint : tree, list of str or list of lists, optional
+        What each tree must have: a clade, several, or the splits of a tree. Taxa that such a tree
+        lacks may go anywhere.
+    without : list of str, optional
+        A clade that the tree must lack. The score that this costs is the clade's Bremer support.
+    weights : array_like, optional
+        A number of at least 0 for each site; it may be fractional.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    SearchResult
+        With `tree`, `trees` and `score`.
+
+    References
+    ----------
+    Bremer (1994). Branch support and tree stability. Cladistics 10: 295-304.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> best = phylo.search(alignment)
+    >>> phylo.search(alignment, without=["Ash", "Birch"]).score > best.score
+    True
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
     effort = thorough_effort(settings, as_constraint(constraint, data.taxa, without))
@@ -184,7 +228,30 @@ def search(
 def score(
     alignment: Any, tree: Any, criterion: Any = None, *, weights: ArrayLike | None = None
 ) -> float:
-    """A tree's length under parsimony, which is the default, or its log-likelihood."""
+    """The score of a given tree.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    tree : Tree, path or str
+        Of the alignment's taxa. A polytomy counts as one ancestor.
+    criterion : Parsimony, Likelihood, Distance or callable, optional
+        How trees are judged; parsimony by default. A function is wrapped in `TreeBuilder`.
+    weights : array_like, optional
+        A number of at least 0 for each site; it may be fractional.
+
+    Returns
+    -------
+    float
+        Its length under parsimony or distances, or its log-likelihood.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> phylo.score({"A": "AA", "B": "AA", "C": "CA", "D": "CG"}, "((A,C),B,D);")
+    3.0
+    """
     data = analysable(alignment, allow_empty=True)
     problem = as_criterion(criterion).prepare(data)
     return problem.score(as_tree(tree, data.taxa), site_weights(data, weights))

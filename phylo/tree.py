@@ -60,10 +60,27 @@ def smaller_side(split: int, taxa: Sequence[str]) -> tuple[str, ...]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tree:
-    """Node i is taxon i for i < n_taxa. Each node's parent has a higher number; the root's is -1.
+    """A tree. Make one with `read_tree`, or take it from a result.
 
-    `lengths`, `support` and `labels` describe the branch above each node, with NaN or "" where
-    there is no value. Analyses treat every tree as unrooted, wherever it is drawn from.
+    Analyses treat every tree as unrooted, wherever it is drawn from.
+
+    Attributes
+    ----------
+    taxa : tuple of str
+        Node i is taxon i; inner nodes follow.
+    parents : ndarray
+        Each node's parent, which has a higher number; -1 for the root.
+    lengths, support : ndarray or None
+        Of the branch above each node; NaN where there is no value. Support runs from 0 to 1.
+    labels : tuple of str or None
+        The inner nodes' labels, as a file had them.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> tree = phylo.read_tree("((A,B)95,C,(D,E)70);")
+    >>> tree.has_clade(["A", "B", "C"]), tree.rooted("A").newick(support="none")
+    (True, '(A,(B,(C,(D,E))));')
     """
 
     taxa: tuple[str, ...]
@@ -138,12 +155,39 @@ class Tree:
         return {split for split in self.node_splits() if not is_trivial(split, self.n_taxa)}
 
     def has_clade(self, names: Iterable[str]) -> bool:
-        """Whether a branch parts these taxa from the rest."""
+        """Whether a branch parts some taxa from the rest.
+
+        Parameters
+        ----------
+        names : list of str
+            The names of the taxa on one side of a branch.
+
+        Returns
+        -------
+        bool
+            The root plays no part.
+        """
         split = split_of(names, self.taxa)
         return is_trivial(split, self.n_taxa) or split in self.splits()
 
     def robinson_foulds(self, other: "Tree") -> int:
-        """The number of splits that are in just one of the two trees, on their shared taxa."""
+        """The number of splits that are in just one of two trees, on the taxa that they share.
+
+        Parameters
+        ----------
+        other : Tree
+            It must share four taxa with this one.
+
+        Returns
+        -------
+        int
+            0 if the trees agree.
+
+        References
+        ----------
+        Robinson and Foulds (1981). Comparison of phylogenetic trees. Mathematical Biosciences 53:
+        131-147.
+        """
         index = NameIndex(other.taxa)
         found = [index.find(name) for name in self.taxa]
         theirs = [other.taxa[number] for number in found if number is not None]
@@ -156,7 +200,24 @@ class Tree:
         return len(own.splits() ^ other.pruned(theirs).with_taxa(own.taxa).splits())
 
     def pruned(self, names: Iterable[str]) -> "Tree":
-        """The tree of just these taxa."""
+        """The tree of just some taxa.
+
+        Parameters
+        ----------
+        names : iterable of str
+            The taxa to keep; two or more.
+
+        Returns
+        -------
+        Tree
+            Branches that merge have the sum of their lengths, and the support of the lowest.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> phylo.read_tree("((A:1,B:1):2,C:1,D:1);").pruned(["A", "C", "D"]).newick()
+        '(A:3.0,C:1.0,D:1.0);'
+        """
         taxa = sorted(set(taxon_numbers(names, self.taxa)))
         if len(taxa) < 2:
             raise InputError(
@@ -234,7 +295,18 @@ class Tree:
         return tree
 
     def rooted(self, outgroup: Iterable[str] | str) -> "Tree":
-        """The tree drawn from the middle of the branch between the outgroup and the rest."""
+        """The tree drawn from the middle of the branch between the outgroup and the rest.
+
+        Parameters
+        ----------
+        outgroup : str or list of str
+            One taxon, or a clade of this tree.
+
+        Returns
+        -------
+        Tree
+            Lengths and support stay with their branches.
+        """
         tree, split = self.unrooted(), split_of(outgroup, self.taxa)
         splits = tree.node_splits()[:-1]
         if split not in splits:
@@ -290,7 +362,19 @@ class Tree:
         return text
 
     def newick(self, *, support: str = "label") -> str:
-        """Newick text."""
+        """The tree as Newick.
+
+        Parameters
+        ----------
+        support : {"label", "percent", "annotation", "none"}
+            How support is written. "label" keeps a file's labels, or else gives proportions;
+            "percent" suits iTOL and ape; "annotation" is ``[&support=0.95]``, for FigTree.
+
+        Returns
+        -------
+        str
+            Names are quoted only where Newick needs it.
+        """
         return self.text(support, NEWICK_WORD)
 
     def text(self, support: str, plain: re.Pattern[str]) -> str:
@@ -311,5 +395,18 @@ class Tree:
         return "".join(pieces) + ";"
 
     def plot(self, ax: Any = None, *, outgroup: Iterable[str] | str | None = None) -> Any:
-        """Draw the tree with any support, and return the Matplotlib axes."""
+        """Draw the tree, with any support in percent.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+        outgroup : str or list of str, optional
+            The taxon or clade from whose branch the tree is drawn.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            Save it with ``.figure.savefig(path)``.
+        """
         return plot_tree(self if outgroup is None else self.rooted(outgroup), ax)

@@ -13,6 +13,8 @@ SPECIES = (
 TRANSFERRED = SPECIES.replace("Birch", "#").replace("Maple", "Birch").replace("#", "Maple")
 GENES = {"gene1": SPECIES, "gene2": SPECIES, "gene3": SPECIES, "rogue": TRANSFERRED}
 N_SITES = 300
+# What the separate files in genes/ lack.
+UNSEQUENCED = {"gene1": [], "gene2": ["Fir", "Oak"], "gene3": ["Birch"], "rogue": ["Pine"]}
 
 
 def main():
@@ -27,6 +29,10 @@ def main():
     phylo.write_alignment(phylo.read_alignment(rows, parts), FOLDER / "genes.nex")
     fasta = "".join(f">{name}\n{row[: 3 * N_SITES]}\n" for name, row in rows.items())
     (FOLDER / "species.fasta").write_text(fasta)
+    (FOLDER / "genes").mkdir(exist_ok=True)
+    for (name, lacking), gene in zip(UNSEQUENCED.items(), genes, strict=True):
+        kept = {taxon: gene[taxon] for taxon in sorted(gene) if taxon not in lacking}
+        phylo.write_alignment(kept, FOLDER / f"genes/{name}.fasta")
     phylo.write_trees(SPECIES, FOLDER / "species.nwk")
 
 

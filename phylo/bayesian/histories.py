@@ -96,13 +96,44 @@ def map_characters(
     n_resamples: int = 1000,
     **options: Unpack[RunKeywords],
 ) -> CharacterHistories:
-    """Draw ancestral states and changes, given the tips (Huelsenbeck, Nielsen and Bollback 2003).
+    """Draw ancestral states and the changes along the branches, given the tips.
 
-    posterior: a `Posterior`; a model, whose posterior is then sampled; or the result of a
-        likelihood search, whose tree and model then serve for every draw.
-    sites: a charset, or site numbers from 0. By default all.
-    outgroup: a taxon or clade. By default the taxon on the longest branch. It sets the direction
-        of the changes, and has no effect on ancestral states.
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    posterior : Posterior, SearchResult or model, optional
+        A sample; a likelihood search's result, whose tree and model then serve for every draw; or a
+        model, whose posterior is then sampled.
+    sites : str or list, optional
+        A charset, or site numbers from 0. By default all.
+    outgroup : str or list of str, optional
+        It sets the direction of the changes, and has no effect on ancestral states. By default the
+        taxon on the longest branch.
+    n_resamples : int
+        The number of histories of each site.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    CharacterHistories
+        With `ancestral_states(clade)`, `transitions()`, `changes`, `n_changes` and `plot(site,
+        draw)`.
+
+    References
+    ----------
+    Huelsenbeck, Nielsen and Bollback (2003). Stochastic mapping of morphological characters.
+    Systematic Biology 52: 131-158.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> fit = phylo.search(alignment, phylo.Likelihood("JC"))
+    >>> phylo.map_characters(alignment, fit, sites=range(3), n_resamples=10).n_changes.shape
+    (10, 3)
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
     draws = Draws(Streams(), n_resamples, settings.seed)

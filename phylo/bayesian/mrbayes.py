@@ -91,9 +91,32 @@ def _binary(tree: Tree, path: Path) -> Tree:
 def read_posterior(*files: Any, model: Any = None, burn_in: float = 0.25) -> Posterior:
     """Read the runs of a MrBayes analysis as chains.
 
-    files: .p or .t files, each of which brings its partner; or the name that they all start with.
-    model: needed only for what the .p files do not show, such as WAG or a fixed value.
-    burn_in: the share of each run that is dropped. Runs are then cut to the shortest one's length.
+    Before the sample is used on an alignment, its last log-likelihood is computed again, and a
+    wrong alignment, partition or model is refused. That includes runs on morphology whose
+    characters differ in their number of states.
+
+    Parameters
+    ----------
+    *files : path
+        .p or .t files, each of which brings its partner; or the name that they all start with.
+    model : str or dict, optional
+        Needed only for what the .p files do not show, such as WAG or a fixed value.
+    burn_in : float
+        The share of each run that is dropped. Runs are then cut to the shortest one's length.
+
+    Returns
+    -------
+    Posterior
+        With a chain for each run.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> from pathlib import Path
+    >>> _ = Path("run.p").write_text("Gen LnL TL\\n0 -9 0.4\\n1 -8 0.3\\n")
+    >>> _ = Path("run.t").write_text("(A:.1,B:.1,C:.2); (A:.1,B:.1,C:.1);")
+    >>> phylo.read_posterior("run.p", burn_in=0).n_samples
+    2
     """
     if isinstance(burn_in, bool) or not isinstance(burn_in, Real) or not 0 <= float(burn_in) < 1:
         raise InputError(f"burn_in={burn_in!r} is not allowed. Give a share from 0 to below 1.")

@@ -132,14 +132,49 @@ def posterior_predictive(
     parameters: str = "per dataset",
     **options: Unpack[RunKeywords],
 ) -> PredictiveResult:
-    """Compare the alignment with others that are simulated from the posterior distribution.
+    """Compare the alignment with others that are simulated from the fitted model.
 
-    posterior: a `Posterior`; a model, whose posterior is then sampled; or the result of a
-        likelihood search, for the same check at the maximum-likelihood values (Goldman 1993).
-    statistics: any of "multinomial", "composition", "invariant_sites", "site_diversity" and
-        functions from an `Alignment` to a number; or a dict of these by name.
-    parameters: one posterior sample "per dataset", or one "per site". The second averages the
-        uncertainty about the parameters away, and so predicts too narrow a range.
+    Ambiguous cells count as missing, in the data and in every replicate.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    posterior : Posterior, SearchResult or model, optional
+        A sample; a likelihood search's result, whose tree and model then serve for every draw; or a
+        model, whose posterior is then sampled.
+    statistics : list or dict
+        Any of "multinomial", "composition", "invariant_sites", "site_diversity", and functions from
+        an `Alignment` to a number.
+    n_resamples : int
+        How many data sets are compared, the observed one included.
+    parameters : {"per dataset", "per site"}
+        How often a posterior sample is drawn. The second averages the uncertainty about the
+        parameters away, and so predicts too narrow a range.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    TestResult
+        `pvalue` is twice the smaller tail of each statistic, not corrected for their number.
+        `effect_size` is the signed distance from the predicted median in standard deviations.
+        `table` has both tails and the predicted 95% range.
+
+    References
+    ----------
+    Bollback (2002). Bayesian model adequacy and choice in phylogenetics. Molecular Biology and
+    Evolution 19: 1171-1180.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> fit = phylo.search(alignment, phylo.Likelihood("JC"))
+    >>> check = phylo.posterior_predictive(alignment, fit, n_resamples=50)
+    >>> float(check.pvalue["invariant_sites"])
+    0.04
     """
     import pandas as pd
 

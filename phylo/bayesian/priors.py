@@ -12,10 +12,26 @@ _SMALLEST, _LARGEST = 1e-6, 1e4
 class Priors:
     """The means of the exponential priors. Topologies are equally likely, and the rest is flat.
 
-    branch_length: of each branch; 0.1 by default.
-    tree_length: of their sum instead, which the branches then share by a flat Dirichlet (Rannala,
-        Zhu and Yang 2012). That does not pull the branches of a large tree towards one length.
-    shape: of the gamma distribution of rates.
+    Parameters
+    ----------
+    branch_length : float, optional
+        Of each branch; 0.1 by default.
+    tree_length : float, optional
+        Of their sum instead, which the branches then share by a flat Dirichlet. That does not pull
+        the branches of a large tree towards one length.
+    shape : float
+        Of the gamma distribution of rates.
+
+    References
+    ----------
+    Rannala, Zhu and Yang (2012). Tail paradox, partial identifiability, and influential priors in
+    Bayesian branch length inference. Molecular Biology and Evolution 29: 325-335.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> phylo.Priors(tree_length=10)
+    Priors(branch_length=None, tree_length=10, shape=1.0)
     """
 
     branch_length: float | None = None

@@ -40,11 +40,33 @@ class _ChainSupport(Support):
 class Posterior:
     """Trees and parameters by chain and sample, after the burn-in.
 
-    parents, lengths: (chain, sample, node), as in a `Tree`; the trees are unrooted and binary.
-    traces: each parameter by (chain, sample), under MrBayes's names: LnL, TL, alpha and so on.
-    model: what was sampled. None if it is to be told from the names of the traces.
-    min_ess: the effective sample size that `converged` asks of each parameter.
-    acceptance: the share of each kind of move that was accepted.
+    It is `converged` if each parameter has the effective sample size `min_ess` and an R-hat of at
+    most 1.01; each split with a probability from 0.1 to 0.9 has a quarter of that size; and the
+    standard deviations of split frequencies among the chains average at most 0.01, with none above
+    0.05.
+
+    Attributes
+    ----------
+    taxa : tuple of str
+        The names of the tips.
+    parents, lengths : ndarray, (chain, sample, node)
+        As in a `Tree`. The trees are unrooted and binary.
+    traces : dict
+        Each parameter by (chain, sample), under MrBayes's names: LnL, TL, alpha and so on.
+    model : object
+        What was sampled. None if it is to be told from the names of the traces.
+    min_ess : float
+        The effective sample size that `converged` asks of each parameter.
+    acceptance : dict
+        The share of each kind of move that was accepted.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> posterior = phylo.sample_posterior(alignment, "JC")
+    >>> posterior.converged, posterior.summary().index.tolist()
+    (True, ['LnL', 'TL'])
     """
 
     taxa: tuple[str, ...]

@@ -101,13 +101,49 @@ def sample_posterior(
 ) -> Posterior:
     """Sample topologies, branch lengths and model parameters by Markov chain Monte Carlo.
 
-    The chains run until the result is `.converged`, or else warn at `max_sweeps`. A sweep proposes
-    a change of every branch, subtree and parameter.
+    Each chain starts on a parsimony tree of a random third of the sites. A sweep goes once around
+    the tree with NNI, extending SPR and branch-length moves, and then proposes each part's
+    parameters together with the tree length. Proposals are tuned in a warm-up of 450 sweeps, which
+    is dropped with the first tenth of the samples. The chains run until the result is `converged`.
 
-    model: as for `Likelihood`. Values in braces stay fixed.
-    min_ess: the effective sample size that each parameter must reach, over all chains.
-    max_sweeps: of each chain, after its warm-up. By default it shrinks as the data grow.
-    prior_only: ignore what the alignment holds, and so sample the prior.
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    model : str, dict or result, optional
+        As for `Likelihood`. Values in braces stay fixed; frequencies that a search would count are
+        sampled.
+    priors : Priors, optional
+        By default ``Priors()``.
+    n_chains : int
+        They are not heated. Where distant trees are about equally good, give more.
+    min_ess : float
+        The effective sample size that each parameter must reach, over all chains.
+    max_sweeps : int, optional
+        Of each chain; there the run stops with a warning. By default it falls from 200,000 to 200
+        as the data grow.
+    prior_only : bool
+        Ignore what the alignment holds, and so sample the prior.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    Posterior
+        Print it for a summary and the diagnostics.
+
+    References
+    ----------
+    Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021). Rank-normalization, folding, and
+    localization: an improved R-hat. Bayesian Analysis 16: 667-718.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> phylo.sample_posterior(alignment, "JC").of(["Ash", "Birch"]) > 0.95
+    True
     """
     settings, problem = RunOptions.of(**options), _problem(alignment, model)
     n_chains = check_count("n_chains", n_chains, 2, MAX_CHAINS)

@@ -4,6 +4,7 @@ Numba passes a tuple of arrays field by field and counts references at every cal
 more time, at compilation and in short calls, than the likelihood of a small tree.
 """
 
+import ctypes
 import math
 from typing import Annotated, Any
 
@@ -24,16 +25,22 @@ from numba.np.arrayobj import populate_array
 
 _WORDS = 3  # For each field: a whole number, or an array's address and its one or two lengths.
 _CACHE_LINE = 64
+_NOTHING: Any = ctypes.c_char * 0
 
 # An array that kernels see with no length, which spares them the test for a negative index.
 Pointer = Annotated[Any, "pointer"]
+
+
+def _address_of(array: np.ndarray) -> int:
+    """``array.ctypes.data`` takes four times as long, which a short search notices."""
+    return ctypes.addressof(_NOTHING.from_buffer(array))
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64, make: Any = np.zeros) -> np.ndarray:
     """An array that starts on a cache line, as then does every set of lanes in it."""
     size = math.prod(shape)
     buffer = make(size + _CACHE_LINE, dtype)
-    start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
+    start = -_address_of(buffer) % _CACHE_LINE // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
 
 
@@ -83,9 +90,11 @@ class Struct:
             kind._numba_type_ = _StructType(kind.__name__, members, len(self._variables))
         for value in vars(self).values():
             is_array = isinstance(value, np.ndarray)
-            words += (value.ctypes.data, len(value), value.shape[-1]) if is_array else (value, 0, 0)
+            words += (
+                (_address_of(value), len(value), value.shape[-1]) if is_array else (value, 0, 0)
+            )
         table = np.array(words, np.intp)
-        vars(self).update(_table=table, _address=table.ctypes.data)
+        vars(self).update(_table=table, _address=_address_of(table))
 
     def __reduce__(self) -> Any:
         raise TypeError(f"{type(self).__name__} holds addresses, so it cannot be copied")

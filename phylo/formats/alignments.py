@@ -66,7 +66,34 @@ def read_alignment(
     matrix: str | int | None = None,
     matchchar: str | None = None,
 ) -> Alignment:
-    """Read FASTA, PHYLIP, Clustal or NEXUS, a dict of sequences, or a Biopython alignment."""
+    """Read FASTA, PHYLIP, Clustal or NEXUS. The format is recognised by content.
+
+    Parameters
+    ----------
+    source : path, file, str, dict or Biopython alignment
+        A file in UTF-8, its text, or sequences by name.
+    partitions : path, str, list or dict, optional
+        A RAxML or NEXUS partition file, whose models `Likelihood` then uses; or anything that
+        `Alignment.partitioned` takes. By default the file's partition, or else charsets that divide
+        the sites, or else the datatypes. ``[]`` for none.
+    datatype : {"dna", "protein", "standard"}, optional
+        By default the file's, or else told from the letters.
+    matrix : str or int, optional
+        The title or number of the matrix, in a NEXUS file that has several.
+    matchchar : str, optional
+        A character that repeats the first row, where the file does not declare one.
+
+    Returns
+    -------
+    Alignment
+        With any weights, exclusions and ordered characters of a NEXUS file.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> phylo.read_alignment("data/phylo/genes.nex").n_sites
+    1200
+    """
     if datatype is not None:
         datatype = str(datatype).lower()
         check_choice("datatype", datatype, DATATYPES)

@@ -13,7 +13,24 @@ from phylo.tree import Tree
 
 
 def read_trees(source: Any) -> list[Tree]:
-    """Read every tree of a Newick or NEXUS file or text, or of a list of trees in any form."""
+    """Read every tree of a source.
+
+    Parameters
+    ----------
+    source : path, file, str, Tree, result or list
+        Newick or NEXUS, a Biopython tree, a result that has trees, or a list of these.
+
+    Returns
+    -------
+    list of Tree
+        Numeric labels of inner nodes become support; of 89.6/90, the last number does.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> len(phylo.read_trees("((A,B),C,D); ((A,C),B,D);"))
+    2
+    """
     if isinstance(source, Tree):
         return [source]
     if hasattr(source, "root") and hasattr(source, "format"):  # Bio.Phylo
@@ -35,7 +52,24 @@ def read_trees(source: Any) -> list[Tree]:
 
 
 def read_tree(source: Any) -> Tree:
-    """Read a tree as `read_trees` does. Of several, this is the first."""
+    """Read one tree.
+
+    Parameters
+    ----------
+    source : path, file, str, Tree, result or list
+        Newick or NEXUS, a Biopython tree, a result that has trees, or a list of these.
+
+    Returns
+    -------
+    Tree
+        Of several, the first.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> phylo.read_tree("data/phylo/species.nwk")
+    <Tree of 10 taxa, with 7 splits>
+    """
     return read_trees(source)[0]
 
 

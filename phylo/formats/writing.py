@@ -78,7 +78,31 @@ def _plain_text(data: Alignment, format: str, has_trees: bool) -> str:
 def write_alignment(
     alignment: Any, path: PathName, *, trees: Any = None, format: str | None = None
 ) -> None:
-    """Write an alignment."""
+    """Write an alignment.
+
+    NEXUS keeps sets, weights and types. The other formats leave the partition to
+    `write_partitions`, and refuse what else they cannot hold. PHYLIP and Clustal have an underscore
+    for each space in a name.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    path : path
+        It is replaced only once the new file is whole.
+    trees : optional
+        Trees to put in the same NEXUS file.
+    format : {"nexus", "fasta", "phylip", "clustal"}, optional
+        By default that of the name's ending, such as .fasta, .fa, .phy or .aln; or else NEXUS.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+    >>> phylo.write_alignment(genes, "all.phy")
+    >>> phylo.read_alignment("all.phy").n_sites
+    1200
+    """
     format = _format(path, format, ("nexus", "fasta", "phylip", "clustal"))
     data = read_alignment(alignment)
     if data.unsupported:
@@ -108,7 +132,28 @@ def _model_texts(data: Alignment, models: Any) -> Mapping[str, str]:
 def write_partitions(
     alignment: Any, path: PathName, *, models: Any = None, format: str | None = None
 ) -> None:
-    """Write a partition file."""
+    """Write the alignment's partition for IQ-TREE or RAxML.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    path : path
+        It is replaced only once the new file is whole.
+    models : str, dict or result, optional
+        One model, a dict of them by partition, or the result of `select_model` or of a search. By
+        default those that the alignment's partition file had.
+    format : {"raxml", "nexus"}, optional
+        By default NEXUS for a name that ends in .nex, and otherwise RAxML's.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+    >>> phylo.write_partitions(genes, "all.part", models="HKY+G")
+    >>> phylo.read_alignment(genes, "all.part").models["gene1"]
+    'HKY+G'
+    """
     format, data = _format(path, format, ("raxml", "nexus")), read_alignment(alignment)
     if not data.partition:
         raise InputError("The alignment has no partition. Give one: alignment.partitioned(...).")
@@ -136,7 +181,27 @@ def write_partitions(
 def write_trees(
     trees: Any, path: PathName, *, format: str | None = None, support: str = "label"
 ) -> None:
-    """Write one tree or several."""
+    """Write one tree or several.
+
+    Parameters
+    ----------
+    trees : path, file, str, Tree, result or list
+        Newick or NEXUS, a Biopython tree, a result that has trees, or a list of these.
+    path : path
+        It is replaced only once the new file is whole.
+    format : {"newick", "nexus"}, optional
+        By default NEXUS for a name that ends in .nex, and otherwise Newick.
+    support : {"label", "percent", "annotation", "none"}
+        How support is written. "label" keeps a file's labels, or else gives proportions; "percent"
+        suits iTOL and ape; "annotation" is ``[&support=0.95]``, for FigTree.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> phylo.write_trees("((A,B)0.95,C,D);", "tree.nwk", support="percent")
+    >>> phylo.read_tree("tree.nwk").newick()
+    '(C,D,(A,B)95);'
+    """
     format, listed = _format(path, format, ("newick", "nexus")), read_trees(trees)
     if format == "nexus":
         write_text(path, nexus_text(None, listed, support))

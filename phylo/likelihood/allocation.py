@@ -106,6 +106,7 @@ def allocate(
         fixed=np.zeros(n_edges, bool),
         facing=np.full(n_nodes, -1),
         untried=np.ones((n_edges, 3), bool),
+        deficits=np.zeros(n_edges),
         order=np.arange(n_edges),
         queue=np.zeros(n_nodes, np.int64),
         trail=np.zeros((n_slots, 4), np.int64),

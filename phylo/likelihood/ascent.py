@@ -6,15 +6,19 @@ import numpy as np
 
 from phylo.likelihood.edges import edge_splits
 from phylo.likelihood.fitting import fit, fit_lengths
+from phylo.likelihood.fusing import fuse
 from phylo.likelihood.kernels.branches import order_edges
 from phylo.likelihood.kernels.climbing import climb
 from phylo.likelihood.kernels.memory import MAX_RADIUS
-from phylo.likelihood.workspace import Workspace
+from phylo.likelihood.workspace import State, Workspace
 
 _MIN_MARGIN = 15.0
 # A move is given up when it is behind by this share of the log-likelihood per taxon.
-_MARGIN_SHARE = 0.04
+_MARGIN_SHARE, _HASTY_SHARE = 0.04, 0.017
 _ROUGH = 0.1
+# A donor's region must gain more than further fitting of lengths could. Otherwise its arbitrary
+# choice among equally good trees would enter every replicate, and pass for support.
+_CLEAR_GAIN = 0.3
 
 # The splits of trees that no move improves.
 Optima = Collection[frozenset[int]]
@@ -22,7 +26,7 @@ Optima = Collection[frozenset[int]]
 
 def _round(space: Workspace, score: float, radius: int) -> float:
     m = space.memory
-    margin = max(_MARGIN_SHARE * abs(score) / m.n_taxa, _MIN_MARGIN)
+    margin = max((_HASTY_SHARE if m.hasty else _MARGIN_SHARE) * abs(score) / m.n_taxa, _MIN_MARGIN)
     order_edges(m, m.order[-1])
     for start, stop in space.stretches():
         score = climb(m, start, stop, score, margin, radius)
@@ -56,6 +60,25 @@ def ascend(space: Workspace, tolerance: float, fitted: bool = False) -> float:
         if score <= before + _ROUGH / 2:
             return score if fitted or tolerance >= _ROUGH else fit(space, tolerance)
         score = fit(space, _ROUGH)
+
+
+def climb_hastily(space: Workspace, donor: State) -> float:
+    """`ascend` for one of many replicates whose tree alone is wanted, in under half the time.
+
+    The model stays as it was fitted to the whole data: resampling moves its optimum by a few units
+    of log-likelihood, but alike for all good trees. A branch whose interchanges are far behind is
+    left alone until a move touches it. What that misses is made up by regions of a good tree.
+    """
+    m = space.memory
+    m.hasty, score = True, fit_lengths(space, 1.0, 2)
+    while score < (reached := _round(space, score, 1)):
+        score = reached
+    rearrange(space, fit_lengths(space, _ROUGH, 1))
+    deficits = dict(zip(edge_splits(m.ends)[0], m.deficits.tolist(), strict=True))
+    fuse(space, donor, _CLEAR_GAIN)
+    m.deficits[:] = [deficits.get(split, 0.0) for split in edge_splits(m.ends)[0]]
+    m.untried[:] = True  # A move can open the way for another that is far from it.
+    return rearrange(space, fit_lengths(space, _ROUGH, 1))
 
 
 def climb_anew(space: Workspace, optima: Optima, known: Collection[int] = ()) -> float:

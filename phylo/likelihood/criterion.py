@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from phylo.constraints import Constraint
 from phylo.criterion import Effort, Problem, SearchResult
 from phylo.formats import as_tree
 from phylo.inference import analysable
-from phylo.likelihood.ascent import ascend
+from phylo.likelihood.ascent import ascend, climb_hastily
 from phylo.likelihood.fitting import fit_fully
 from phylo.likelihood.parts import Part, Patterns, assign, checked_models
 from phylo.likelihood.thorough import search_thoroughly
-from phylo.likelihood.workspace import Workspace
+from phylo.likelihood.workspace import State, Workspace
 from phylo.parsimony import Parsimony
+from phylo.parsimony.criterion import ParsimonyProblem
 from phylo.tree import Tree
 
 # Fitting stops when a round gains less log-likelihood than this.
@@ -28,12 +30,35 @@ _NO_CHANGE = 0.01
 
 @dataclass(frozen=True, repr=False)
 class Likelihood:
-    """Trees are judged by their log-likelihood, with branch lengths and parameters fitted.
+    """Judge trees by their log-likelihood, with branch lengths and parameters fitted.
 
-    model: a string such as "GTR+I+G", "LG+G" or "Mkv"; a dict of these by charset or datatype; or
-        the `.model` of an earlier result, whose values then stay fixed. By default GTR+G for DNA,
-        LG+G for proteins and Mkv+G for morphology. Parts share branch lengths, up to a rate each.
-    lengths: "fitted", or "given" to score a tree with the branch lengths that it has.
+    Each partition has its own parameters and rate. They share the branch lengths.
+
+    Parameters
+    ----------
+    model : str, path, dict or result, optional
+        A string such as "GTR+I+G", "TIM2+R3", "JTT+G", "matrix.dat+G" or "Mkv"; a dict of these by
+        charset or datatype; a selection; or the `model` of an earlier result, whose values then
+        stay fixed. By default the partition file's models, or else GTR+G for DNA, LG+G for proteins
+        and Mkv+G for morphology.
+    lengths : {"fitted", "given"}
+        Whether a given tree is scored with its own branch lengths.
+
+    References
+    ----------
+    Felsenstein (1981). Evolutionary trees from DNA sequences: a maximum likelihood approach.
+    Journal of Molecular Evolution 17: 368-376.
+
+    Yang (1995). A space-time process model for the evolution of DNA sequences. Genetics 139:
+    993-1005.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> best = phylo.search(alignment, phylo.Likelihood("K80+G"))
+    >>> sorted(best.model.parameters)
+    ['alpha', 'kappa']
     """
 
     model: Any = None
@@ -53,7 +78,20 @@ class Likelihood:
         )
 
     def fit(self, alignment: Any, tree: Any) -> SearchResult:
-        """The branch lengths, model and score of a given topology."""
+        """Fit the branch lengths and the model on a given topology.
+
+        Parameters
+        ----------
+        alignment : Alignment, path or dict
+            Anything that `read_alignment` takes.
+        tree : Tree, path or str
+            Anything that `read_tree` takes.
+
+        Returns
+        -------
+        SearchResult
+            With `tree`, `model` and `score`.
+        """
         data = analysable(alignment, allow_empty=True)
         problem = self.prepare(data)
         return problem.result(problem.fitted(as_tree(tree, data.taxa), data.weights))
@@ -89,13 +127,14 @@ def require_lengths(tree: Tree) -> Tree:
 
 @dataclass(frozen=True)
 class LikelihoodProblem(Problem):
-    """`start` holds coordinates from which fitting begins."""
+    """Fitting begins at the coordinates `start`. `donor` is a good tree of these data."""
 
     alignment: Alignment
     parts: tuple[Part, ...]
     patterns: tuple[Patterns, ...]
     given_lengths: bool = False
     start: np.ndarray | None = None
+    donor: State | None = None
 
     @classmethod
     def of(
@@ -141,15 +180,20 @@ class LikelihoodProblem(Problem):
         return self.fitted(tree, weights).score()
 
     def for_replicates(self, effort: Effort) -> "LikelihoodProblem":
-        space = self.workspace(self.alignment.weights, effort.check)
+        space = self.workspace(self.alignment.weights, effort.check, effort.constraint)
         space.set_tree(self.starting_tree(self.alignment.weights, effort.rng, effort.constraint))
         fit_fully(space, QUICK / 10)
-        return replace(self, start=space.state().coordinates)
+        ascend(space, QUICK / 10, fitted=True)
+        return replace(self, start=space.state().coordinates, donor=space.state())
 
     def starting_tree(
         self, weights: np.ndarray, rng: np.random.Generator, constraint: Constraint | None
     ) -> Tree:
-        return Parsimony().prepare(self.alignment).starting_tree(weights, rng, constraint)
+        return self._parsimony.starting_tree(weights, rng, constraint)
+
+    @cached_property
+    def _parsimony(self) -> ParsimonyProblem:
+        return Parsimony().prepare(self.alignment)
 
     def best(self, weights: np.ndarray, effort: Effort) -> Workspace:
         """A workspace that holds the best binary tree found."""
@@ -160,7 +204,10 @@ class LikelihoodProblem(Problem):
         else:
             space = self.workspace(weights, effort.check, effort.constraint)
             space.set_tree(self.starting_tree(weights, effort.rng, effort.constraint))
-            ascend(space, QUICK if effort.ties else QUICK / 10)
+            if effort.scored or self.donor is None:
+                ascend(space, QUICK if effort.ties else QUICK / 10)
+            else:
+                climb_hastily(space, self.donor)
         return space
 
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:

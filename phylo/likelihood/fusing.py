@@ -43,7 +43,7 @@ def _set_lengths(space: Workspace, lengths: Lengths) -> list[int]:
     return splits
 
 
-def fuse(space: Workspace, donor: State) -> float:
+def fuse(space: Workspace, donor: State, least_gain: float = MIN_GAIN) -> float:
     """Improve the tree with parts of the donor's, and return its score."""
     m, best, score = space.memory, space.state(), space.score()
     own = _regions(best, donor)
@@ -58,7 +58,7 @@ def fuse(space: Workspace, donor: State) -> float:
         for _ in range(2):
             if reached > score - _HOPELESS:
                 reached = smooth(m, 0, len(edges), _TOLERANCE)
-        if reached > score + MIN_GAIN:
+        if reached > score + least_gain:
             best, score = space.state(), reached
             lengths = dict(zip(splits, m.lengths.tolist(), strict=True))
     space.restore(best)

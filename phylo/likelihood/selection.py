@@ -119,11 +119,37 @@ def select_model(
     tree: Any = None,
     **options: Unpack[RunKeywords],
 ) -> ModelSelection:
-    """Compare models by BIC on one topology: by default that of a quick likelihood search.
+    """Choose each partition's substitution model by BIC, on one topology.
 
-    The default candidates are JC, K80, F81, HKY, SYM and GTR, or LG and WAG with and without +F,
-    each with +I, +G, both or neither; and Mkv with and without +G. Each part of a partitioned
-    alignment gets its own choice.
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    candidates : list of str, optional
+        By default every DNA family, or every protein matrix with and without +F, with +G; and then
+        the four best, if within 20 of BIC, with equal rates, +I, +I+G and +R2 to +R5. For
+        morphology, Mkv with and without +G.
+    tree : Tree, path or str, optional
+        By default that of a quick likelihood search.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    ModelSelection
+        With `best` and `table`. It can be given wherever a model can.
+
+    References
+    ----------
+    Schwarz (1978). Estimating the dimension of a model. Annals of Statistics 6: 461-464.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> phylo.select_model(alignment, ["JC", "K80", "K80+G"]).best
+    'K80+G'
     """
     import pandas as pd
 

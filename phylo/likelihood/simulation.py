@@ -206,11 +206,31 @@ def simulate(
     like: Any = None,
     rng: int | np.random.Generator | None = 0,
 ) -> Alignment:
-    """An alignment that evolved on a tree with branch lengths.
+    """Evolve an alignment on a tree.
 
-    tree: a tree, or a likelihood search's result, which then supplies the model and size too.
-    model: one with every value set, such as "JC", "K80{4}+G{0.5}" or a result's `.model`.
-    like: an alignment whose size, partitions and missing cells are copied, in place of `n_sites`.
+    Parameters
+    ----------
+    tree : Tree, path, str or SearchResult
+        With branch lengths. A likelihood search's result supplies the model and the size too.
+    model : str or fitted model, optional
+        With every value set, as "JC", "K80{4}+G{0.5}" or a result's `model`.
+    n_sites : int, optional
+        The number of sites.
+    like : Alignment, optional
+        Copy its size, partitions and missing cells.
+    rng : int, Generator or None
+        The seed.
+
+    Returns
+    -------
+    Alignment
+        Of the tree's taxa.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> phylo.simulate("((a:0.1,b:0.1):0.05,c:0.2,d:0.2);", "K80{4}+G{0.5}", 1000)
+    <Alignment: 4 taxa, 1000 sites, dna>
     """
     if isinstance(tree, SearchResult):
         tree, model = tree.tree, tree.model if model is None else model

@@ -47,7 +47,32 @@ def fit_site_scores(
 def site_log_likelihoods(
     alignment: Any, trees: Any, criterion: Any = None, **options: Unpack[RunKeywords]
 ) -> np.ndarray:
-    """A row for each tree, with its own fit, and a column for each site; 0 if it is left out."""
+    """The log-likelihood of each site under each of some trees.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    trees : path, str or list
+        Anything that `read_trees` takes. Each gets its own fit.
+    criterion : Likelihood or model, optional
+        By default the partition file's models, or else GTR+G, LG+G or Mkv+G by datatype.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    ndarray, (trees, sites)
+        Unweighted; 0 for a site that is left out.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> phylo.site_log_likelihoods(alignment, "data/phylo/species.nwk", "JC").shape
+    (1, 900)
+    """
     data = analysable(alignment, allow_empty=True)
     problem = as_likelihood(criterion).prepare(data)
     return fit_site_scores(problem, as_trees(trees, data.taxa), RunOptions.of(**options))

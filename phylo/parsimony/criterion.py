@@ -35,13 +35,35 @@ _REPLICATE, _THOROUGH = _Plan(8, 30, 1000), _Plan(14, 2000, 200_000)
 
 @dataclass(frozen=True, repr=False)
 class Parsimony:
-    """Trees are judged by their length: the fewest weighted changes that explain the data.
+    """Judge trees by their length: the fewest weighted changes that explain the data.
 
-    search: "auto" is random addition, TBR and the ratchet, with branch and bound where that is
-        quick. "tbr" and "spr" stop at the first tree that no such move shortens. "exact" is branch
-        and bound, however long it takes.
-    effort: multiplies the rounds of the ratchet and the number of starts.
-    max_trees: the most equally short trees to keep.
+    Parameters
+    ----------
+    search : {"auto", "tbr", "spr", "exact"}
+        "auto" is random addition, TBR and the ratchet, from new starts until 4 to 12 agree; up to
+        14 taxa it also tries branch and bound for about a second. "tbr" and "spr" have no ratchet.
+        "exact" is branch and bound, however long it takes. A replicate is one start with a shorter
+        ratchet: no SPR move shortens its tree, nor any TBR move up to 30 taxa, and up to 8 taxa it
+        is exact.
+    effort : float
+        Multiplies the rounds of the ratchet and the number of starts.
+    max_trees : int
+        The most equally short trees to keep. Where there are more, these are a sample.
+
+    References
+    ----------
+    Fitch (1971). Toward defining the course of evolution: minimum change for a specific tree
+    topology. Systematic Zoology 20: 406-416.
+
+    Nixon (1999). The parsimony ratchet, a new method for rapid parsimony analysis. Cladistics 15:
+    407-414.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> phylo.search(alignment, phylo.Parsimony("exact")).exact
+    True
     """
 
     search: str = "auto"

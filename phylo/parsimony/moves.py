@@ -135,6 +135,12 @@ def _promising(s: Space, start: int, stop: int, limit: int, most: int) -> int:
 
 
 @inner
+def _fill_branch(s: Space, place: int) -> None:
+    """A scan keeps only the way to a place, since few places need the set of their branch."""
+    join(s, _spare_set(s, place), _spare_set(s, place) + 1, s.edge[place])
+
+
+@inner
 def best_move(s: Space, half: int, reach: int) -> int:
     """Cut a branch, and find the best way to rejoin its sides. Returns the steps saved.
 
@@ -156,8 +162,12 @@ def best_move(s: Space, half: int, reach: int) -> int:
     # Moving both ends is promising if the two moves alone add little to the length in all.
     slack, most = (NEVER, NEVER) if reach == ALL_TBR else ((base >> 4) + s.unit, _NEAR_PAIRED)
     far_end = _promising(s, middle, size, base + slack, most)
-    for i in range(_promising(s, 0, middle, base + slack, most) if base else 0):
+    near_end = _promising(s, 0, middle, base + slack, most) if base and far_end > middle else 0
+    for j in range(middle, far_end if near_end else 0):
+        _fill_branch(s, s.stack[j])
+    for i in range(near_end):
         a = s.stack[i]
+        _fill_branch(s, a)
         for j in range(middle, far_end):
             b = s.stack[j]
             if s.cost[a] + s.cost[b] <= 2 * base + slack:

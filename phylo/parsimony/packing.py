@@ -1,8 +1,8 @@
-"""Filling a workspace with weighted patterns, one bit for each binary digit of a weight."""
+"""Filling a workspace with weighted patterns as bits, in words that each have one weight."""
 
 import numpy as np
 
-from phylo.compiled import kernel
+from phylo.compiled import inlined, kernel
 from phylo.compiled.bit_lanes import LANES
 from phylo.parsimony.patterns import NARROW
 from phylo.parsimony.workspace import Space
@@ -25,30 +25,43 @@ def whole_weights(weights: np.ndarray) -> np.ndarray:
     return np.rint(weights / total * MAX_TOTAL_WEIGHT).astype(np.int64)
 
 
+@inlined
+def _bits_at(left: int, value: int) -> int:
+    """How many bits of this value a pattern could take. Only a weight of 3 gains by a 3."""
+    return int(left == 3) if value == 3 else left // value if left >= value else 0
+
+
 @kernel
-def _assign_words(weights: np.ndarray, n_states: np.ndarray, words: np.ndarray) -> int:
-    """Give each pattern a bit in a word of weight 2**k, for each k in its weight.
+def _assign_words(left: np.ndarray, n_states: np.ndarray, heavy: int, words: np.ndarray) -> int:
+    """Give each pattern bits whose words' weights add up to its own, which is used up in `left`.
+
+    A word's weight is a power of two, or 3, which is common in a bootstrap. Bits that would leave
+    a word half empty go to lighter words instead, unless they are a constraint's.
 
     A row of `words` gets a word's weight, its planes, its size, and its patterns. The first row
     of a block gets the planes of the whole block. Returns the number of words.
     """
-    n_words, present = 0, 0
-    for weight in weights:
-        present |= weight
+    n_words, most = 0, 0
+    for weight in left:
+        most = max(most, weight)
     for wide in range(2):
-        for power in range(31, -1, -1):
-            size = 64
-            for pattern in range(len(weights) if present >> power & 1 else 0):
-                if weights[pattern] >> power & 1 and (n_states[pattern] > NARROW) == wide:
+        for step in range(32, -1, -1):
+            value, count, size = 3 if step == 2 else 1 << (step - (step > 2)), 0, 64
+            for pattern in range(len(left) if value <= most else 0):
+                count += _bits_at(left[pattern], value) * ((n_states[pattern] > NARROW) == wide)
+            if 1 < value < heavy and (value == 3 or count % 64 <= 32):
+                count -= count % 64
+            for pattern in range(len(left) if count else 0):
+                own = _bits_at(left[pattern], value) * ((n_states[pattern] > NARROW) == wide)
+                for _ in range(min(own, count)):
                     if size == 64:
-                        words[n_words, _WEIGHT], words[n_words, _PLANES] = 1 << power, NARROW
+                        words[n_words, _WEIGHT], words[n_words, _PLANES] = value, NARROW
                         n_words, size = n_words + 1, 0
                     words[n_words - 1, _PATTERNS + size] = pattern
-                    size += 1
+                    size, count, left[pattern] = size + 1, count - 1, left[pattern] - value
                     words[n_words - 1, _SIZE] = size
                     first = (n_words - 1) // LANES * LANES
-                    if n_states[pattern] > words[first, _PLANES]:
-                        words[first, _PLANES] = n_states[pattern]
+                    words[first, _PLANES] = max(words[first, _PLANES], n_states[pattern])
     return n_words
 
 
@@ -76,11 +89,13 @@ def _fill(s: Space, columns: np.ndarray, words: np.ndarray) -> None:
         start += LANES * s.planes[block]
 
 
-def packed(columns: np.ndarray, n_states: np.ndarray, weights: np.ndarray, n_kept: int) -> Space:
+def packed(
+    columns: np.ndarray, n_states: np.ndarray, weights: np.ndarray, *, heavy: int, n_kept: int
+) -> Space:
     """A workspace for these patterns and whole weights, with room to keep `n_kept` trees."""
-    room = int(np.bitwise_count(weights).sum()) // 64 + 64
+    room = int(np.bitwise_count(weights).sum()) // 32 + 140  # Two more for each value and width.
     words = np.empty((room, _PATTERNS + 64), np.int64)
-    words = words[: _assign_words(weights, n_states, words)]
+    words = words[: _assign_words(weights.copy(), n_states, heavy, words)]
     planes = words[::LANES, _PLANES].tolist()
     n_narrow = next((i for i, count in enumerate(planes) if count > NARROW), len(planes))
     space = Space.of(columns.shape[1], planes, n_narrow, n_kept)

@@ -43,7 +43,7 @@ class Searcher:
             self.columns, self._forced = np.vstack([extra, self.columns]), heavy * len(extra)
             n_states = np.append(np.full(len(extra), 2), n_states)
             self.weights = np.append(np.full(len(extra), heavy), self.weights)
-        self._space = s = packed(self.columns, n_states, self.weights, n_kept)
+        self._space = s = packed(self.columns, n_states, self.weights, heavy=heavy, n_kept=n_kept)
         s.random, s.best, s.heavy = int(effort.rng.integers(2**62)), NEVER, heavy
         s.unit = max(1, round(total / max(n_sites, 1)))
         self._without = members(effort.constraint.without) if effort.constraint else []

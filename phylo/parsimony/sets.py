@@ -117,25 +117,28 @@ def steps(s: Space, left: int, right: int, limit: int) -> int:
 
 
 @inlined
+def _narrow_branch(
+    s: Space, block: int, target: int, behind: int, child: int, sibling: int, probe: int
+) -> Any:
+    """One branch at a time, since both at once would not fit the sixteen registers of AVX2."""
+    sets, i = s.sets, _NARROW_WORDS * block
+    way = _joined(_read(sets, behind * s.stride + i), _read(sets, sibling * s.stride + i))
+    _write(sets, (target + 1) * s.stride + i, way)
+    here = _joined(way, _read(sets, child * s.stride + i))
+    return _weigh(s, block, _apart(here, _read(sets, probe * s.stride + i)))
+
+
+@inlined
 def fork(s: Space, target: int, behind: int, left: int, right: int, probe: int) -> tuple[int, int]:
     """The costs of joining `probe` to each of two branches, at a node reached from `behind`.
 
-    The four sets from `target` become, for the left branch and then the right one, the set of
-    the branch and that of the way to it. This is where a search spends its time.
+    The sets `target` + 1 and + 3 become those of the ways to the left and the right branch.
+    This is where a search spends its time.
     """
-    sets, stride, left_sums, right_sums = s.sets, s.stride, zeros(), zeros()
+    left_sums, right_sums = zeros(), zeros()
     for block in range(s.n_narrow):
-        i = _NARROW_WORDS * block
-        a, b = _read(sets, left * stride + i), _read(sets, right * stride + i)
-        back, moved = _read(sets, behind * stride + i), _read(sets, probe * stride + i)
-        to_a, to_b = _joined(back, b), _joined(back, a)
-        at_a, at_b = _joined(to_a, a), _joined(to_b, b)
-        left_sums = left_sums + _weigh(s, block, _apart(at_a, moved))
-        right_sums = right_sums + _weigh(s, block, _apart(at_b, moved))
-        _write(sets, target * stride + i, at_a)
-        _write(sets, (target + 1) * stride + i, to_a)
-        _write(sets, (target + 2) * stride + i, at_b)
-        _write(sets, (target + 3) * stride + i, to_b)
+        left_sums = left_sums + _narrow_branch(s, block, target, behind, left, right, probe)
+        right_sums = right_sums + _narrow_branch(s, block, target + 2, behind, right, left, probe)
     costs = total(left_sums), total(right_sums)
     if s.n_blocks > s.n_narrow:
         return (

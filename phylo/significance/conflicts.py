@@ -44,10 +44,46 @@ def partition_conflicts(
 ) -> TestResult:
     """ILD tests of each partition against the rest, and of each pair, with family-wise p-values.
 
-    `.pvalue` says whether any partition conflicts with the rest, from the null distribution of the
-    largest standardised statistic; `.against_rest` has each one's. `.pairs` says which conflict:
-    each pair is permuted within itself, and Holm's method corrects for their number.
-    The arguments are those of `ild_test`.
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    partitions : optional
+        Two or more, as `read_alignment` takes them; by default the alignment's own. Other sites are
+        left out, as are those that parsimony finds uninformative.
+    criterion : Parsimony, Likelihood, Distance or callable, optional
+        How trees are judged; parsimony by default. A function is wrapped in `TreeBuilder`.
+    statistic : {"length", "rf"}
+        The score of all the data less those of the parts (the reverse for log-likelihoods); or the
+        Robinson-Foulds distance summed over pairs of the parts' trees.
+    n_resamples : int
+        As for `ild_test`. For a corrected p of 0.05, give at least 20 times the number of pairs.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    TestResult
+        `pvalue` says whether any partition conflicts with the rest, and `against_rest` has each
+        one's; where their taxa differ, its worst pair stands for a partition. `pairs` says which
+        conflict: each pair that shares four taxa is permuted within itself, with Holm's correction.
+
+    References
+    ----------
+    Farris, Kallersjo, Kluge and Bult (1994). Testing significance of incongruence. Cladistics 10:
+    315-319.
+
+    Holm (1979). A simple sequentially rejective multiple test procedure. Scandinavian Journal of
+    Statistics 6: 65-70.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+    >>> pairs = phylo.partition_conflicts(genes, n_resamples=120).pairs
+    >>> pairs.index[pairs.p_fwe <= 0.05].get_level_values("second").unique().tolist()
+    ['rogue']
     """
     import pandas as pd
 

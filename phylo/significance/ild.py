@@ -133,7 +133,52 @@ def ild_test(
     n_resamples: int = 1000,
     **options: Unpack[RunKeywords],
 ) -> TestResult:
-    """Do partitions disagree more than random partitions of the same sizes?"""
+    """Do partitions disagree more than random partitions of the same sizes?
+
+    A site can stand in for another only on taxa that both have. Where partitions differ in their
+    taxa, those with the same taxa are compared among themselves, such groups in pairs, and all on
+    their common taxa. Past 45 pairs, each group meets about three others. The p-value is that of
+    the largest standardised statistic of these comparisons.
+
+    For "rf", a taxon also counts as absent from a partition where it has under half of the share of
+    sites that it has in its fullest one.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    partitions : optional
+        Two or more, as `read_alignment` takes them; by default the alignment's own. Other sites are
+        left out, as are those that parsimony finds uninformative.
+    criterion : Parsimony, Likelihood, Distance or callable, optional
+        How trees are judged; parsimony by default. A function is wrapped in `TreeBuilder`.
+    statistic : {"length", "rf"}
+        The score of all the data less those of the parts (the reverse for log-likelihoods); or the
+        Robinson-Foulds distance summed over pairs of the parts' trees.
+    n_resamples : int
+        How many data sets are compared, the observed one included.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    TestResult
+        With the table `partitions`, and `comparisons` if their taxa differ. The statistic is always
+        that of all the data.
+
+    References
+    ----------
+    Farris, Kallersjo, Kluge and Bult (1994). Testing significance of incongruence. Cladistics 10:
+    315-319.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+    >>> phylo.ild_test(genes, ["gene1", "rogue"], n_resamples=20).pvalue
+    0.05
+    """
     settings = RunOptions.of(**options)
     parts = Partitioning.of(alignment, partitions, criterion, statistic)
     test = _on_one_set_of_taxa if parts.same_taxa else _on_shared_taxa

@@ -51,8 +51,41 @@ def ptp_test(
 ) -> TestResult:
     """Is the best tree better than for data whose sites are each shuffled among the taxa?
 
-    The statistic is the best tree's score. Missing cells stay in place, as do all cells of the
-    `outgroup`. `n_resamples` includes the observed data.
+    Missing cells stay in place. One close pair of taxa is enough to make the test significant.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    criterion : Parsimony, Likelihood, Distance or callable, optional
+        How trees are judged; parsimony by default. A function is wrapped in `TreeBuilder`.
+    n_resamples : int
+        How many data sets are compared, the observed one included.
+    outgroup : str or list of str
+        Taxa whose cells stay in place too.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    TestResult
+        The statistic is the best tree's score.
+
+    References
+    ----------
+    Archie (1989). A randomization test for phylogenetic information in systematic data. Systematic
+    Zoology 38: 239-252.
+
+    Faith and Cranston (1991). Could a cladogram this short have arisen by chance alone? Cladistics
+    7: 1-28.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+    >>> phylo.ptp_test(genes, n_resamples=20).pvalue
+    0.05
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
     draws = Draws(Streams(), check_count("n_resamples", n_resamples, 2), settings.seed)

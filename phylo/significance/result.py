@@ -15,15 +15,32 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TestResult:
-    """What a test found.
+    """What a test found. It prints itself, and `plot` draws its null distribution.
 
-    method, statistic_name: the test and its statistic, in words.
-    statistic, pvalue: numbers; or arrays, where one call tests several hypotheses.
-    null_distribution: the statistic for each resample, the observed one first.
-    interval: a 95% interval for the p-value that endless resampling would give.
-    details: further values by name, which are attributes too. Numbers and words are printed.
-    tables: pandas tables by name, which are attributes too, and are printed.
-    notes: sentences on how to read the result.
+    Attributes
+    ----------
+    method, statistic_name : str
+        The test and its statistic, in words.
+    statistic, pvalue : float or array
+        Arrays where one call tests several hypotheses.
+    null_distribution : ndarray
+        The statistic for each resample, the observed one first.
+    interval : tuple or None
+        A 95% interval for the p-value that endless resampling would give.
+    details, tables : dict
+        Further values and pandas tables by name. Each is an attribute too.
+    notes : tuple of str
+        How to read the result.
+    null_name : str or None
+        What `null_distribution` holds, if that is another statistic than the one shown.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> result = phylo.ptp_test(alignment, n_resamples=20)
+    >>> result.pvalue, result.n_resamples
+    (0.05, 20)
     """
 
     __test__ = False  # Not a class of tests, whatever pytest makes of the name.

@@ -96,14 +96,54 @@ def sowh_test(
     disputed: str = "zero",
     **options: Unpack[RunKeywords],
 ) -> TestResult:
-    """Test a null tree by simulating data on it (Swofford, Olsen, Waddell and Hillis 1996).
+    """Test a null tree by simulating data on it: the Swofford-Olsen-Waddell-Hillis test.
 
-    null_tree: a tree, whose polytomies are resolved as suits the data; or a clade, or clades.
-    criterion: a `Likelihood` or a model; GTR+G for DNA by default.
-    alternative_tree: give it only if it was chosen before the data were seen; both topologies
-        are then fixed. Without it the favoured tree is searched for, afresh in each replicate.
-    disputed: the null tree's branches that the favoured tree contradicts have "zero" length in
-        the simulation (Susko 2014), or their "fitted" length, which can reject too often.
+    Each replicate has the alignment's missing cells. It is searched equally hard with and without
+    the constraint, and each search also starts from the other's tree. The test trusts the model.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    null_tree : tree, list of str or list of lists, optional
+        A clade, several, or a tree. Its polytomies are resolved, and any taxa that it lacks are
+        placed, as suits the data.
+    criterion : Likelihood or model, optional
+        By default the partition file's models, or else GTR+G, LG+G or Mkv+G by datatype.
+    without : list of str, optional
+        A clade that the null tree lacks. A small p-value then supports the clade.
+    alternative_tree : Tree, path or str, optional
+        Give it only if it was chosen before the data were seen; both topologies are then fixed.
+    n_resamples : int
+        How many data sets are compared, the observed one included.
+    disputed : {"zero", "fitted"}
+        The length, in the simulation, of the null tree's branches that the favoured tree
+        contradicts. Their fitted length is the original test's, and can reject too often.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    TestResult
+        The statistic is the favoured tree's log-likelihood less the null's. It also has
+        `null_tree`, `best_tree`, `null_score`, `best_score`, `generating_tree` and
+        `generating_model`.
+
+    References
+    ----------
+    Goldman, Anderson and Rodrigo (2000). Likelihood-based tests of topologies in phylogenetics.
+    Systematic Biology 49: 652-670.
+
+    Susko (2014). Tests for two trees using likelihood methods. Molecular Biology and Evolution 31:
+    1029-1039.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> phylo.sowh_test(alignment, ["Ash", "Elm"], "K80", n_resamples=20).pvalue
+    0.05
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
     check_choice("disputed", disputed, ("zero", "fitted"))

@@ -160,13 +160,49 @@ def topology_test(
     n_resamples: int = 10_000,
     **options: Unpack[RunKeywords],
 ) -> TestResult:
-    """Which of some candidate trees do the data reject?
+    """Which of some candidate trees do the data reject? The KH, SH and AU tests.
 
-    Give an alignment, trees, and a `Likelihood` or model. Or give only site log-likelihoods: an
-    array with a row for each tree, or a file from IQ-TREE, RAxML, TREE-PUZZLE or PAML.
+    Parameters
+    ----------
+    alignment : Alignment, path or array
+        An alignment. Or, without `trees`, site log-likelihoods: an array with a row for each tree,
+        or a file from IQ-TREE, RAxML, TREE-PUZZLE or PAML.
+    trees : path, str or list
+        Anything that `read_trees` takes. Each gets its own fit.
+    criterion : Likelihood or model, optional
+        By default the partition file's models, or else GTR+G, LG+G or Mkv+G by datatype.
+    n_resamples : int
+        Resamples of the sites, within each partition.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
 
-    `.kh`, `.sh` and `.au` hold each tree's p-values, and `.pvalue` is `.au`. `.statistic` is how
-    far each tree is behind the best other one, and `.null_distribution` is that of the SH test.
+    Returns
+    -------
+    TestResult
+        `kh`, `sh` and `au` hold each tree's p-values, as `table` does; `pvalue` is `au`.
+        `statistic` is how far each tree is behind the best other one, and `null_distribution` is
+        that of the SH test.
+
+    References
+    ----------
+    Kishino and Hasegawa (1989). Evaluation of the maximum likelihood estimate of the evolutionary
+    tree topologies from DNA sequence data. Journal of Molecular Evolution 29: 170-179.
+
+    Shimodaira and Hasegawa (1999). Multiple comparisons of log-likelihoods with applications to
+    phylogenetic inference. Molecular Biology and Evolution 16: 1114-1116.
+
+    Shimodaira (2002). An approximately unbiased test of phylogenetic tree selection. Systematic
+    Biology 51: 492-508.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> model = phylo.Likelihood("K80")
+    >>> trees = [phylo.search(alignment, model, without=c).tree for c in (None, ["Larch", "Maple"])]
+    >>> bool(phylo.topology_test(alignment, trees, model, n_resamples=1000).au[1] < 0.05)
+    True
     """
     import pandas as pd
 

@@ -135,10 +135,50 @@ def corrected_support(
 ) -> CorrectedSupport:
     """A clade's bootstrap proportion, corrected for the shape of the region where it is best.
 
-    Up to `n_boundary` replicates that disagree with the data about the clade each lead to a point
-    on its boundary, from which `n_second_level` more are drawn. The rest is as for `bootstrap`,
-    but ties are shared by default: on the boundary they are the rule, and counting each against
-    the clade would pass for curvature and inflate the result.
+    Replicates that disagree with the data about the clade each lead to a point on its boundary,
+    from which more are drawn. The criterion must take fractional weights.
+
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    clade : list of str
+        The names of the taxa on one side of a branch.
+    criterion : Parsimony, Likelihood, Distance or callable, optional
+        How trees are judged; parsimony by default. A function is wrapped in `TreeBuilder`.
+    n_resamples : int
+        Replicates of the first level.
+    n_boundary : int
+        The most boundary points.
+    n_second_level : int
+        Replicates from each.
+    partitions : optional
+        In place of the alignment's own, as `read_alignment` takes them; ``[]`` for none.
+    ties : {"fractional", "strict"}
+        As for `bootstrap`. On the boundary ties are the rule, and counting each against the clade
+        would pass for curvature and inflate the result.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    CorrectedSupport
+        With `proportion`, `corrected` and its Monte Carlo `error`. A proportion of 0 or 1 has no
+        correction.
+
+    References
+    ----------
+    Efron, Halloran and Holmes (1996). Bootstrap confidence levels for phylogenetic trees. PNAS 93:
+    13429-13434.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> sizes = {"n_resamples": 100, "n_boundary": 2, "n_second_level": 50}
+    >>> 0 < phylo.corrected_support(alignment, ["Elm", "Fir"], **sizes).corrected <= 1
+    True
     """
     settings, data = RunOptions.of(**options), analysable(alignment, partitions)
     n_boundary = check_count("n_boundary", n_boundary, 1, MAX_RESAMPLES)

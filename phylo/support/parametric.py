@@ -90,8 +90,31 @@ def parametric_bootstrap(
 ) -> ParametricSupport:
     """Simulate data like the alignment from its fitted tree and model, and search each set.
 
-    criterion: a `Likelihood` or a model; GTR+G for DNA by default.
-    tree: a topology on which to simulate, in place of the maximum-likelihood tree.
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    criterion : Likelihood or model, optional
+        By default the partition file's models, or else GTR+G, LG+G or Mkv+G by datatype.
+    tree : Tree, path or str, optional
+        A topology on which to simulate, in place of the maximum-likelihood tree.
+    n_resamples : int
+        The number of replicates.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    Support
+        It also has `parameters`, a row for each replicate, and `intervals(confidence)`.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> phylo.parametric_bootstrap(alignment, "K80", n_resamples=10).intervals().index.tolist()
+    ['TL', 'kappa']
     """
     settings, data, criterion = (
         RunOptions.of(**options),

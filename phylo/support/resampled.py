@@ -81,7 +81,11 @@ class Replicates:
         block.stop_if_cancelled()
         each = self.ties == "fractional"
         effort = Effort(
-            rng, constraint=self.constraint, check=block.stop_if_cancelled, each_tie=each
+            rng,
+            constraint=self.constraint,
+            check=block.stop_if_cancelled,
+            each_tie=each,
+            scored=False,
         )
         found = self.problem.search(self.units.weights(draw), effort)
         return found.trees if each else [found.consensus()]
@@ -145,15 +149,49 @@ def bootstrap(
     constraint: Any = None,
     **options: Unpack[RunKeywords],
 ) -> Support:
-    """Support from searching data drawn with replacement (Felsenstein 1985).
+    """Support from searches of data that are drawn with replacement.
 
-    criterion: parsimony by default.
-    by: "sites", which are drawn within each partition, or whole "genes".
-    partitions: in place of the alignment's own; see `read_alignment`. ``[]`` means none.
-    ties: equally good trees give their "strict" consensus, or each a "fractional" share.
-    tolerance: stop, at a multiple of 100 replicates, once no split's support has a Monte Carlo
-        standard error above this.
-    constraint: as for `search`.
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    criterion : Parsimony, Likelihood, Distance or callable, optional
+        How trees are judged; parsimony by default. A function is wrapped in `TreeBuilder`.
+    n_resamples : int
+        The number of replicates.
+    by : {"sites", "genes"}
+        Resample sites within each partition, or whole partitions.
+    partitions : optional
+        In place of the alignment's own, as `read_alignment` takes them; ``[]`` for none.
+    ties : {"strict", "fractional"}
+        A replicate's equally good trees give their strict consensus, or each get a share of it.
+    tolerance : float, optional
+        Stop, at a multiple of 100 replicates, once no split's support has a Monte Carlo standard
+        error above this.
+    constraint : tree, list of str or list of lists, optional
+        What each tree must have: a clade, several, or the splits of a tree. Taxa that such a tree
+        lacks may go anywhere.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    Support
+        Each replicate shuffles the taxa and collapses branches of no length, so identical sequences
+        form no clades.
+
+    References
+    ----------
+    Felsenstein (1985). Confidence limits on phylogenies: an approach using the bootstrap. Evolution
+    39: 783-791.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> phylo.bootstrap(alignment, n_resamples=100).of(["Ash", "Birch"]) > 0.9
+    True
     """
     return _resample(
         "Bootstrap",
@@ -196,10 +234,50 @@ def jackknife(
     constraint: Any = None,
     **options: Unpack[RunKeywords],
 ) -> Support:
-    """Support from searching data with some sites or genes deleted. Options are the bootstrap's.
+    """Support from searches of data with some sites or genes deleted.
 
-    delete: "one", "half", "1/e", a share, or a whole number. If `n_resamples` covers every way to
-        delete that many, each is used once.
+    Parameters
+    ----------
+    alignment : Alignment, path or dict
+        Anything that `read_alignment` takes.
+    criterion : Parsimony, Likelihood, Distance or callable, optional
+        How trees are judged; parsimony by default. A function is wrapped in `TreeBuilder`.
+    delete : {"1/e", "half", "one"}, float or int
+        A share, or a whole number.
+    n_resamples : int
+        The number of replicates. If it covers every way to delete that many, each is used once.
+    by : {"sites", "genes"}
+        Resample sites within each partition, or whole partitions.
+    partitions : optional
+        In place of the alignment's own, as `read_alignment` takes them; ``[]`` for none.
+    ties : {"strict", "fractional"}
+        A replicate's equally good trees give their strict consensus, or each get a share of it.
+    tolerance : float, optional
+        Stop, at a multiple of 100 replicates, once no split's support has a Monte Carlo standard
+        error above this.
+    constraint : tree, list of str or list of lists, optional
+        What each tree must have: a clade, several, or the splits of a tree. Taxa that such a tree
+        lacks may go anywhere.
+    **options
+        `rng` (the seed, 0 by default), `workers`, `executor`, `checkpoint`, `shard` and `progress`.
+        Only `rng` changes the result.
+
+    Returns
+    -------
+    Support
+        As from `bootstrap`.
+
+    References
+    ----------
+    Farris, Albert, Kallersjo, Lipscomb and Kluge (1996). Parsimony jackknifing outperforms
+    neighbor-joining. Cladistics 12: 99-124.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+    >>> phylo.jackknife(genes, by="genes", delete="one").n_resamples
+    4
     """
     return _resample(
         "Jackknife",

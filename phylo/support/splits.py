@@ -38,12 +38,32 @@ def _extended(frequencies: Mapping[int, float], n_taxa: int) -> list[int]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Support:
-    """How often each split occurs in a sample of trees. Values run from 0 to 1.
+    """How often each unrooted split occurs in a sample of trees, from 0 to 1.
 
-    sample: the trees, from `tree_arrays`.
-    method: where they came from, in words.
-    exhaustive: whether every possible resample was drawn, so that there is no Monte Carlo error.
-    converged: whether the run's tolerance was met; None if it had none.
+    Attributes
+    ----------
+    taxa : tuple of str
+        In order of name.
+    sample : dict
+        The trees as arrays; `trees` lists them.
+    method : str
+        Where they came from, in words.
+    exhaustive : bool
+        Whether every possible resample was drawn, so that there is no Monte Carlo error.
+    converged : bool or None
+        Whether the run's tolerance was met; None if it had none.
+
+    References
+    ----------
+    Lemoine et al. (2018). Renewing Felsenstein's phylogenetic bootstrap in the era of big data.
+    Nature 556: 452-456.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> support = phylo.Support.from_trees("((A,B),C,D); ((A,C),B,D);")
+    >>> support.of(["A", "B"])
+    0.5
     """
 
     taxa: tuple[str, ...]
@@ -80,10 +100,20 @@ class Support:
         return {split: self.frequencies.get(split, 0.0) for split in splits}
 
     def of(self, clade: Iterable[str], *, measure: str = "felsenstein") -> float:
-        """The support for the split between these taxa and the rest.
+        """The support for the split between some taxa and the rest.
 
-        `measure` is "felsenstein", the share of replicates that have the split, or "transfer",
-        which gives credit for splits that differ by a few taxa.
+        Parameters
+        ----------
+        clade : list of str
+            The names of the taxa on one side of a branch.
+        measure : {"felsenstein", "transfer"}
+            The share of replicates with the split; or the transfer bootstrap, which gives credit
+            for splits that differ by a few taxa.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
         """
         split = split_of(clade, self.taxa)
         inner = [] if is_trivial(split, len(self.taxa)) else [split]
@@ -97,10 +127,21 @@ class Support:
         return self._error(self.of(clade))
 
     def consensus(self, rule: str | float = "majority", *, measure: str = "felsenstein") -> Tree:
-        """The consensus tree, with its support.
+        """The consensus tree.
 
-        rule: "strict" keeps the splits of all trees, and "majority" those of more than half.
-            "extended" adds rarer ones that fit. A number from 0.5 to 1 is the least share to keep.
+        Parameters
+        ----------
+        rule : {"majority", "strict", "extended"} or float
+            Keep the splits of more than half of the trees; of all; or also rarer ones that fit. A
+            number from 0.5 to 1 is the least share to keep.
+        measure : {"felsenstein", "transfer"}
+            The share of replicates with the split; or the transfer bootstrap, which gives credit
+            for splits that differ by a few taxa.
+
+        Returns
+        -------
+        Tree
+            With support and, if the trees have lengths, each branch's mean in those that have it.
         """
         if isinstance(rule, str):
             check_choice("rule", rule, ("majority", "strict", "extended"))
@@ -115,7 +156,21 @@ class Support:
         return replace(tree, lengths=mean_lengths(tree, self.sample))
 
     def map_onto(self, tree: Any, *, measure: str = "felsenstein") -> Tree:
-        """Any tree of these taxa, with its root and lengths kept and this support on it."""
+        """Put this support on any tree of the same taxa.
+
+        Parameters
+        ----------
+        tree : Tree, path or str
+            Anything that `read_tree` takes.
+        measure : {"felsenstein", "transfer"}
+            The share of replicates with the split; or the transfer bootstrap, which gives credit
+            for splits that differ by a few taxa.
+
+        Returns
+        -------
+        Tree
+            With its root and lengths kept.
+        """
         target = as_tree(tree, self.taxa)
         return target.with_support(self._values(target.splits(), measure))
 
@@ -125,7 +180,18 @@ class Support:
         return sorted(rows, key=lambda row: (-row[1], len(row[0]), row[0]))
 
     def table(self, least: float = 0.05) -> "pd.DataFrame":
-        """The splits with at least this support, each by its smaller side, commonest first."""
+        """The splits, each by its smaller side, commonest first.
+
+        Parameters
+        ----------
+        least : float
+            The least support to list.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `clade`, `support` and its Monte Carlo `error`.
+        """
         import pandas as pd
 
         return pd.DataFrame(self._ranked(least), columns=["clade", "support", "error"])
@@ -138,7 +204,25 @@ class Support:
         measure: str = "felsenstein",
         outgroup: Iterable[str] | str | None = None,
     ) -> Any:
-        """Draw a tree, by default the majority-rule consensus, and return the Matplotlib axes."""
+        """Draw a tree with this support in percent.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+        tree : Tree, path or str, optional
+            By default the majority-rule consensus.
+        measure : {"felsenstein", "transfer"}
+            The share of replicates with the split; or the transfer bootstrap, which gives credit
+            for splits that differ by a few taxa.
+        outgroup : str or list of str, optional
+            The taxon or clade from whose branch the tree is drawn.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            Save it with ``.figure.savefig(path)``.
+        """
         shown = self.map_onto(self.consensus() if tree is None else tree, measure=measure)
         return shown.plot(ax, outgroup=outgroup)
 
@@ -155,5 +239,26 @@ class Support:
 
 
 def consensus(trees: Any, rule: str | float = "majority") -> Tree:
-    """The consensus of trees in any form that `read_trees` takes; see `Support.consensus`."""
+    """The consensus of some trees.
+
+    Parameters
+    ----------
+    trees : Support, path, str or list
+        Anything that `read_trees` takes.
+    rule : {"majority", "strict", "extended"} or float
+        Keep the splits of more than half of the trees; of all; or also rarer ones that fit. A
+        number from 0.5 to 1 is the least share to keep.
+
+    Returns
+    -------
+    Tree
+        With support and, if the trees have lengths, each branch's mean in those that have it.
+        Equally common splits that clash are all left out.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> phylo.consensus("((A,B),C,D); ((A,B),C,D); ((A,C),B,D);").newick(support="percent")
+    '(A,B,(C,D)66.6667);'
+    """
     return (trees if isinstance(trees, Support) else Support.from_trees(trees)).consensus(rule)

@@ -40,6 +40,13 @@ def own_statistic(ran):
     assert np.flatnonzero(ran.result.pvalue <= 0.05).tolist() == [0]
 
 
+def phylo_genes(ran):
+    assert ran.odd_one == "rogue"
+    assert ran.tree.has_clade(["Larch", "Maple"]) and ran.support.of(["Larch", "Maple"]) > 0.9
+    assert re.search(r"SOWH test\n.*\n +p-value +0\.025", ran.output)
+    assert Path("genes.png").stat().st_size > 10_000
+
+
 def phylo_partitions(ran):
     assert ran.homogeneity.pvalue <= 0.01
     pairs = re.findall(r"(gene\d|rogue) +10 +\d+ +\S+ +(\S+)$", ran.output, re.MULTILINE)

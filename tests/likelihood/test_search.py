@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 import phylo
+from phylo.criterion import Effort
 from phylo.likelihood.ascent import ascend
+from phylo.likelihood.edges import tree_from_edges
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.fusing import fuse
+from phylo.likelihood.kernels.climbing import climb
 from tests.likelihood import naive
 
 JC = phylo.Likelihood("JC")
@@ -133,3 +136,48 @@ def test_backbone_and_without_give_the_best_allowed_tree(seed):
     assert found.score == pytest.approx(
         scores[[not t.robinson_foulds(backbone) for t in trees]].max(), abs=0.01
     )
+
+
+def test_the_whole_datas_tree_does_not_break_ties_for_the_replicates():
+    """A and B share no gene and stand in for each other, so neither belongs nearer to C."""
+    gene = phylo.simulate("((A:.1,C:.1):.1,(D:.1,E:.1):.1,F:.1);", "JC", 400).sequences()
+    data = phylo.concatenate([gene, {name.replace("A", "B"): row for name, row in gene.items()}])
+    support = phylo.bootstrap(data, JC, n_resamples=200, workers=1)
+    assert support.of(["A", "C"]) == pytest.approx(support.of(["B", "C"]), abs=0.15)
+
+
+def test_a_hasty_replicate_has_the_tree_of_a_full_climb():
+    rng = np.random.default_rng(0)
+    data = phylo.simulate(naive.random_tree(15, rng, 0.05), "K80{4}+G{0.5}", 400)
+    problem, gaps = phylo.Likelihood("K80+G").prepare(data).for_replicates(Effort(rng)), []
+    for weights in rng.poisson(1, (10, 400)).astype(float):
+        hasty, full = (problem.best(weights, Effort(rng, scored=s)) for s in (False, True))
+        gaps.append(fit(full, 0.01) - fit(hasty, 0.01))
+    assert np.mean(gaps) < 0.25
+
+
+@pytest.mark.parametrize("n_taxa", [6, 200])
+def test_a_regraft_is_scored_as_the_tree_that_it_makes(n_taxa):
+    rng, model = np.random.default_rng(0), "K80{3}+I{0.2}+R2{0.75,0.5,0.25,2.5}"
+    tree = naive.random_tree(n_taxa, rng, 0.4)
+    data = phylo.simulate(tree, model, 30)
+    space = phylo.Likelihood(model, lengths="given").prepare(data).fitted(tree, data.weights)
+    m, n_checked = space.memory, 0
+    for stem in range(m.n_edges - 1, m.n_edges - 10, -1):
+        m.order[0], m.untried[:], m.candidate_scores[:] = stem, False, -np.inf
+        m.untried[stem, 1], hub = True, m.ends[stem, 1]
+        climb(m, 0, 1, 0.0, 0.0, 2)  # Nothing beats a score of 0, so this only lists places.
+        if np.isfinite(m.candidate_scores[0]):
+            moved, target, node = m.candidates[0]
+            (kept,) = set(m.edges[hub]) - {stem, moved}
+            ends, lengths = m.ends.copy(), m.lengths.copy()
+            ends[kept] = m.ends[kept].sum() - hub, m.ends[moved].sum() - hub
+            ends[moved], ends[target] = (hub, node), (hub, m.ends[target].sum() - node)
+            lengths[kept] += lengths[moved]
+            lengths[[moved, target]] = m.lengths[target] / 2
+            expected = naive.pruned_score(data, tree_from_edges(data.taxa, ends, lengths), model)
+            assert m.candidate_scores[0] == pytest.approx(expected, abs=1e-4)
+            n_checked += 1
+        if n_checked == 2:
+            break
+    assert n_checked

@@ -18,7 +18,7 @@ def expand(m: Memory, edge: int) -> None:
     slot, basis = m.spare + JOINED, m.n_edges + EIGENVECTORS
     join(m, slot, m.ends[edge, 0], basis, m.ends[edge, 1], basis)
     if m.scaled[slot]:
-        align(m, slot, 0)  # A tip is never scaled.
+        align(m, slot, 0, 0)
         for p in range(m.parts.shape[0]):
             part = m.parts[p]
             terms, factors = locate(m, slot, p)[0], at(m.factors, part.first_exponent)

@@ -4,9 +4,9 @@ import math
 
 from phylo.compiled import inner, kernel
 from phylo.likelihood.kernels.branches import optimize_edge
-from phylo.likelihood.kernels.memory import MAX_LENGTH, MIN_LENGTH, Memory
+from phylo.likelihood.kernels.memory import CARRIED, MAX_LENGTH, MIN_LENGTH, Memory
 from phylo.likelihood.kernels.moves import advance, move, score_regraft, surround, third_edge
-from phylo.likelihood.kernels.pruning import across, focus, other_edges
+from phylo.likelihood.kernels.pruning import across, carry, focus, matrix_of, other_edges
 
 MIN_GAIN = 1e-3
 _CLOSE, _NEAR_MISS = 3.0, 0.3
@@ -108,7 +108,10 @@ def _try_move(
     if reached > score + MIN_GAIN:
         for edge in edges:
             _reopen(m, edge)
+            m.deficits[edge] = 0.0
         return reached
+    if interchange:
+        m.deficits[moved] = min(m.deficits[moved], score - reached)
     move(m, hub, target, moved, kept, left)
     for place in range(5):
         m.lengths[edges[place]] = saved[place]
@@ -131,18 +134,19 @@ def _note_candidate(m: Memory, score: float, first: int, target: int, node: int)
 
 
 @inner
-def _scan_regrafts(m: Memory, hub: int, stem: int, floor: float, radius: int) -> None:
+def _scan_regrafts(m: Memory, hub: int, stem: int, floor: float, firm: float, radius: int) -> None:
     """Find the best places two or more edges away, at unfitted lengths.
 
-    The walk turns back where the score falls below `floor`.
+    The walk turns back where the score falls below `floor`, and does not start across a branch
+    whose deficit is above `firm`.
     """
     surround(m, hub)
-    subtree = across(m, stem, hub)
+    subtree, carried = across(m, stem, hub), False
     for row in range(m.candidates.shape[0]):
         m.candidate_scores[row] = -math.inf
     for first in other_edges(m, hub, stem):
         node, onward, depth, height = hub, first, -1, 0
-        promising = True
+        promising = m.deficits[first] <= firm
         while True:
             beyond = across(m, onward, node)
             if promising and beyond >= m.n_taxa:
@@ -159,8 +163,10 @@ def _scan_regrafts(m: Memory, hub: int, stem: int, floor: float, radius: int) ->
             if promising:
                 advance(m, hub, stem, node, m.trail[height, 1], onward, depth)
             if promising and depth > 0:
-                half = m.lengths[onward] / 2
-                score = score_regraft(m, subtree, stem, beyond, depth, half, half)
+                if not carried:
+                    carry(m, m.spare + CARRIED, subtree, matrix_of(m, stem))
+                    carried = True
+                score = score_regraft(m, beyond, depth, m.lengths[onward] / 2)
                 _note_candidate(m, score, first, onward, node)
                 promising = score > floor and depth + 1 < radius
 
@@ -170,7 +176,7 @@ def _try_regrafts(
     m: Memory, hub: int, stem: int, score: float, margin: float, radius: int
 ) -> float:
     """Fit the best place, and the next best if they are close, as around a polytomy."""
-    _scan_regrafts(m, hub, stem, score - 2 * margin, radius)
+    _scan_regrafts(m, hub, stem, score - 2 * margin, margin if m.hasty else math.inf, radius)
     for row in range(m.candidates.shape[0]):
         if m.candidate_scores[row] > score - (_CLOSE if row else margin):
             moved, target, node = m.candidates[row, 0], m.candidates[row, 1], m.candidates[row, 2]
@@ -184,9 +190,10 @@ def _try_regrafts(
 @inner
 def _try_interchanges(m: Memory, hub: int, edge: int, score: float, margin: float) -> float:
     node = across(m, edge, hub)
-    if node < m.n_taxa:
+    if node < m.n_taxa or (m.hasty and m.deficits[edge] > margin):
         return score
     kept, stem = other_edges(m, hub, edge)
+    m.deficits[edge] = math.inf
     for target in other_edges(m, node, edge):
         surround(m, hub)
         if _allowed(m, across(m, stem, hub), across(m, target, node)):

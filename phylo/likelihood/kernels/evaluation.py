@@ -19,8 +19,8 @@ from phylo.likelihood.kernels.pruning import TINY, exponents_of, focus, four_row
 
 
 @inner
-def align(m: Memory, first: int, second: int) -> None:
-    """Fill `m.factors` and `m.shifts` for the product of two slots."""
+def align(m: Memory, first: int, second: int, third: int) -> None:
+    """Fill `m.factors` and `m.shifts` for the product of three slots. A tip stands for none."""
     for p in range(m.parts.shape[0]):
         part = m.parts[p]
         factors = at(m.factors, part.first_exponent)
@@ -30,9 +30,8 @@ def align(m: Memory, first: int, second: int) -> None:
             shift = smaller(invariable * 1e300 - 1e15, 0.0)
             rows = range(block * part.n_rates, (block + 1) * part.n_rates)
             for row in rows:
-                store(
-                    factors, row, exponents_of(m, first, p, row) + exponents_of(m, second, p, row)
-                )
+                power = exponents_of(m, first, p, row) + exponents_of(m, second, p, row)
+                store(factors, row, power + exponents_of(m, third, p, row))
                 shift = larger(shift, load(factors, row))
             for row in rows:
                 store(factors, row, power_of_two(larger(load(factors, row) - shift, -1000.0)))
@@ -101,12 +100,53 @@ def score_between(m: Memory, near: int, far: int, matrix: int) -> float:
     """The log-likelihood of the tree that joins two slots through a matrix."""
     scaled = m.scaled[near] or m.scaled[far]
     if scaled:
-        align(m, near, far)
+        align(m, near, far, 0)
     for p in range(m.parts.shape[0]):
         if m.parts[p].n_rows == 4:
             _sum_states(m, p, 4, near, far, matrix, scaled)
         else:
             _sum_states(m, p, m.parts[p].n_rows, near, far, matrix, scaled)
+    return sum_logs(m, scaled)
+
+
+@inlined
+def _sum_around(
+    m: Memory, p: int, n: int, slots: tuple[int, int, int], matrix: int, scaled: bool
+) -> None:
+    part = m.parts[p]
+    n_rates, z = part.n_rates, locate(m, slots[0], p)[0]
+    x, x_block, x_rate = locate(m, slots[1], p)
+    y, y_block, y_rate = locate(m, slots[2], p)
+    both = at(m.matrices, matrix * m.matrices.shape[1] + part.first_matrix)
+    out, invariable = at(m.sums, part.first_pattern), at(m.invariable, part.first_pattern)
+    for block in range(part.n_blocks):
+        summed = load(invariable, block)
+        for c in range(n_rates):
+            for quad in range(n // 4):
+                rows = at(both, (c * n + 4 * quad) * n)
+                u = four_rows(rows, at(x, c * x_rate * WIDTH), n)
+                v = four_rows(rows, at(y, c * y_rate * WIDTH), n)
+                term = (load(z, 0) * u[0] * v[0] + load(z, 1) * u[1] * v[1]) + (
+                    load(z, 2) * u[2] * v[2] + load(z, 3) * u[3] * v[3]
+                )
+                if scaled:
+                    term *= load(at(m.factors, part.first_exponent), block * n_rates + c)
+                summed, z = summed + term, at(z, 4 * WIDTH)
+        store(out, block, summed)
+        x, y = at(x, x_block * WIDTH), at(y, y_block * WIDTH)
+
+
+@inner
+def score_around(m: Memory, carried: int, left: int, right: int, matrix: int) -> float:
+    """The log-likelihood at a node that has a slot from `carry`, and two more through a matrix."""
+    scaled = m.scaled[carried] or m.scaled[left] or m.scaled[right]
+    if scaled:
+        align(m, carried, left, right)
+    for p in range(m.parts.shape[0]):
+        if m.parts[p].n_rows == 4:
+            _sum_around(m, p, 4, (carried, left, right), matrix, scaled)
+        else:
+            _sum_around(m, p, m.parts[p].n_rows, (carried, left, right), matrix, scaled)
     return sum_logs(m, scaled)
 
 

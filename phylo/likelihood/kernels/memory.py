@@ -19,12 +19,12 @@ MAX_LENGTH = 10.0
 MAX_RADIUS = 12
 
 # Spare slots, counted from `Memory.spare`. The steps of a walk take those from PATH on.
-JOINED, PATH = 0, 1
+JOINED, CARRIED, PATH = range(3)
 N_SPARE_SLOTS = PATH + MAX_RADIUS + 1
 
 # Each edge has a transition matrix; these follow, counted from `Memory.n_edges`.
-EIGENVECTORS, MERGED, NEAR, FAR = range(4)
-N_SPARE_MATRICES = 4
+EIGENVECTORS, MERGED, NEAR = range(3)
+N_SPARE_MATRICES = 3
 
 # Columns of `Memory.values`. Frequencies start at FREQUENCIES, and exchangeabilities follow them,
 # and then the weight and rate of each free category.
@@ -55,6 +55,7 @@ PART = np.dtype(
 @dataclass(eq=False)
 class Memory(Struct):
     constrained = Variable()  # Whether the constraint is in force.
+    hasty = Variable()  # Whether no move crosses a branch whose deficit is large.
 
     n_taxa: int
     n_edges: int
@@ -68,6 +69,7 @@ class Memory(Struct):
     fixed: np.ndarray  # edges whose length is not optimised
     facing: np.ndarray  # -1 where the partials are out of date
     untried: np.ndarray  # (edge, 3): pruning at either end, and interchange, may now gain
+    deficits: np.ndarray  # (edge): how far its better interchange was behind; 0 if not known
     order: np.ndarray  # edges, each close to the one before
     queue: np.ndarray
     trail: np.ndarray  # the stack of a walk: (node, edge in, edge out, depth)

@@ -5,8 +5,8 @@ closes the gap and `moved` travels with it. An interchange of neighbours is a mo
 """
 
 from phylo.compiled import inlined, inner
-from phylo.likelihood.kernels.evaluation import score_between
-from phylo.likelihood.kernels.memory import FAR, JOINED, MERGED, NEAR, PATH, Memory
+from phylo.likelihood.kernels.evaluation import score_around
+from phylo.likelihood.kernels.memory import CARRIED, MERGED, NEAR, PATH, Memory
 from phylo.likelihood.kernels.pruning import across, join, matrix_of, turn
 from phylo.likelihood.kernels.substitution import transition
 
@@ -73,11 +73,7 @@ def advance(m: Memory, hub: int, stem: int, node: int, entry: int, onward: int, 
 
 
 @inner
-def score_regraft(
-    m: Memory, subtree: int, stem: int, beyond: int, depth: int, near: float, far: float
-) -> float:
-    """The log-likelihood with `subtree` attached between a walk's last step and `beyond`."""
-    first = transition(m, m.n_edges + NEAR, near)
-    second = first if far == near else transition(m, m.n_edges + FAR, far)
-    join(m, m.spare + JOINED, m.spare + PATH + depth, first, beyond, second)
-    return score_between(m, m.spare + JOINED, subtree, matrix_of(m, stem))
+def score_regraft(m: Memory, beyond: int, depth: int, half: float) -> float:
+    """The log-likelihood with the CARRIED subtree halfway from a walk's last step to `beyond`."""
+    matrix = transition(m, m.n_edges + NEAR, half)
+    return score_around(m, m.spare + CARRIED, m.spare + PATH + depth, beyond, matrix)

@@ -122,6 +122,28 @@ def join(m: Memory, slot: int, left: int, left_matrix: int, right: int, right_ma
         m.members[slot, word] = m.members[left, word] | m.members[right, word]
 
 
+@inner
+def carry(m: Memory, slot: int, source: int, matrix: int) -> None:
+    """Fill `slot` with another's partials at the far end of a branch, times each state's chance."""
+    for p in range(m.parts.shape[0]):
+        part = m.parts[p]
+        n, out = part.n_rows, locate(m, slot, p)[0]
+        x, x_block, x_rate = locate(m, source, p)
+        px = at(m.matrices, matrix * m.matrices.shape[1] + part.first_matrix)
+        for block in range(part.n_blocks):
+            for c in range(part.n_rates):
+                for i in range(0, n, 4):
+                    u = four_rows(
+                        at(px, (c * n + i) * n), at(x, (block * x_block + c * x_rate) * WIDTH), n
+                    )
+                    for j in range(4):
+                        store(out, j, u[j] * (m.frequencies[p, i + j] * m.category_weights[p, c]))
+                    out = at(out, 4 * WIDTH)
+    m.scaled[slot] = m.scaled[source]
+    if m.scaled[slot]:
+        _rescale(m, slot, source, 0, False)  # A tip is never scaled.
+
+
 @inlined
 def across(m: Memory, edge: int, node: int) -> int:
     return m.ends[edge, 0] + m.ends[edge, 1] - node
