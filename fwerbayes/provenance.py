@@ -74,6 +74,16 @@ class ContrastWeights(Fact):
     weights: tuple[tuple[float, ...], ...]
 
 
+class EachScore(Fact):
+    """Each of the columns `names` joined the design in turn.
+
+    `lacking` has, for each, the positions of the observations that had no value and were left out.
+    """
+
+    names: tuple[str, ...]
+    lacking: tuple[tuple[int, ...], ...]
+
+
 class VarianceGroups(Fact):
     count: int
 

@@ -71,6 +71,16 @@ def _(fact: facts.FormulaUsed) -> str:
 
 
 @sentence.register
+def _(fact: facts.EachScore) -> str:
+    count, pairs = len(fact.names), zip(fact.names, fact.lacking, strict=True)
+    scores = f"Each of {count} scores" if count > 1 else f"The score {fact.names[0]}"
+    lost = ", ".join(f"{len(rows)} for {name}" for name, rows in pairs if rows)
+    return f"{scores} joined the design on its own, and was tested." + (
+        f" Observations that were left out for lack of a value: {lost}." if lost else ""
+    )
+
+
+@sentence.register
 def _(fact: facts.VarianceGroups) -> str:
     return f"{fact.count} variance groups: t is Welch's v, and F is Welch's G."
 

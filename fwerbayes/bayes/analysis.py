@@ -30,6 +30,7 @@ from fwerbayes.resampling import (
 )
 from fwerbayes.resampling.placement import Placement
 from fwerbayes.results import Result, build_result
+from fwerbayes.results.assembly import compact
 from fwerbayes.spaces import Space
 
 
@@ -107,6 +108,7 @@ def posterior(
     placement = Placement(run, 2 * model_or_effect_map.device_bytes) if calibrated else None
 
     def analyse(contrast: TContrast, number: int) -> tuple[dict[str, Any], Calibration]:
+        contrast = contrast.alone()
         fitted = chosen.posterior(contrast.evidence(space), centre, run)
         asked = with_default_h(hypothesis, fitted)
         if placement:
@@ -119,7 +121,8 @@ def posterior(
             )
         else:
             found = Calibration.lacking(contrast, asked)
-        return decide(fitted, contrast.estimate, found, hypothesis=asked, run=run), found
+        row = decide(fitted, contrast.estimate, found, hypothesis=asked, run=run)
+        return compact(row, len(contrasts)), found
 
     # One at a time, because each holds its own copies of the data.
     with single_threaded_blas():

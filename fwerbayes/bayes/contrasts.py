@@ -13,6 +13,7 @@ from fwerbayes.errors import (
 )
 from fwerbayes.fitting.maps import effect_map, is_model
 from fwerbayes.models.base import Estimate, Model, Study
+from fwerbayes.models.linear.each import EachModel
 from fwerbayes.provenance import Fact, NoPosterior
 from fwerbayes.spaces import Space
 
@@ -38,6 +39,12 @@ class TContrast:
         assert self.model is not None
         return self.model
 
+    def alone(self) -> "TContrast":
+        """A score of `fit(each=)` gets its own copy of the data only when its turn comes."""
+        if not isinstance(self.model, EachModel):
+            return self
+        return TContrast(self.estimate, *self.model.independent(self.position))
+
     def evidence(self, space: Space) -> Evidence:
         effect, error = np.asarray(self.estimate.effect), np.asarray(self.estimate.standard_error)
         return Evidence(effect, error, self.df, space, self.model.residuals if self.model else None)
@@ -55,8 +62,10 @@ def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[TContrast]
             continue
         model, position = source.independent(index)
         estimate = estimate if model is source else model.estimate(position)
-        contrasts.append(TContrast(estimate, model, position))
         facts += model.study.facts
+        if isinstance(source, EachModel):
+            model, position = source, index
+        contrasts.append(TContrast(estimate, model, position))
     if not contrasts:
         raise InputError(
             f"An F contrast has no signed effect, so {listing(skipped)} can have no posterior. "

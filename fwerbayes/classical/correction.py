@@ -24,6 +24,7 @@ from fwerbayes.provenance import (
 )
 from fwerbayes.resampling import ALTERNATIVES
 from fwerbayes.results import Result, build_result
+from fwerbayes.results.assembly import compact
 from fwerbayes.topology import Neighbours
 
 # The tail at which clusters form for the table, when no cluster p-values are asked for.
@@ -165,6 +166,7 @@ def correct(
         facts.append(RegionSearched(study.space.n_elements, whole.n_elements, whole.nouns))
     neighbours, estimates, variables = study.space.neighbours(connectivity), [], []
     region, measured = None, None
+    count = 1 if isinstance(source, Estimate) else len(source.contrast_names)
     for model, position in _independent(source):
         smoothness = widths if widths is not None or isinstance(model, Estimate) else model
         if smoothness is not measured:  # Contrasts that share their residuals share this.
@@ -176,7 +178,7 @@ def correct(
         tests, done = valid_tests(model, position, search)
         facts += done
         estimates.append(tests.estimate)
-        variables.append(_variables(tests, search, neighbours, cluster_p))
+        variables.append(compact(_variables(tests, search, neighbours, cluster_p), count))
     options = {"alternative": alternative, "alpha": alpha, "connectivity": connectivity}
     options |= {"cluster_p": cluster_p, "fwhm": fwhm, "roi": roi is not None}
     facts += _facts(estimates, region, neighbours is not None)

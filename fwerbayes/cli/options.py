@@ -70,6 +70,13 @@ MODEL = Group(
         help="For an image with no row or a missing value.  [default: refuse]",
     ),
     click.option("--formula", help="A design over the table, such as 'group + age'."),
+    click.option(
+        "--each",
+        multiple=True,
+        metavar="COLUMNS",
+        help="Scores that join the formula in turn and are tested as one family: names with "
+        "commas, or a pattern such as 'memory_*'.",
+    ),
     click.option("--design", metavar="FILE", help="A design matrix, as VEST or CSV."),
     click.option(
         "--contrast",

@@ -1,6 +1,7 @@
 """`fit`: from what a user has to a fitted model."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from fwerbayes.design.exchangeability import Exchangeability
 from fwerbayes.design.matrix import Design, matrix_design
 from fwerbayes.errors import InputError, check_choice
 from fwerbayes.fitting.residuals import check_coded_nuisance, noise_facts
+from fwerbayes.fitting.scores import read_scores, score_terms
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables, is_formula
 from fwerbayes.io.data import is_second_level_model, open_observations
 from fwerbayes.io.matching import POSITION
 from fwerbayes.io.rows import Table, read_contrast_files
 from fwerbayes.io.screening import check_same_content, screen
 from fwerbayes.models.base import Model, Study
+from fwerbayes.models.linear.each import EachModel
 from fwerbayes.models.linear.mixed import linear_model
 from fwerbayes.provenance import (
     ContrastWeights,
@@ -66,6 +69,20 @@ def _design(design: Any, tables: Tables, subjects: np.ndarray | None, center: bo
     return formula_design(design, tables.for_formula(subjects), center)
 
 
+def _plan(
+    tables: Tables, design: Any, *, independent: bool, whole_blocks: bool | None, center: bool
+) -> tuple[Design, Exchangeability, list[Fact]]:
+    repeated = None if independent else tables.subjects()
+    units = repeated[0] if repeated else None
+    chosen = _design(design, tables, units, center)
+    groups = tables.codes("variance_groups") if "variance_groups" in tables.rows else None
+    groups = groups if np.any(groups) else None
+    blocking = _block_facts(tables, whole_blocks, units)
+    facts = [*chosen.facts, *_matching_facts(tables), *(repeated or ())[1:]]
+    facts += [] if groups is None else [VarianceGroups(int(groups.max()) + 1)]
+    return chosen, Exchangeability(chosen.matrix, variance_groups=groups, **blocking), facts
+
+
 def _matching_facts(tables: Tables) -> list[Fact]:
     facts: list[Fact] = [*dict.fromkeys(rows.matched for rows in tables.rows.values())]
     if not tables.keep.all():
@@ -80,6 +97,7 @@ def fit(
     contrasts: Any = None,
     *,
     table: Any = None,
+    each: Any = None,
     match: str | None = None,
     subjects: Any = None,
     missing: str = "refuse",
@@ -106,6 +124,9 @@ def fit(
     table : DataFrame or path, optional
         The participants. Its rows are matched to the data by whichever column holds their ids or
         file names.
+    each : list of str, optional
+        Columns of the table, or patterns such as "memory_*". Each joins the formula in turn and is
+        tested, as a contrast of its name. They share one copy of the data.
     match : str, optional
         The column that pairs rows with observations, or "position".
     subjects : str, labels or path, optional
@@ -113,7 +134,7 @@ def fit(
         By default, the ids in the table or in the names of the files.
     missing : {"refuse", "drop"}
         "drop" leaves out, and names, the observations with no row or with a missing value in a
-        column that is used.
+        column that is used. A score in `each` loses only its own.
     mask : image, path or array, optional
         Where to analyse. By default, wherever every observation has data.
     blocks : str, labels, matrix or path, optional
@@ -156,6 +177,7 @@ def fit(
     groupings["subjects"] = None if independent else subjects
 
     participants = None if table is None else Table.read(table, "the table")
+    terms = score_terms(each, participants, design, contrasts)
     inventory = open_observations(
         data,
         mask=mask,
@@ -170,30 +192,31 @@ def fit(
         if table is None and match is None and not design.index.astype(str).str.match("sub").all():
             match = POSITION  # As nilearn fitted it.
 
-    given = {"design": design, **groupings}
+    given = {"design": design, "each": terms.values(), **groupings}
     tables = Tables.matched_to(inventory, participants, given, match, missing == "drop")
-    repeated = None if independent else tables.subjects()
-    units = repeated[0] if repeated else None
-
-    chosen = _design(design, tables, units, center)
-    asked = read_contrasts(read_contrast_files(contrasts, {*chosen.columns, *chosen.terms}), chosen)
-    groups = tables.codes("variance_groups") if variance_groups is not None else None
-    groups = groups if np.any(groups) else None
-    blocking = _block_facts(tables, whole_blocks, units)
-    rules = Exchangeability(chosen.matrix, variance_groups=groups, **blocking)
+    plan = partial(_plan, independent=independent, whole_blocks=whole_blocks, center=center)
+    chosen, rules, facts = plan(tables, design)
+    if terms:
+        asked, (scores, fact) = [], read_scores(terms, design, tables, plan)
+        facts.append(fact)
+    else:
+        reserved = {*chosen.columns, *chosen.terms}
+        asked = read_contrasts(read_contrast_files(contrasts, reserved), chosen)
 
     observations = inventory.read(tables.keep)
-    screen(observations, tables.names, variances_differ=groups is not None)
-    facts = [*chosen.facts, *_matching_facts(tables), *(repeated or ())[1:]]
-    facts += [] if groups is None else [VarianceGroups(int(groups.max()) + 1)]
+    screen(observations, tables.names, variances_differ=rules.variance_groups is not None)
     facts += [CoverageCosts(observations.gaps)] if any(observations.gaps) else []
     facts += [ContrastWeights(c.name, tuple(map(tuple, c.weights.tolist()))) for c in asked]
     frame = pd.DataFrame(chosen.matrix, tables.names, list(chosen.columns))
     study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
     values = observations.values, observations.precision
-    model = linear_model(study, values, asked, rules, chosen.subject_columns)
+    model: Model
+    if terms:
+        model = EachModel(study, values, scores, rules)
+    else:
+        model = linear_model(study, values, asked, rules, chosen.subject_columns)
 
-    check_coded_nuisance(model.residuals, chosen, asked, units)
+    check_coded_nuisance(model.residuals, chosen, asked, rules.blocks if rules.subjects else None)
     noise = noise_facts(model.residuals, tables.names)
     model.study = replace(model.study, facts=(*model.study.facts, *noise))
     return model

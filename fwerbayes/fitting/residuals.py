@@ -55,7 +55,7 @@ def check_coded_nuisance(
 ) -> None:
     """Refuse a nuisance such as sites 1, 2, 3 that is fitted as a slope, but acts as a factor."""
     for name, position in design.coded.items():
-        if all(contrast.weights[:, position].any() for contrast in contrasts):
+        if contrasts and all(contrast.weights[:, position].any() for contrast in contrasts):
             continue
         sample, column = _sample(residuals, 1024).T.astype(np.float64), design.matrix[:, position]
         matrix, codes = design.matrix, np.unique(column, return_inverse=True)[1]

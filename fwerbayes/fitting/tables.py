@@ -68,8 +68,12 @@ class Tables:
     def matched_to(
         cls, data: Inventory, table: Table | None, given: Mapping[str, Any], match: Any, drop: bool
     ) -> Self:
-        """`given` has the design and the groupings: formulas, columns, files or values."""
+        """`given` has the design and the groupings: formulas, columns, files or values.
+
+        Its "each" has the terms of scores. An observation needs a value for only one of these.
+        """
         given = {role: source for role, source in given.items() if source is not None}
+        terms = " + ".join(given.pop("each", ()))
         formula = given.pop("design") if is_formula(given.get("design")) else ""
         in_table = [] if table is None else list(table.with_index()[0])
         named = {
@@ -97,7 +101,11 @@ class Tables:
             used = formula_columns(formula, in_table) | dict.fromkeys(
                 [*named.values(), *taken], False
             )
-            rows["table"] = Rows.matched_to(table, data, used=used, match=match, drop=drop)
+            scores = formula_columns(terms, in_table)
+            found = Rows.matched_to(table, data, used=scores | used, match=match, drop=drop)
+            rows["table"] = replace(found, used=[c for c in found.used if c in used])
+            for column in () if drop else scores:
+                found.complete(column)
         for role, source in sources.items():
             main = rows.get("table") or rows.get("design")
             rows[role] = (
@@ -110,6 +118,8 @@ class Tables:
         keep = np.ones(data.count, bool)
         for own in rows.values() if drop else ():
             keep &= own.is_complete
+        if terms:
+            keep &= np.any([replace(found, used=[c]).is_complete for c in scores], axis=0)
         if keep.sum() < 2:
             raise InputError(
                 f"{data.sources[0]} holds one observation. Give one for each subject."
@@ -118,6 +128,18 @@ class Tables:
                 f"{next(iter(rows.values())).name}. Check its ids and its missing values."
             )
         return cls({role: own.take(keep) for role, own in rows.items()}, data, keep)
+
+    def having(self, column: Any) -> tuple[Self, np.ndarray]:
+        """The observations with a value in a column of the table, and their positions."""
+        has = replace(self.rows["table"], used=[column]).is_complete
+        if has.all():
+            return self, np.arange(has.size)
+        if has.sum() < 2:
+            raise InputError(f"Only {has.sum()} observations have a value. Leave it out.")
+        keep = self.keep.copy()
+        keep[self.keep] = has
+        rows = {role: own.take(has) for role, own in self.rows.items()}
+        return replace(self, rows=rows, keep=keep), np.flatnonzero(has)
 
     @property
     def main(self) -> Rows | None:

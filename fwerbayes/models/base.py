@@ -106,6 +106,10 @@ class Model(ABC):
     ) -> Sequence[ShuffledFit]:
         """Fits that between them hold each contrast once; those that can share a pass do."""
 
+    def apart(self, contrasts: Sequence[int], shuffling: Shuffling) -> list[list[int]]:
+        """Groups to be shuffled one after another, since each needs its own copy of the data."""
+        return [list(contrasts)]
+
     def independent(self, contrast: int) -> tuple["Model", int]:
         """A model whose observations are independent for this contrast, and its position there.
 
@@ -121,12 +125,14 @@ class Model(ABC):
         """The model of some elements alone; None if it cannot be had without the others."""
         return None
 
+    def describe(self, contrast: int) -> str:
+        estimate = self.estimate(contrast)
+        return f"{estimate.name} ({estimate.kind}): {estimate.description}"
+
     def __repr__(self) -> str:
         space, count = self.study.space, self.residuals.shape[1]
         lines = [f"Model of {count} observations at {space.n_elements:,} {space.nouns}"]
-        for position in range(len(self.contrast_names)):
-            estimate = self.estimate(position)
-            lines.append(f"  {estimate.name} ({estimate.kind}): {estimate.description}")
+        lines += [f"  {self.describe(position)}" for position in range(len(self.contrast_names))]
         return "\n".join([*lines, *sentences(self.study.facts)])
 
 

@@ -12,10 +12,11 @@ from fwerbayes.permutation.settings import Settings
 from fwerbayes.permutation.smoothing import SmoothedVariance, Smoother
 from fwerbayes.permutation.task import Maxima, Measurement
 from fwerbayes.provenance import Fact, Family, PseudoT, TooFewShuffles
-from fwerbayes.resampling import Arrays, Draws, Job, RunOptions, run_all
+from fwerbayes.resampling import Arrays, Draws, Job, RunOptions, run_all, run_each
 from fwerbayes.resampling.checkpoint import fingerprint
 from fwerbayes.resampling.placement import Placement
 from fwerbayes.results import Result, build_result
+from fwerbayes.results.assembly import compact
 
 # A GPU's answers must lie between the CPU's for thresholds that are this much lower and higher.
 _ROUNDING_SHARE = 1e-4
@@ -23,15 +24,20 @@ _ROUNDING_SHARE = 1e-4
 
 @dataclass(frozen=True)
 class _SharedDraws:
-    """Families that are shuffled in the very same way share one job, so the data travel once."""
+    """Families that are shuffled in the very same way share one job, so the data travel once.
+
+    With `only`, the job has just those of their contrasts.
+    """
 
     shuffling: Shuffling
     draws: Draws
     families: list[ObservedFamily] = field(default_factory=list)
+    only: frozenset[int] | None = None
 
     @property
     def measurements(self) -> dict[int, Measurement]:
-        return {i: each for family in self.families for i, each in family.measurements.items()}
+        every = (pair for family in self.families for pair in family.measurements.items())
+        return {i: each for i, each in every if self.only is None or i in self.only}
 
 
 class Analysis:
@@ -64,7 +70,10 @@ class Analysis:
 
     def _estimate(self, contrast: int) -> Estimate:
         estimate = self.model.estimate(contrast)
-        return self.smoother.pseudo_t(estimate) if self.smoother else estimate
+        estimate = self.smoother.pseudo_t(estimate) if self.smoother else estimate
+        # The p-values are counted from the statistic, so it keeps its digits.
+        others = {name: maps for name, maps in vars(estimate).items() if name != "stat"}
+        return replace(estimate, **compact(others, len(self.model.contrast_names)))
 
     def _task(self, shared: _SharedDraws, device: Device) -> Maxima:
         measurements = shared.measurements
@@ -91,6 +100,20 @@ class Analysis:
         make = partial(self._job_on, number, shared)
         return self.placement.job(make, partial(self._references, shared), tolerance)
 
+    def _shuffled(self) -> Arrays:
+        """Each job is made when its turn comes, since it may hold a copy of the data."""
+        parts = [
+            replace(shared, only=frozenset(group))
+            for shared in self.shared
+            for group in self.model.apart(list(shared.measurements), shared.shuffling)
+        ]
+
+        def shuffle(number: int, part: _SharedDraws) -> Arrays:
+            return run_all([self._job(number, part)], self.run)[0]
+
+        found = run_each(partial(shuffle, *each) for each in enumerate(parts, 1))
+        return {name: values for arrays in found for name, values in arrays.items()}
+
     def _names(self, contrasts: Any) -> tuple[str, ...]:
         """None are needed where they would be all of them."""
         names = self.model.contrast_names
@@ -109,7 +132,7 @@ class Analysis:
     def result(self, options: dict[str, Any], facts: list[Fact]) -> Result:
         """Run the shuffles. The result also records these `options` and `facts`."""
         settings, first = self.settings, self.shared[0].families[0]
-        found = run_all([self._job(*each) for each in enumerate(self.shared, 1)], self.run)
+        arrays = self._shuffled()
         facts = facts + [
             each.shuffling.drawn(each.draws, self._names(each.measurements)) for each in self.shared
         ]
@@ -117,7 +140,7 @@ class Analysis:
         if settings.variance_smoothing:
             facts.append(PseudoT(settings.variance_smoothing))
         rows: dict[int, Arrays] = {}
-        for shared, arrays in zip(self.shared, found, strict=True):
+        for shared in self.shared:
             for family in shared.families:
                 least = family.add_p_values(arrays, shared.draws.count)
                 if least > settings.alpha:
@@ -125,7 +148,13 @@ class Analysis:
                     facts.append(TooFewShuffles(least, shared.draws.exhaustive, names))
                 rows |= family.variables
         options, study = options | self._options(), self.model.study
-        del self.shared, shared, family, first  # So that each map is freed as the result takes it.
+        del (
+            self.shared,
+            shared,
+            family,
+            first,
+            arrays,
+        )  # So that each map is freed as the result takes it.
         variables = [rows[contrast] for contrast in sorted(rows)]
         facts.append(self.placement.used)
         declared = {name: v for each in settings.statistics for name, v in each.variables.items()}

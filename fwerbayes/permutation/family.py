@@ -12,6 +12,7 @@ from fwerbayes.permutation.settings import Settings
 from fwerbayes.permutation.statistics import MapStatistic, Voxel
 from fwerbayes.permutation.task import Measurement, count_name, null_name
 from fwerbayes.resampling import Arrays, NullDistribution
+from fwerbayes.results.assembly import compact
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,8 @@ class ObservedFamily:
         counted = {}
         for statistic in statistics:
             scores = {name: values[0] for name, values in statistic.scores(maps).items()}
-            self.variables[contrast] |= statistic.described(maps, scores)
+            described = statistic.described(maps, scores)
+            self.variables[contrast] |= compact(described, len(self.variables))
             for name, values in scores.items():
                 floors = statistic.tie_floor(name, values, maps)
                 score = _Score(statistic, maps.scale, values.max(), floors)
@@ -64,7 +66,8 @@ class ObservedFamily:
                     counted[name] = floors
         self.measurements[contrast] = Measurement(maps.scale, tuple(statistics), counted)
 
-    def _add_family_wise(self, name: str, scores: Mapping[int, _Score], arrays: Arrays) -> None:
+    def _add_family_wise(self, name: str, scores: dict[int, _Score], arrays: Arrays) -> None:
+        """Each p map takes the place of its floors, so `scores` is emptied."""
         nulls = {
             # The observed entry is the float64 one, from which the p-values are counted.
             contrast: score.shared(np.append(score.largest, arrays[null_name(name, contrast)][1:]))
@@ -72,7 +75,8 @@ class ObservedFamily:
         }
         null = NullDistribution(np.column_stack(list(nulls.values())), tolerance=0)
         threshold = null.threshold(self.settings.alpha)
-        for contrast, score in scores.items():
+        for contrast in list(scores):
+            score = scores.pop(contrast)
             self.variables[contrast] |= {
                 f"p_fwe_{name}": null.pvalues(score.shared(score.floors)),
                 f"null_{name}": nulls[contrast],
@@ -81,9 +85,9 @@ class ObservedFamily:
 
     def _add_uncorrected(self, arrays: Arrays, n_draws: int) -> None:
         for contrast, found in self.variables.items():
-            for name in self.measurements[contrast].floors:
-                variable = self._scores[name][contrast].statistic.uncorrected[name]
-                found[variable] = np.maximum(arrays[count_name(name, contrast)], 1) / n_draws
+            for statistic in self.measurements[contrast].statistics:
+                for name, variable in statistic.uncorrected.items():
+                    found[variable] = np.maximum(arrays[count_name(name, contrast)], 1) / n_draws
         adjusted = adjust([found["p_uncorrected"] for found in self.variables.values()], "bh")
         for found, p in zip(self.variables.values(), adjusted, strict=True):
             found["p_fdr_bh"] = p

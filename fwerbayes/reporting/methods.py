@@ -73,6 +73,8 @@ def _fitted(result: Result) -> Iterator[Sentence]:
 
 def _model(result: Result) -> Iterator[Sentence]:
     yield from _fitted(result)
+    for scores in facts_of(result.facts, facts.EachScore):
+        yield Sentence(sentence(scores).removesuffix("."))
     for subjects in facts_of(result.facts, facts.RepeatedSubjects):
         yield Sentence(f"The observations came from {subjects.count:,} subjects")
     for dropped in facts_of(result.facts, facts.ObservationsDropped):
@@ -138,7 +140,8 @@ def _shuffles(result: Result) -> Iterator[Sentence]:
         served.setdefault(replace(null, contrasts=()), []).extend(null.contrasts)
     for null, names in served.items():
         yield _null(null, f" for {joined(names)}" if names and len(served) > 1 else "")
-        yield from _nuisance(null, result.dataset.sizes.get("regressor", 0))
+        n_scores = len(facts_of(result.facts, facts.EachScore))  # One joins the design at a time.
+        yield from _nuisance(null, result.dataset.sizes.get("regressor", 0) + n_scores)
 
 
 def _clusters(result: Result) -> Iterator[Sentence]:

@@ -171,7 +171,11 @@ class ResampledUnits(Shuffles):
 
 
 class SomeObservations(Shuffles):
-    """The flips of another scheme, as they fall on the observations `rows`."""
+    """The draws of another scheme, as they fall on the observations `rows`.
+
+    Where a permutation takes from an observation that is absent, it takes what that one would have
+    got. All other pairings stay, and each permutation of the rows is equally likely.
+    """
 
     def __init__(self, whole: Shuffles, rows: np.ndarray) -> None:
         self.whole, self.rows = whole, rows
@@ -184,7 +188,14 @@ class SomeObservations(Shuffles):
         return self.whole.listed(start, stop)
 
     def own(self, draws: np.ndarray) -> np.ndarray:
-        return draws[:, self.rows]
+        own = draws[:, self.rows]
+        if self.flips or isinstance(self.whole, ResampledUnits):
+            return own
+        places = np.full(draws.shape[1], -1)
+        places[self.rows] = np.arange(self.rows.size)
+        while (absent := places[own] < 0).any():
+            own[absent] = draws[np.nonzero(absent)[0], own[absent]]
+        return places[own]
 
     def orbits(self) -> np.ndarray:
         return label_codes(self.whole.orbits()[self.rows])

@@ -20,6 +20,24 @@ from fwerbayes.results.variables import VARIABLES
 from fwerbayes.sentences import sentence
 
 _LIBRARIES = ("fwerbayes", "numpy", "scipy", "numba", "nibabel", "xarray")
+# Values in one variable: 70 contrasts at 2 mm.
+_MANY_VALUES = 2**24
+
+
+def _is_narrowed(name: str, values: Any, n_contrasts: int) -> bool:
+    """A p-value keeps its digits: rounding could carry it across alpha."""
+    if not isinstance(values, np.ndarray) or values.dtype != np.float64 or name.startswith("p_"):
+        return False
+    is_large = n_contrasts > 1 and values.size * n_contrasts > _MANY_VALUES
+    return is_large and 1e-25 < np.abs(values).max() < 1e35
+
+
+def compact(maps: Mapping[str, Any], n_contrasts: int) -> dict[str, Any]:
+    """One contrast's maps, as float32 if there are so many contrasts that memory matters."""
+    return {
+        name: values.astype(np.float32) if _is_narrowed(name, values, n_contrasts) else values
+        for name, values in maps.items()
+    }
 
 
 def _stacked(rows: Sequence[ArrayLike | None]) -> np.ndarray:
@@ -29,7 +47,8 @@ def _stacked(rows: Sequence[ArrayLike | None]) -> np.ndarray:
     if len(present) == len(rows) and len({array.shape for array in present}) == 1:
         return np.stack(present)
     shape = map(max, zip(*(array.shape for array in present), strict=True))
-    stacked = np.full((len(rows), *shape), np.nan)
+    is_narrow = all(array.dtype == np.float32 for array in present)
+    stacked = np.full((len(rows), *shape), np.nan, np.float32 if is_narrow else np.float64)
     for position, array in enumerate(arrays):
         if array is not None:
             place: Any = (position, *map(slice, array.shape))
@@ -86,7 +105,7 @@ def _fact_records(study: Study, facts: Sequence[Fact]) -> list[dict[str, Any]]:
 def build_result(
     method: str,
     study: Study,
-    estimates: Sequence[Estimate],
+    estimates: list[Estimate],
     variables: Sequence[dict[str, Any]],
     options: Mapping[str, Any],
     facts: Sequence[Fact] = (),
@@ -94,15 +113,17 @@ def build_result(
     declared: Mapping[str, Variable] | None = None,
     list_all_clusters: bool = False,
 ) -> Result:
-    """`variables` has a dict for each estimate, which is emptied to spare memory.
+    """`variables` has a dict for each estimate, and both lose their maps, to spare memory.
 
     `options` must hold `alpha` and `alternative`, and whatever else can change the numbers.
     `facts` join those of the study, and `declared` adds to `VARIABLES`.
     With `list_all_clusters`, the default tables list every cluster of the map `cluster`,
     whether or not anything in it survives.
     """
-    for estimate, row in zip(estimates, variables, strict=True):
-        row.update(_shared_maps(estimate, bool(facts_of(facts, PseudoT))) | row)
+    is_pseudo_t = bool(facts_of(facts, PseudoT))
+    for position, row in enumerate(variables):
+        row.update(compact(_shared_maps(estimates[position], is_pseudo_t) | row, len(variables)))
+        estimates[position] = estimates[position].within(np.empty(0, np.intp))
     names = dict.fromkeys(name for row in variables for name in row if row[name] is not None)
     known = VARIABLES | dict(declared or {})
     arrays = {

@@ -30,6 +30,11 @@ _LEAST_UNITS = 8
 _MOST_PROBES = 8
 
 
+def sampled_elements(count: int, n_observations: int) -> np.ndarray:
+    size = min(max(_MOST_VALUES // n_observations, _LEAST_ELEMENTS), _MOST_ELEMENTS, count)
+    return np.arange(size) * count // size
+
+
 @dataclass(frozen=True)
 class Evidence:
     """How far an assumption's failure would raise the error rate, and the p of that failure."""
@@ -51,11 +56,10 @@ class ResidualSample:
     level: float
 
     @classmethod
-    def of(cls, residuals: np.ndarray, basis: np.ndarray, df: float) -> Self:
-        count, n = residuals.shape
-        size = min(max(_MOST_VALUES // n, _LEAST_ELEMENTS), _MOST_ELEMENTS, count)
-        values = residuals[np.arange(size) * count // size].T.astype(np.float64)
-        squared = float(quantile(0.025 / count, "t", (df,))) ** 2
+    def of(cls, residuals: np.ndarray, basis: np.ndarray, df: float, count: int = 0) -> Self:
+        """Give the `count` of all elements if `residuals` are only the `sampled_elements`."""
+        values = residuals[sampled_elements(*residuals.shape)].T.astype(np.float64)
+        squared = float(quantile(0.025 / (count or len(residuals)), "t", (df,))) ** 2
         return cls(values, basis, df, df * squared / (df + squared))
 
     def within(self, blocks: np.ndarray | None) -> Self:

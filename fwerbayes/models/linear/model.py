@@ -19,11 +19,9 @@ from fwerbayes.models.base import Estimate, Model, Study
 from fwerbayes.models.linear.bootstrap import BootstrapShuffles
 from fwerbayes.models.linear.choice import NullChooser
 from fwerbayes.models.linear.diagnostics import ResidualSample
-from fwerbayes.models.linear.directions import FreedmanLane, ShuffledDesign, moving_nuisance
+from fwerbayes.models.linear.estimates import ordinary_estimate
 from fwerbayes.models.linear.nuisance_free import NuisanceFree
-from fwerbayes.models.linear.ordinary import OrdinaryShuffles
-from fwerbayes.models.linear.products import Products
-from fwerbayes.models.linear.regressor import ShuffledRegressor
+from fwerbayes.models.linear.sharing import in_batches, shared_fit, shuffled_design, span_key
 from fwerbayes.models.linear.units import reduction
 from fwerbayes.models.linear.welch import WelchShuffles, group_df
 from fwerbayes.models.shuffled import ShuffledFit
@@ -31,8 +29,8 @@ from fwerbayes.resampling import SIDES, available_cores, single_threaded_blas
 from fwerbayes.spaces import Columns
 
 _CHUNK_VALUES = 2**16
-# Contrasts in one product. More would add memory and no speed.
-_MOST_TOGETHER = 32
+# Residuals are kept as float32, so a refit that leaves less than this of them leaves nothing.
+_ROUNDING = 2e-7
 
 
 class LinearModel(Model):
@@ -165,8 +163,7 @@ class LinearModel(Model):
         factors = (np.sqrt(weights) if whiten else weights)[:, None]
 
         def columns(start: int, stop: int) -> np.ndarray:
-            values = data.rebuilt(start, stop, CPU, np.float64) * data.lengths[start:stop, None]
-            return np.multiply(values.T, factors, order="C")
+            return np.multiply(data.in_units(slice(start, stop)).T, factors, order="C")
 
         rules = replace(rules, design=rules.design * factors) if whiten else rules
         return LinearModel(self.study, columns, None, [self.contrasts[contrast]], rules)
@@ -201,31 +198,46 @@ class LinearModel(Model):
         """The partition, and the data in its tested directions, on the scale of `residuals`."""
         return self._partitions[contrast], self._coordinates[contrast] / self._lengths[:, None]
 
+    def unexplained(self) -> NuisanceFree:
+        """The data free of the whole design, for regressors that are not in it."""
+        count, n = self.residuals.shape
+        nothing = np.empty((n, 0)), np.empty((count, 0))
+        return NuisanceFree(self.residuals, self._lengths, *nothing, 1, self._shared)
+
+    def refitted(
+        self, rows: np.ndarray, contrasts: Sequence[Contrast], rules: Exchangeability
+    ) -> "LinearModel":
+        """Another design, for some observations of the data without the first contrast's nuisance.
+
+        The elements stay the same. One that has no noise left has no effect either.
+        """
+        data, chosen = (
+            self.nuisance_free(0),
+            slice(None) if rows.size == self._basis.shape[0] else rows,
+        )
+
+        def columns(start: int, stop: int) -> np.ndarray:
+            return np.ascontiguousarray(data.in_units(slice(start, stop)).T[chosen])
+
+        model = LinearModel(self.study, columns, None, contrasts, rules)
+        flat = model._lengths < _ROUNDING * self._lengths
+        model.residuals[flat], model._lengths[flat] = 0, self._lengths[flat]
+        for coordinates in model._coordinates:
+            coordinates[flat] = 0
+        return model
+
     def estimate(self, contrast: int) -> Estimate:
         asked, partition = self.contrasts[contrast], self._partitions[contrast]
-        coordinates, groups = self._coordinates[contrast], self.exchangeability.variance_groups
-        rank, is_t = coordinates.shape[1], asked.kind == "t"
-        length = coordinates[:, 0] if is_t else np.linalg.norm(coordinates, axis=1)
-        spread, welch_df = self._lengths * np.sqrt(rank / self.df), None
-        ratio = length / spread
-        if groups is not None:
-            data = self.nuisance_free(contrast)
-            with single_threaded_blas():
-                signal, noise, welch_df = WelchShuffles.observed(
-                    data, partition, asked.kind, groups
-                )
-            ratio, spread = signal / np.sqrt(noise), data.lengths * np.sqrt(noise)
-        return Estimate(
-            asked.name,
-            asked.description,
-            asked.kind,
-            (self.df,) if is_t else (rank, self.df),
-            ratio if is_t else ratio**2,
-            length * partition.effect_scale,
-            spread * partition.effect_scale if is_t else None,
-            welch_df,
-            self._lengths / np.sqrt(self.df) if is_t else None,
-        )
+        found = ordinary_estimate(asked, partition, self._coordinates[contrast], self._lengths)
+        if (groups := self.exchangeability.variance_groups) is None:
+            return found
+        data = self.nuisance_free(contrast)
+        with single_threaded_blas():
+            signal, noise, df = WelchShuffles.observed(data, partition, asked.kind, groups)
+        if asked.kind == "F":
+            return replace(found, stat=signal**2 / noise, welch_df=df)
+        error = data.lengths * np.sqrt(noise) * partition.effect_scale
+        return replace(found, stat=signal / np.sqrt(noise), standard_error=error, welch_df=df)
 
     def shuffles(
         self,
@@ -256,32 +268,17 @@ class LinearModel(Model):
     def _by_nuisance(self, contrasts: Sequence[int]) -> list[list[int]]:
         """Contrasts of one kind that test the same directions, and so leave the same nuisance."""
         groups = defaultdict(list)
-        probe = np.cos(np.arange(self.residuals.shape[1]) ** 2.0)
         for contrast in contrasts:
             tested = self._partitions[contrast].tested
-            span = np.round(tested @ (probe @ tested), 9) + 0.0
-            groups[self.contrasts[contrast].kind, span.tobytes()].append(contrast)
-        return [
-            group[start : start + _MOST_TOGETHER]
-            for group in groups.values()
-            for start in range(0, len(group), _MOST_TOGETHER)
-        ]
-
-    def _design(self, contrast: int, shuffling: Shuffling) -> ShuffledDesign:
-        partition = self._partitions[contrast]
-        if (
-            shuffling.null.nuisance == "regressor"
-            and moving_nuisance(partition, shuffling.scheme).size
-        ):
-            return ShuffledRegressor(partition, shuffling, self.df, self._sample)
-        return FreedmanLane(partition, shuffling.scheme)
+            groups[self.contrasts[contrast].kind, span_key(tested)].append(contrast)
+        return [batch for group in groups.values() for batch in in_batches(group)]
 
     def _together(self, group: list[int], shuffling: Shuffling, device: Device) -> ShuffledFit:
+        partitions = [self._partitions[contrast] for contrast in group]
+        designs = [shuffled_design(each, shuffling, lambda: self._sample) for each in partitions]
+        members = list(zip(group, partitions, designs, strict=True))
         data, kind = self.nuisance_free(group[0]), self.contrasts[group[0]].kind
-        designs = [self._design(contrast, shuffling) for contrast in group]
-        products = Products(data, designs, data.tested.shape[1], device)
-        scales = [self._partitions[contrast].effect_scale for contrast in group]
-        return OrdinaryShuffles(group, kind, self.df, scales, products)
+        return shared_fit(kind, data, members, device)
 
     def _alone(self, contrast: int, shuffling: Shuffling, device: Device) -> ShuffledFit:
         data, partition = self.nuisance_free(contrast), self._partitions[contrast]
@@ -310,8 +307,7 @@ class LinearModel(Model):
         data = self.nuisance_free(contrast)
 
         def reduced(start: int, stop: int) -> np.ndarray:
-            values = data.rebuilt(start, stop, CPU, np.float64) * data.lengths[start:stop, None]
-            return found.apply(np.ascontiguousarray(values.T))
+            return found.apply(np.ascontiguousarray(data.in_units(slice(start, stop)).T))
 
         study = replace(self.study, facts=(*self.study.facts, found.fact))
         return LinearModel(study, reduced, None, [found.contrast], found.rules).independent(0)

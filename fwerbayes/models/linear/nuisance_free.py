@@ -46,6 +46,13 @@ class NuisanceFree:
         values += mix[:, :1] * residuals[chosen, :]
         return values
 
+    def in_units(self, elements: slice | np.ndarray) -> np.ndarray:
+        """Some elements before scaling, as float64 (elements x observations) on the host."""
+        parts = self.weights[elements] * self.lengths[elements, None]
+        values = parts[:, 1:] @ self.tested.T
+        values += parts[:, :1] * self.residuals[elements]
+        return values
+
     def _whole(self, device: Device) -> DeviceArray:
         count, n = self.residuals.shape
         whole = device.empty((count, n), device.xp.float32)
@@ -57,6 +64,8 @@ class NuisanceFree:
 
     def tile(self, start: int, stop: int, device: Device) -> DeviceArray:
         """Some elements, as float32 (elements x observations)."""
+        if not self.tested.size:
+            return self.on(device)[0][start : min(stop, len(self.weights)), :]
         if not self._keeps_copy:
             return self.rebuilt(start, stop, device, device.xp.float32)
         whole = self._own.get("whole", lambda: self._whole(device))
