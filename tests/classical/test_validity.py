@@ -125,6 +125,15 @@ def test_slopes_that_differ_by_subject_get_hotellings_test(share):
     assert "12 subjects" in repr(result)
 
 
+def test_subjects_of_unequal_noise_are_not_taken_for_skew():
+    slopes = np.random.default_rng(1).normal(size=(12, 1, 1000))
+    data = (noise(12, 4, 1000) + slopes * np.arange(4)[:, None]) * np.geomspace(1, 6, 12)[
+        :, None, None
+    ]
+    assert adjustments(fb.correct(visits(data))) == [SandwichTest]
+    assert not adjustments(fb.correct(fb.fit(data[:, 0])))
+
+
 def test_mild_skew_is_allowed_for_and_only_on_its_own_side():
     data = np.random.default_rng(0).gamma(40, size=(20, 100_000)) - 40
     assert np.mean(stats.ttest_1samp(data, 0, alternative="less").pvalue < 1e-3) > 1.5e-3

@@ -172,10 +172,11 @@ class _Choice:
         """The sandwich is a one-sample test of the units' parts, so their skew is what counts."""
         parts = sandwich.parts(sample_of(self.model.residuals))
         found = [clear_skewness(parts[..., j]) for j in range(min(self.rank, _MOST_PROBES))]
-        skewness, is_one_way = max(found, key=lambda each: abs(each[0]))
+        # Units of unequal noise would pass for skew of both signs.
+        skewness = max((size * is_one_way for size, is_one_way in found), key=abs)
         if not skewness:
             return tests
-        series = Series(-skewness / np.sqrt(sandwich.n_units) / 3, 0, is_one_way)
+        series = Series(-skewness / np.sqrt(sandwich.n_units) / 3, 0, is_one_way=True)
         return self.for_shape(
             tests, self._series(tests, series, tests.df[-1] + self.rank), skewness
         )
