@@ -115,6 +115,10 @@ class Problem(ABC):
         """Which sites can favour one tree over another."""
         return np.ones(self.alignment.n_sites, bool)
 
+    def n_left_out(self) -> int:
+        """How many included sites the criterion drops for being constant."""
+        return 0
+
     def for_replicates(self, effort: Effort) -> "Problem":
         """Called once before many quick searches of resampled sites, to fit starting values."""
         return self

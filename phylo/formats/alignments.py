@@ -106,8 +106,11 @@ def read_alignment(
         name, text = text_of(source)
         with located(name):
             if NEXUS_HEADER.match(text):
-                data = parse_nexus_alignment(text, datatype, matrix, notation.match)
-                data = with_implied_partition(data) if partitions is None else data
+                wanted = partitions if isinstance(partitions, str) and not file else ""
+                data = parse_nexus_alignment(
+                    text, datatype, matrix, match=notation.match, partition=wanted
+                )
+                data = with_implied_partition(data, by_charsets=partitions is None)
             else:
                 data = _from_rows(_text_rows(text, notation), notation, datatype, file)
     else:

@@ -173,6 +173,10 @@ class _Assumptions:
         elif command.name == "delete":
             raise InputError("Taxa are deleted.")
 
+    def choose(self, partition: str) -> None:
+        number = NameIndex(self.partitions).find(partition) if partition else None
+        self.chosen = self.chosen if number is None else list(self.partitions)[number]
+
     def read(self, block: NexusBlock) -> None:
         if name_key(block.settings("link").get("characters", "")) in self.other_matrices:
             return
@@ -185,8 +189,7 @@ class _Assumptions:
             elif command.name in ("options", "pset"):
                 self.settings |= {key: value.lower() for key, value in command.settings().items()}
             elif command.name == "set":
-                number = NameIndex(self.partitions).find(command.settings().get("partition", ""))
-                self.chosen = self.chosen if number is None else list(self.partitions)[number]
+                self.choose(command.settings().get("partition", ""))
             elif instructs or command.name == "eliminate":
                 try:
                     self._instruct(command)
@@ -236,11 +239,15 @@ def apply_sets(
     blocks: list[NexusBlock],
     labels: dict[str, int] | None = None,
     other_matrices: set[str] | None = None,
+    *,
+    partition: str = "",
 ) -> Alignment:
+    """`partition` names the one to put in force, with its models, in place of the file's choice."""
     assumptions = _Assumptions(data, labels or {}, other_matrices or set())
     for block in blocks:
         if block.name in _SET_BLOCKS:
             assumptions.read(block)
+    assumptions.choose(partition)
     return assumptions.result()
 
 
@@ -260,7 +267,7 @@ def _chosen_matrix(titles: list[str], matrix: str | int | None) -> int:
 
 
 def parse_nexus_alignment(
-    text: str, datatype: str | None, matrix: str | int | None, match: str
+    text: str, datatype: str | None, matrix: str | int | None, *, match: str, partition: str
 ) -> Alignment:
     blocks = parse_blocks(text)
     places = [i for i, block in enumerate(blocks) if block.name in ("data", "characters")]
@@ -285,4 +292,4 @@ def parse_nexus_alignment(
         chosen, declared, datatype, gap_is_state="newstate" in map(str.lower, modes), match=match
     )
     others = set(map(name_key, titles)) - {name_key(titles[number])}
-    return apply_sets(data, own, site_labels(chosen), others)
+    return apply_sets(data, own, site_labels(chosen), others, partition=partition)

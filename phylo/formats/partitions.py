@@ -83,11 +83,11 @@ class PartitionFile:
         return [(kind or None, np.flatnonzero(kinds == kind)) for kind in dict.fromkeys(kinds)]
 
 
-def with_implied_partition(data: Alignment) -> Alignment:
+def with_implied_partition(data: Alignment, *, by_charsets: bool) -> Alignment:
     """Charsets that divide the sites are a partition, and so are datatypes."""
     if data.partition:
         return data
-    charsets = {name: sites for name, sites in data.charsets.items() if sites.size}
+    charsets = {name: sites for name, sites in data.charsets.items() if sites.size and by_charsets}
     counts = np.bincount(np.concatenate([[data.n_sites], *charsets.values()]))[:-1]
     slips = np.count_nonzero(counts != 1)
     within = any((counts[sites] > 1).all() for sites in charsets.values())

@@ -179,6 +179,10 @@ class LikelihoodProblem(Problem):
     def score(self, tree: Tree, weights: np.ndarray) -> float:
         return self.fitted(tree, weights).score()
 
+    def n_left_out(self) -> int:
+        pairs = zip(self.parts, self.patterns, strict=True)
+        return sum(own.n_left_out(part, self.alignment.weights) for part, own in pairs)
+
     def for_replicates(self, effort: Effort) -> "LikelihoodProblem":
         space = self.workspace(self.alignment.weights, effort.check, effort.constraint)
         space.set_tree(self.starting_tree(self.alignment.weights, effort.rng, effort.constraint))

@@ -179,6 +179,7 @@ def sowh_test(
         statistic=favoured.score - null_fit.score,
         details={
             "criterion": repr(criterion),
+            **({"constant_sites_left_out": dropped} if (dropped := problem.n_left_out()) else {}),
             "null_score": null_fit.score,
             "best_score": favoured.score,
             "null_tree": null_fit.tree,

@@ -133,6 +133,8 @@ def _resample(
     n_strata = np.unique(units.strata).size
     within = f" within {n_strata} partitions" * (n_strata > 1)
     method = f"{name} of {units.count:,} {by}{within}, {criterion!r}"
+    if dropped := task.problem.n_left_out():
+        method += f", which leaves out {dropped:,} constant sites"
     converged = None if until is None else until(sample)
     return Support(data.taxa, sample, method, draws.exhaustive, converged)
 

@@ -94,6 +94,9 @@ def test_a_result_says_what_asc_left_out_and_each_parts_rate(small):
     found = phylo.Likelihood("JC+ASC").fit(data, tree)
     assert found.model.n_left_out == constant
     assert f"{constant} constant sites left out" in repr(found)
+    assert f"{constant} constant" in repr(
+        phylo.bootstrap(data, phylo.Likelihood("JC+ASC"), n_resamples=2)
+    )
     assert as_model(str(found.model)) == as_model("JC+ASC")
     parts = phylo.Likelihood("JC").fit(data.partitioned([range(100), range(100, 300)]), tree).model
     assert f"part2: JC at rate {parts.parameters['m{part2}']:.4g}" in str(parts)

@@ -206,3 +206,10 @@ def test_charsets_that_miss_a_partition_by_one_site():
         "a",
         "b",
     ]
+
+
+def test_a_partition_chosen_by_name_brings_its_models():
+    sets = "charset x = 1-2", "charset y = 3-4", "charpartition one = p: 1, q: 2-4"
+    text = nexus(*sets, "charpartition two = Mk+G: x, Mk: y")
+    assert phylo.read_alignment(text).models == {}
+    assert phylo.read_alignment(text, "two").models == {"x": "Mk+G", "y": "Mk"}
