@@ -1,6 +1,7 @@
 """`posterior`: check the options, calibrate, and fit the prior to each contrast."""
 
 import math
+from contextlib import nullcontext
 from functools import partial
 from numbers import Real
 from typing import Any, Unpack
@@ -125,7 +126,7 @@ def posterior(
         return compact(row, len(contrasts)), found
 
     # One at a time, because each holds its own copies of the data.
-    with single_threaded_blas():
+    with single_threaded_blas(), placement or nullcontext():
         done = run_each([partial(analyse, each, i) for i, each in enumerate(contrasts, 1)])
     variables, tests = [row for row, _ in done], [found for _, found in done]
     facts += [placement.used] if placement else []

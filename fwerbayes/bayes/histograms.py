@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from fwerbayes.devices import Device, DeviceArray, first_thread, kernel, thread_step
+from fwerbayes.devices import Device, DeviceArray, first_thread, thread_step
+from fwerbayes.devices.kernels import atomic_add, first_row, row_step, separate
 
 # The bins are even in 1 / (t + _KNEE), so that a fixed number of them holds any t.
 _KNEE = 4.0
 
 
-@kernel
+@separate
 def _count_bins(places: np.ndarray, counts: np.ndarray, n_maps: int, n_elements: int) -> None:
-    for thread in range(first_thread(), n_maps, thread_step()):
-        for element in range(n_elements):
-            counts[thread, places[thread, element]] += 1
+    for row in range(first_row(), n_maps, row_step()):
+        for element in range(first_thread(), n_elements, thread_step()):
+            atomic_add(counts[row], places[row, element], 1)
 
 
 def count_sizes(t: DeviceArray, n_bins: int, device: Device) -> np.ndarray:
@@ -22,7 +23,7 @@ def count_sizes(t: DeviceArray, n_bins: int, device: Device) -> np.ndarray:
     shifted += _KNEE
     places = xp.astype((_KNEE * n_bins) / shifted, xp.uint8)
     counts = device.zeros((places.shape[0], n_bins + 1), xp.int32)
-    device.launch(_count_bins, places.shape[0], places, counts, *places.shape)
+    device.launch(_count_bins, places.shape, places, counts, *places.shape)
     return device.fetch(counts)
 
 

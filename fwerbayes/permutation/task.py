@@ -102,9 +102,9 @@ class Maxima:
 
     def _whole_maps(self, fit: ShuffledFit, draws: np.ndarray) -> Iterator[tuple[int, Maps]]:
         swept = self._at_once(2 * _MEASURING_BYTES * fit.n_elements)
-        formed = self._at_once(_MAP_BYTES * fit.n_elements * len(fit.contrasts))
-        if self.device.is_gpu:
-            formed = max(min(swept, formed // 4), 1)
+        # A GPU's budget is a hard one, and most of it goes to the measuring.
+        each = max(4 * len(fit.contrasts), 16) if self.device.is_gpu else len(fit.contrasts)
+        formed = self._at_once(_MAP_BYTES * fit.n_elements * each)
         for start in range(0, len(draws), formed):
             maps = fit.maps(draws[start : start + formed])
             for row, contrast in enumerate(fit.contrasts):

@@ -31,14 +31,25 @@ class Placement:
 
     With "auto", a GPU is only a candidate until the first job has been timed on both. The first
     run to write to a checkpoint decides for all its shards and resumed runs.
+
+    The runner gives back a GPU's memory after each job. Where tasks hold arrays of their own on
+    it, use the placement in a ``with`` that outlasts them.
     """
 
     def __init__(self, run: RunOptions, resident_bytes: int) -> None:
         self._run, remote = run, run.executor is not None
         self._is_open = run.device == "auto"
         self.device, self.used = select_device(run.device, resident_bytes, remote=remote)
+        self._candidate = self.device
         if self._is_open and run.checkpoint:
             self._follow(agreed_device(run.checkpoint))
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        if isinstance(self._candidate, Gpu):
+            self._candidate.release()
 
     def _use_cpu(self, reason: str) -> None:
         if self.device.is_gpu:

@@ -15,6 +15,9 @@ CASES = {
     "tfce": ({}, {"alternative": "greater"}),
     "large": ({}, {"statistics": ("cluster", "tfce"), "connectivity": 26, "cluster_p": 0.05}),
     "mesh": ({}, {"statistics": ("cluster", "tfce"), "tfce_e": 1, "cluster_p": 0.05}),
+    "bootstrap": ({}, {"statistics": ("voxel", "cluster")}),
+    "freedman-lane": ({"contrasts": T}, {"statistics": "voxel", "nuisance": "freedman-lane"}),
+    "region": ({}, {"roi": np.indices((9, 8, 7))[0] < 6}),
     "stepped": ({"contrasts": T}, {"tfce_steps": 20, "tfce_h": 1.5}),
     "F": ({"contrasts": F}, {"statistics": ("voxel", "cluster")}),
     "mixed": (
@@ -43,6 +46,8 @@ def run(case, device, n_resamples=110, **running):
     volumes = naive.smooth_noise(14, shape)
     volumes[:3, :3, :3] += 2
     volumes[5, 5, -2 % shape[2]] += 1000 * (case not in ("large", "mesh"))
+    if case == "bootstrap":
+        volumes = np.exp(naive.smooth_noise(30, shape, sigma=0.5)) - np.exp(0.5)
     if case == "mesh":
         model = fb.fit(volumes.reshape(-1, 14).T, mesh=_sheet(78))
     else:

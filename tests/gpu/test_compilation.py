@@ -92,6 +92,14 @@ def test_threads_in_any_order_give_the_cpus_answers(emulator, monkeypatch, case)
     assert_agree(run(case, "cuda", 6), run(case, "cpu", 6))
 
 
+def test_threads_in_any_order_give_the_cpus_calibration(emulator, monkeypatch):
+    monkeypatch.setattr(selection, "open_gpu", lambda: emulator)
+    found, expected = (
+        posterior(device, "mixture").values("null_max") for device in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
 def test_a_planted_race_is_caught(sources, emulator, monkeypatch, tmp_path):
     """Each atomic sum becomes a read, a pause and a write."""
     racy = "template <class T, class V> T atomicAdd(T* at, V value) {"

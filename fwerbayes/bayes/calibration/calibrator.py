@@ -19,6 +19,7 @@ from fwerbayes.bayes.contrasts import TContrast
 from fwerbayes.bayes.protocol import Hypothesis, NullNoise, Prior
 from fwerbayes.design.exchangeability import Shuffling
 from fwerbayes.devices import CPU, Device
+from fwerbayes.devices.gpu import Gpu
 from fwerbayes.multiplicity import adjust
 from fwerbayes.provenance import Fact, Moderated, TooFewShuffles
 from fwerbayes.resampling import Arrays, Block, Draws, Job, NullDistribution, RunOptions, run
@@ -138,10 +139,11 @@ class Calibrator:
             errors=errors,
             step_down=StepDown.of(shrinkage, data, noise, hypothesis),
         )
-        if not device.is_gpu:
+        if not isinstance(device, Gpu):
             return task, task
-        fits = self._fits(means, device)
-        return task, replace(task, **fits, family=self._family(fits["plain"], energy))
+        with device.at_work():
+            fits = self._fits(means, device)
+            return task, replace(task, **fits, family=self._family(fits["plain"], energy))
 
     def _facts(self, draws: Draws, step_down: StepDown, maxima: np.ndarray) -> tuple[Fact, ...]:
         name, shrinkage = self.contrast.estimate.name, step_down.shrinkage

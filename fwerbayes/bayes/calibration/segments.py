@@ -14,19 +14,32 @@ from fwerbayes.devices import (
     kernel,
     thread_step,
 )
+from fwerbayes.devices.compilation import SEPARATE
+from fwerbayes.devices.kernels import (
+    atomic_add,
+    atomic_raise,
+    first_plane,
+    first_row,
+    plane_step,
+    row_step,
+    separate,
+)
+
+# On a GPU, this many threads share a set.
+_LANES = 32
 
 
-@kernel(fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"}, **SEPARATE)
 def _sums(maps: np.ndarray, members: np.ndarray, edges: np.ndarray, found: np.ndarray) -> None:
-    for thread in range(first_thread(), found.shape[0] * found.shape[1], thread_step()):
-        row, segment = thread // found.shape[1], thread % found.shape[1]
-        total = np.float64(0)
-        for place in range(edges[segment], edges[segment + 1]):
-            total += maps[row, members[place]]
-        found[row, segment] = total
+    for row in range(first_plane(), found.shape[0], plane_step()):
+        for segment in range(first_row(), found.shape[1], row_step()):
+            total = np.float64(0)
+            for place in range(edges[segment] + first_thread(), edges[segment + 1], thread_step()):
+                total += maps[row, members[np.uint32(place)]]
+            atomic_add(found[row], segment, total)
 
 
-@kernel
+@separate
 def _maxima(
     maps: np.ndarray,
     members: np.ndarray,
@@ -35,15 +48,15 @@ def _maxima(
     up: np.float32,
     down: np.float32,
 ) -> None:
-    for thread in range(first_thread(), found.shape[0] * found.shape[1], thread_step()):
-        row, segment = thread // found.shape[1], thread % found.shape[1]
-        largest = np.float32(-1e30)
-        for place in range(edges[segment], edges[segment + 1]):
-            value = maps[row, members[place]]
-            # A branch that is seldom taken is faster than a chain of maxima.
-            if up * value > largest or down * value > largest:
-                largest = max(up * value, down * value)
-        found[row, segment] = largest
+    for row in range(first_plane(), found.shape[0], plane_step()):
+        for segment in range(first_row(), found.shape[1], row_step()):
+            largest = np.float32(-1e30)
+            for place in range(edges[segment] + first_thread(), edges[segment + 1], thread_step()):
+                value = maps[row, members[np.uint32(place)]]
+                # A branch that is seldom taken is faster than a chain of maxima.
+                if up * value > largest or down * value > largest:
+                    largest = max(up * value, down * value)
+            atomic_raise(found[row], segment, np.float64(largest))
 
 
 @dataclass(frozen=True)
@@ -64,25 +77,25 @@ class Segments:
         return sparse.csr_array((weights[self.members], self.members, self.edges), shape)
 
     def _reduced(
-        self, how: Kernel, maps: DeviceArray, device: Device, *more: object
+        self, how: Kernel, start: float, maps: DeviceArray, device: Device, *more: object
     ) -> DeviceArray:
         arrays = self._cache.get(
             device.name,
             lambda: [device.put(part.astype(np.uint32)) for part in (self.members, self.edges)],
         )
         shape = maps.shape[0], self.edges.size - 1
-        found = device.empty(shape, device.xp.float32)
-        device.launch(how, shape[0] * shape[1], maps, *arrays, found, *more)
-        return found
+        found = device.xp.full(shape, start, dtype=device.xp.float64)
+        device.launch(how, (*shape, _LANES), maps, *arrays, found, *more)
+        return device.xp.astype(found, device.xp.float32)
 
     def sums(self, maps: DeviceArray, device: Device) -> DeviceArray:
         """(maps x sets), on the device."""
-        return self._reduced(_sums, maps, device)
+        return self._reduced(_sums, 0.0, maps, device)
 
     def maxima(self, maps: DeviceArray, sides: tuple[int, ...], device: Device) -> np.ndarray:
         """The largest of side x value, as (maps x sets) on the host."""
         up, down = np.float32(sides[0]), np.float32(sides[-1])
-        return device.fetch(self._reduced(_maxima, maps, device, up, down))
+        return device.fetch(self._reduced(_maxima, -np.inf, maps, device, up, down))
 
 
 def tiers(scores: np.ndarray, region: np.ndarray, edges: np.ndarray) -> Segments:

@@ -19,6 +19,7 @@ from fwerbayes.devices import (
     kernel,
     thread_step,
 )
+from fwerbayes.devices.kernels import first_row, row_step
 from fwerbayes.topology import Neighbours
 
 # Neighbours are summed six at a time, which is all of a lattice's in one pass.
@@ -36,12 +37,12 @@ def _step(
     weight: np.float32,
 ) -> None:
     """older = shares x maps - older + weight x (the sum of `current` around each element)."""
-    for i in range(first_thread(), around.shape[0], thread_step()):
+    for i in range(first_row(), around.shape[0], row_step()):
         keep, add = np.float32(-1), np.float32(1)
         for k in range(0, around.shape[1], _GROUP):
             a, b, c = around[i, k], around[i, k + 1], around[i, k + 2]
             d, e, f = around[i, k + 3], around[i, k + 4], around[i, k + 5]
-            for j in range(current.shape[1]):
+            for j in range(first_thread(), current.shape[1], thread_step()):
                 near = current[a, j] + current[b, j] + current[c, j]
                 near += current[d, j] + current[e, j] + current[f, j]
                 older[i, j] = keep * older[i, j] + add * shares[j] * maps[i, j] + weight * near
@@ -53,12 +54,12 @@ def _products(
     newer: np.ndarray, older: np.ndarray, squares: np.ndarray, crossed: np.ndarray
 ) -> None:
     """Add up squares and cross products over runs that are short enough for float32."""
-    for thread in range(first_thread(), squares.shape[0], thread_step()):
-        for i in range(thread * _RUN, (thread + 1) * _RUN):
+    for run in range(first_row(), squares.shape[0], row_step()):
+        for i in range(run * _RUN, (run + 1) * _RUN):
             if i < newer.shape[0]:
-                for j in range(newer.shape[1]):
-                    squares[thread, j] += newer[i, j] * newer[i, j]
-                    crossed[thread, j] += newer[i, j] * older[i, j]
+                for j in range(first_thread(), newer.shape[1], thread_step()):
+                    squares[run, j] += newer[i, j] * newer[i, j]
+                    crossed[run, j] += newer[i, j] * older[i, j]
 
 
 def angles(count: int) -> np.ndarray:
@@ -104,7 +105,7 @@ class Graph:
     def _step(self, *arrays: DeviceArray, times: int) -> None:
         around = self._cache.get("around", lambda: self.device.put(self.around))
         weight = np.float32(times / self.around.shape[1])
-        self.device.launch(_step, self.size, around, *arrays, weight)
+        self.device.launch(_step, arrays[0].shape, around, *arrays, weight)
 
     def apply(self, coefficients: np.ndarray, maps: DeviceArray) -> DeviceArray:
         """Clenshaw's recurrence, with one series for all maps or a row for each."""
@@ -117,9 +118,9 @@ class Graph:
         return current
 
     def _products(self, newer: DeviceArray, older: DeviceArray) -> list[np.ndarray]:
-        device, xp, threads = self.device, self.device.xp, -(-self.size // _RUN)
-        sums = [device.zeros((threads, newer.shape[1]), xp.float32) for _ in range(2)]
-        device.launch(_products, threads, newer, older, *sums)
+        device, xp, runs = self.device, self.device.xp, -(-self.size // _RUN)
+        sums = [device.zeros((runs, newer.shape[1]), xp.float32) for _ in range(2)]
+        device.launch(_products, sums[0].shape, newer, older, *sums)
         return [device.fetch(xp.sum(part, axis=0, dtype=xp.float64)) for part in sums]
 
     def moments(self, maps: DeviceArray, count: int) -> np.ndarray:
