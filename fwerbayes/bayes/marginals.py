@@ -24,15 +24,16 @@ class Marginals:
     """The effect is `centre` + `unit` x W, and `components(score, width)` is W's distribution.
 
     `width` is the logarithm of the factor on the prior's variance, where that is not the same for
-    all elements.
+    all elements. Unless the components are a smooth function of it, it may be any label.
     """
 
     score: np.ndarray
     unit: np.ndarray
-    centre: float
+    centre: float | np.ndarray
     components: Callable[[np.ndarray, Width], Components]
     family: Student
     width: Width = None
+    is_smooth: bool = True
 
     @classmethod
     def normal(cls, mean: np.ndarray, sd: np.ndarray) -> "Marginals":
@@ -40,7 +41,8 @@ class Marginals:
 
     def subset(self, index: Index) -> "Marginals":
         width = None if self.width is None else self.width[index]
-        return replace(self, score=self.score[index], unit=self.unit[index], width=width)
+        centre = self.centre[index] if isinstance(self.centre, np.ndarray) else self.centre
+        return replace(self, score=self.score[index], unit=self.unit[index], centre=centre, width=width)
 
     def _chunks(self) -> Iterator[tuple[slice, Components]]:
         for start in range(0, self.score.size, _CHUNK):
@@ -85,10 +87,12 @@ class Marginals:
         """The ends of the equal-tailed interval. Those of many mixtures come from a grid."""
         tail, counts = (1 - mass) / 2, (_SCORE_NODES, _WIDTH_NODES)
         is_mixture = len(next(self._chunks())[1][1]) > 1
-        if not is_mixture or self.score.size <= counts[0] * counts[1]:
-            components = self.components(self.score, self.width)
-            ends = [self._quantile(components, tail, side) for side in (-1, 1)]
-            return self.centre + self.unit * np.stack(ends)
+        if not (is_mixture and self.is_smooth) or self.score.size <= counts[0] * counts[1]:
+            parts = [
+                [self._quantile(components, tail, side) for side in (-1, 1)]
+                for _, components in self._chunks()
+            ]
+            return self.centre + self.unit * np.concatenate(parts, axis=1)
         values = np.arcsinh(self.score), 0 * self.score if self.width is None else self.width
         axes = [np.linspace(v.min(), v.max(), n) for v, n in zip(values, counts, strict=True)]
         places = [np.interp(v, a, np.arange(a.size)) for v, a in zip(values, axes, strict=True)]
@@ -136,7 +140,7 @@ class Marginals:
             tail = within[which, *chosen] * (1 - rng.random(columns.size))
             spread = scales[chosen] * self.family.exceeded_with(np.minimum(tail, 1 - 1e-12))
             unit, side = self.unit[part], np.array(sides)[which]
-            draws[part] = side * (self.centre + unit * locations[chosen]) + unit * spread
+            draws[part] = side * (self.subset(part).centre + unit * locations[chosen]) + unit * spread
         return draws
 
 

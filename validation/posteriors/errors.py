@@ -67,20 +67,20 @@ def _claims_row(group, name, prior, runs):
 
 def claims(runs):
     for name in ("none", "ball", "bumps", "scattered"):
-        for group in groups(thinned=True):
+        for group in groups(step=3):
             yield _claims_row(group, name, "mixture", runs)
 
 
 def hard_cases(runs):
     """A broad effect just below the default h, and a huge one in most voxels."""
     for name in ("faint", "dense"):
-        for group in groups(thinned=True):
+        for group in groups(step=3):
             yield _claims_row(group, name, "mixture", max(runs // 4, 1))
 
 
 def other_priors(runs):
     """The bounds do not depend on the prior, so a tenth of the runs checks their wiring."""
-    for group in groups(thinned=True):
+    for group in groups(step=3):
         for prior in sorted(set(prior_names()) - {"mixture"}):
             yield _claims_row(group, "ball", prior, max(runs // 10, 1))
 
@@ -91,7 +91,7 @@ def _false_share(found, wrong):
 
 def sets(runs):
     """The share of credible sets with any false member, and the others' mean false share."""
-    for group in groups(thinned=True):
+    for group in groups(step=3):
         for name in ("ball", "bumps"):
             rng, found = np.random.default_rng(2), []
             for _ in range(max(runs // 5, 1)):

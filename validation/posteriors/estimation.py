@@ -8,10 +8,12 @@ from fwerbayes.bayes.contrasts import read_contrasts
 from fwerbayes.bayes.priors import load_prior, prior_names
 from fwerbayes.bayes.priors.spatial import Spatial
 from fwerbayes.resampling import RunOptions
-from validation.posteriors.studies import cube, fit_volume, groups, smooth_maps
+from validation.posteriors.studies import fit_volume, groups, simulated, smooth_maps
 
 N_SUBJECTS, N_PEAKS = 20, 20
-ESTIMATION = ["Truth", "Prior", "Error / raw", "Peak bias / raw", "Coverage", "At the peaks"]
+ESTIMATION = ["Noise", "Truth", "Prior", "Error / raw", "Peak bias / raw", "Coverage"]
+# With this many voxels, the hierarchical prior gives what the Gaussian one does.
+_COMPARED = [name for name in prior_names() if name != "hierarchical"]
 PREDICTION = ["Study", "Prior", "Splits", "Error / raw"]
 
 
@@ -26,39 +28,61 @@ def _smooth(space, rng):
     return 0.8 / np.sqrt(N_SUBJECTS) * smooth_maps(space, 8, 1, rng)[0]
 
 
+def _mixed(space, rng):
+    return _sparse(space, rng) + _smooth(space, rng)
+
+
 def _peaks(space, values):
-    volume = np.abs(values).reshape(space.mask.shape)
-    tops = np.flatnonzero(volume == ndimage.maximum_filter(volume, 3))
+    volume = np.zeros(space.mask.shape)
+    volume[space.mask] = np.abs(values)
+    tops = np.flatnonzero((volume == ndimage.maximum_filter(volume, 3))[space.mask])
     return tops[np.argsort(-np.abs(values[tops]))[:N_PEAKS]]
 
 
-def _scores(space, truth, result):
-    raw, mean = result.values("effect"), result.values("posterior_mean")
-    peaks = _peaks(space, result.values("stat"))
-    inside = (result.values("posterior_lower") <= truth) & (
-        truth <= result.values("posterior_upper")
-    )
-    errors = [np.mean((estimate - truth) ** 2) for estimate in (mean, raw)]
-    biases = [np.mean((np.sign(raw) * (estimate - truth))[peaks]) for estimate in (mean, raw)]
-    return *errors, *biases, inside.mean(), inside[peaks].mean()
+def _scores(prior, model, truth):
+    posterior, estimate = fitted(prior, model, 64)
+    raw, mean = estimate.effect, posterior.marginals.moments()[0]
+    peaks = _peaks(model.study.space, estimate.stat)
+    some = posterior.marginals.subset(slice(None, None, 8))
+    lower, upper = some.interval(0.95)
+    errors = [np.mean((each - truth) ** 2) for each in (mean, raw)]
+    biases = [np.mean((np.sign(raw) * (each - truth))[peaks]) for each in (mean, raw)]
+    return *errors, *biases, np.mean((lower <= truth[::8]) & (truth[::8] <= upper))
+
+
+def _rows(noise, name, studies):
+    found = {prior: [] for prior in _COMPARED}
+    for model, truth in studies:
+        for prior, scores in found.items():
+            scores.append(_scores(prior, model, truth))
+    for prior, scores in found.items():
+        error, raw_error, bias, raw_bias, coverage = np.mean(scores, axis=0)
+        yield [noise, name, prior, f"{error / raw_error:.2f}", f"{bias / raw_bias:.2f}", f"{coverage:.1%}"]
+
+
+def _simulated(draw, count):
+    """The noise has an FWHM of 2 voxels, and a standard deviation that varies smoothly by 30%."""
+    rng = np.random.default_rng(5)
+    for _ in range(count):
+        group = simulated(N_SUBJECTS, 0.3, 0, rng, side=28)
+        truth = draw(group.space, rng)
+        yield fit_volume(group.space, truth + group.data), truth
+
+
+def _planted(group, count):
+    """The same truth, in the real noise's median standard error."""
+    rng, unit = np.random.default_rng(6), np.median(group.error) * np.sqrt(N_SUBJECTS)
+    for _ in range(count):
+        truth = unit * _mixed(group.space, rng)
+        yield fit_volume(group.space, truth + group.noise(rng)), truth
 
 
 def estimation(runs):
-    """The noise has an FWHM of 2 voxels, and a standard deviation that varies smoothly by 30%."""
-    space = cube(28)
-    for name, draw in {"sparse": _sparse, "smooth": _smooth}.items():
-        found = {prior: [] for prior in prior_names()}
-        for seed in range(max(runs // 50, 1)):
-            rng = np.random.default_rng(seed)
-            truth, sd = draw(space, rng), np.exp(0.3 * smooth_maps(space, 4, 1, rng))
-            model = fit_volume(space, truth + sd * smooth_maps(space, 2, N_SUBJECTS, rng))
-            for prior, scores in found.items():
-                result = fb.posterior(model, prior=prior, calibrate=False, workers=1)
-                scores.append(_scores(space, truth, result))
-        for prior, scores in found.items():
-            error, raw_error, bias, raw_bias, *coverage = np.mean(scores, axis=0)
-            ratios = f"{error / raw_error:.2f}", f"{bias / raw_bias:.2f}"
-            yield [name, prior, *ratios, *(f"{share:.1%}" for share in coverage)]
+    count = max(runs // 100, 1)
+    for name, draw in {"both": _mixed, "sparse": _sparse, "smooth": _smooth}.items():
+        yield from _rows("simulated", name, _simulated(draw, count))
+        for group in groups() if name == "both" else ():
+            yield from _rows(group.name, name, _planted(group, count))
 
 
 def fitted(prior, model, n_draws):
@@ -73,15 +97,15 @@ def fitted(prior, model, n_draws):
 
 def prediction(runs):
     """The squared error with which half of the subjects predict the other half's mean."""
-    n_splits = max(runs // 50, 1)
+    n_splits = max(runs // 100, 1)
     for group in groups():
-        rng, errors = np.random.default_rng(0), dict.fromkeys(["raw", *prior_names()], 0.0)
+        rng, errors = np.random.default_rng(0), dict.fromkeys(["raw", *_COMPARED], 0.0)
         for _ in range(n_splits):
             half, other = np.array_split(rng.permutation(group.data), 2)
             model, target = fit_volume(group.space, half), other.mean(axis=0)
             errors["raw"] += np.sum((half.mean(axis=0) - target) ** 2)
-            for prior in prior_names():
+            for prior in _COMPARED:
                 mean = fitted(prior, model, 2)[0].marginals.moments()[0]
                 errors[prior] += np.sum((mean - target) ** 2)
-        for prior in prior_names():
+        for prior in _COMPARED:
             yield [group.name, prior, n_splits, f"{errors[prior] / errors['raw']:.2f}"]

@@ -38,7 +38,7 @@ def _row(label, name, runs, draw):
 
 
 def power(runs):
-    for group in groups(thinned=True):
+    for group in groups(step=2):
         for name in ("ball", "bumps", "scattered"):
             yield _row(group.name, name, max(runs // 5, 1), lambda rng, g=group: g)
     for label, settings in _SIMULATED.items():

@@ -53,11 +53,12 @@ class Group:
         """An effect that the largest t finds in somewhat under half of the voxels."""
         return np.median(self.error) * (4 + 32 / len(self.data))
 
-    def thinned(self):
-        """Every second voxel along each axis: an eighth of the work, over the whole brain."""
+    def thinned(self, step):
+        """Every so many voxels along each axis: less work, but still the whole brain."""
         kept = np.zeros_like(self.space.mask)
-        kept[::2, ::2, ::2] = True
-        space = Volume(self.space.mask[::2, ::2, ::2], self.space.affine @ np.diag([2, 2, 2, 1]))
+        grid = (slice(None, None, step),) * 3
+        kept[grid] = True
+        space = Volume(self.space.mask[grid], self.space.affine @ np.diag([step] * 3 + [1]))
         return Group(self.name, space, self.data[:, kept[self.space.mask]])
 
     def noise(self, rng):
@@ -96,13 +97,13 @@ def simulated(n, voxel_spread, subject_spread, rng, side=16):
 
 
 @cache
-def groups(thinned=False):
+def groups(step=1):
     """The two real studies; without them, simulated noise."""
     folder = reference_data()
     if not folder:
         return (replace(simulated(16, 0.3, 0.3, np.random.default_rng(0)), fresh=False),)
-    if thinned:
-        return tuple(group.thinned() for group in groups())
+    if step > 1:
+        return tuple(group.thinned(step) for group in groups())
     faces, wager = folder / "neuro" / "faces16", folder / "neuro" / "wager30"
     return (
         _read("faces16", faces / "sub-*.nii.gz"),
@@ -116,7 +117,7 @@ TRUTHS = {
     "none": lambda group, rng: 0 * group.error,
     "faint": lambda group, rng: 1.2 * group.error * group.ball(0.3, rng),
     "ball": lambda group, rng: group.height * group.ball(0.02, rng),
-    "bumps": lambda group, rng: 1.5 * group.height * (group.bumps(4, 4, rng) - 0.05).clip(0),
+    "bumps": lambda group, rng: 1.5 * group.height * (group.bumps(4, 3, rng) - 0.05).clip(0),
     "scattered": lambda group, rng: group.height * group.scattered(0.02, rng),
     "dense": lambda group, rng: 4 * group.height * group.scattered(0.8, rng),
 }

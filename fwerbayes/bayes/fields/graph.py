@@ -117,6 +117,15 @@ class Graph:
             current, older = older, current
         return current
 
+    def filtered(self, function: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
+        """One map on the CPU, with each mode multiplied by a function of its angle."""
+        column = values[:, None].astype(np.float32)
+        return self.apply(truncated(function, 1e-6, 256), column)[:, 0].astype(np.float64)
+
+    def diffused(self, values: np.ndarray, time: float) -> np.ndarray:
+        """On a lattice, Gaussian smoothing with a variance of twice the `time`, in steps."""
+        return self.filtered(lambda angle: np.exp(-time * self.eigenvalue(angle)), values)
+
     def _products(self, newer: DeviceArray, older: DeviceArray) -> list[np.ndarray]:
         device, xp, runs = self.device, self.device.xp, -(-self.size // _RUN)
         sums = [device.zeros((runs, newer.shape[1]), xp.float32) for _ in range(2)]

@@ -1,7 +1,7 @@
 """The spectra of the noise and of a Matern field, fitted by Whittle's likelihood."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,10 +54,18 @@ class Spectra:
         """The mean over all eigenvalues of a function that is given at the `centres`."""
         return values @ self.modes / self.modes.sum()
 
-    def fit(self, maps: np.ndarray) -> "Fields":
+    def with_nugget(self, values: np.ndarray) -> "Spectra":
+        """The noise, plus the white noise that the rougher half of a map's spectrum shows."""
+        energy = bands(self.graph.moments(values[:, None].astype(np.float32), 2 * self.modes.size))[0]
+        rough = np.cumsum(self.modes) > self.modes.sum() / 2
+        excess = (energy - self.modes * self.noise)[rough].sum() / self.modes[rough].sum()
+        return replace(self, noise=self.noise + max(excess, 0))
+
+    def fit(self, maps: np.ndarray, least_range: float = 0) -> "Fields":
         """The most likely field behind each column of `maps`, which is on the graph's device."""
         energy = np.maximum(bands(self.graph.moments(maps, 2 * self.modes.size)), 0)
-        forms = matern(self.graph.eigenvalue(self.centres), self.noise, _SHAPES)
+        shapes = _SHAPES[_SHAPES[:, 1] >= least_range]
+        forms = matern(self.graph.eigenvalue(self.centres), self.noise, shapes)
         unit = self.average(self.noise) / self.average(forms)
         ceiling = np.log1p(energy.sum(axis=1) / (self.modes @ self.noise)) + 2
         low, high = np.full((len(energy), len(forms), 1), np.log(_FLOOR)), ceiling[:, None, None]
@@ -70,7 +78,7 @@ class Spectra:
             low, high = best - step, best + step
         shape = loss.min(axis=2).argmin(axis=1)
         heights = np.exp(best[np.arange(len(energy)), shape, 0]) * unit[shape]
-        return Fields(self, heights, _SHAPES[shape])
+        return Fields(self, heights, shapes[shape])
 
 
 @dataclass(frozen=True)

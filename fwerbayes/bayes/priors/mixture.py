@@ -67,7 +67,7 @@ def fit_weights(logs: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return mixture_weights(np.concatenate([likelihoods, on_point], axis=1), counts)
 
 
-def _components(
+def components(
     weights: np.ndarray,
     variances: np.ndarray,
     exponent: float,
@@ -86,14 +86,23 @@ def _components(
     return chances, kept * t, np.sqrt(kept * (1 + (t * t / (1 + variances) - 1) / (df + 1)))
 
 
-def fit_prior(t: np.ndarray, noise: np.ndarray, df: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """The weights, variances and exponent. `noise` is the logarithm of the relative variance."""
+def relative_noise(errors: np.ndarray) -> np.ndarray:
+    """The logarithm of each variance over the median one."""
+    return np.clip(2 * np.log(errors / np.median(errors)), -_WIDEST, _WIDEST)
+
+
+def fit_prior(t: np.ndarray, noise: np.ndarray, df: float, narrowest: float = 0) -> tuple[np.ndarray, np.ndarray, float]:
+    """The weights, variances and exponent. `noise` is the logarithm of the relative variance.
+
+    No component but the point mass has a standard deviation below `narrowest`.
+    """
     strata = ((noise - noise.min()) * _STRATA_PER_UNIT).astype(np.intp)
     bins = (np.arcsinh(np.abs(t)) * _BINS_PER_UNIT).astype(np.intp) * (strata.max() + 1) + strata
     used = np.flatnonzero(np.bincount(bins))
     counts, squares, sums = (np.bincount(bins, values)[used] for values in (None, t * t, noise))
     sizes, factors = np.sqrt(squares / counts), np.exp(np.outer(EXPONENTS - 1, sums / counts))
     variances = component_variances(2 * (sizes / np.sqrt(factors)).max())
+    variances = variances[(variances == 0) | (variances >= min(narrowest**2, variances[-1]))]
     logs = _log_likelihoods(sizes[:, None], factors[:, :, None] * variances, df)
     weights = fit_weights(logs, np.tile(counts, (len(logs), 1)))
     fits = special.logsumexp(logs, axis=2, b=weights[:, None]) @ counts
@@ -119,7 +128,7 @@ class _Refitter:
         h = -special.stdtrit(df, self.tail)
 
         def certainty(t: np.ndarray) -> np.ndarray:
-            chances, locations, scales = _components(
+            chances, locations, scales = components(
                 weights.T[:, :, None], variances[:, None, None], 1, df, t, None
             )
             below = chances[1:] * special.stdtr(df + 1, (h - locations[1:]) / scales[1:])
@@ -137,11 +146,11 @@ class Mixture:
         centre = float(np.median(evidence.effect)) if mean is None else mean
         t = (evidence.effect - centre) / error
         typical = float(np.median(error))
-        noise = np.clip(2 * np.log(error / typical), -_WIDEST, _WIDEST)
+        noise = relative_noise(error)
         weights, variances, exponent = fit_prior(t, noise, df)
-        components = partial(_components, weights[:, None], variances[:, None], exponent, df)
+        given = partial(components, weights[:, None], variances[:, None], exponent, df)
         width = None if exponent == 1 else (exponent - 1) * noise
-        marginals = Marginals(t, error, centre, components, Student(df + 1), width)
+        marginals = Marginals(t, error, centre, given, Student(df + 1), width)
         sd = typical * math.sqrt(weights @ variances)
         return Posterior(marginals, Independent([marginals]), error, df, centre, sd)
 

@@ -14,6 +14,7 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr
 
 from fwerbayes.bayes.fields.graph import Graph, angles, series, truncated
+from fwerbayes.bayes.fields.noise import N_BANDS, graph_of, noise_maps
 from fwerbayes.bayes.fields.spectra import Fields, Spectra
 from fwerbayes.bayes.marginals import Marginals
 from fwerbayes.bayes.protocol import (
@@ -42,37 +43,11 @@ from fwerbayes.resampling import (
 from fwerbayes.spaces import Space
 
 # The shuffles need only rank the evidence, so a coarser spectrum and filter serve them.
-_BANDS, _SHUFFLED_BANDS, _SHUFFLED_TERMS = 32, 16, 24
-# More maps than this barely sharpen the noise's spectrum.
-_NOISE_MAPS = 64
+_SHUFFLED_BANDS, _SHUFFLED_TERMS = 16, 24
 # Maps that are filtered at once: enough to fill the vector registers.
 _WIDTH = 32
 # In units of diffusion time; its standard deviation is 10 steps.
 _WIDEST_SMOOTHING = 50.0
-
-
-def _graph(space: Space, device: Device = CPU) -> Graph:
-    neighbours = space.neighbours(6)
-    if neighbours is None:
-        raise InputError(
-            f"prior='spatial' needs to know which {space.nouns} are neighbours. Fit the model to "
-            "images, or to surface data with a mesh, or use prior='mixture'."
-        )
-    return Graph.of(neighbours, device)
-
-
-def _noise_maps(residuals: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The residuals in the units of the estimates; of many observations, random sums."""
-    count = residuals.shape[1]
-    if count > _NOISE_MAPS:
-        signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (count, _NOISE_MAPS))
-        residuals = residuals @ signs / np.float32(np.sqrt(_NOISE_MAPS))
-    return residuals * errors[:, None].astype(np.float32)
-
-
-def _filtered(graph: Graph, function: Callable[..., np.ndarray], values: np.ndarray) -> np.ndarray:
-    coefficients = truncated(function, 1e-6, 256)
-    return graph.apply(coefficients, values[:, None].astype(np.float32))[:, 0].astype(np.float64)
 
 
 def local_noise(field: Fields, variances: np.ndarray) -> np.ndarray:
@@ -87,7 +62,7 @@ def local_noise(field: Fields, variances: np.ndarray) -> np.ndarray:
     time = _WIDEST_SMOOTHING
     if excess(time) < 0:
         time = brentq(excess, 0, time)
-    smoothed = _filtered(graph, lambda a: np.exp(-time * graph.eigenvalue(a)), variances)
+    smoothed = graph.diffused(variances, time)
     return np.maximum(smoothed / variances.mean(), 1e-4)
 
 
@@ -184,13 +159,7 @@ class Spatial:
 
     def field(self, evidence: Evidence, centre: float, unit: float) -> Fields:
         """The fitted prior, for data in multiples of `unit`."""
-        if evidence.residuals is None:
-            raise InputError(
-                "prior='spatial' learns the noise's correlation from the residuals, and a map has "
-                "none. Give the result of fb.fit, or use prior='mixture'."
-            )
-        noise = _noise_maps(evidence.residuals, evidence.standard_error / unit)
-        spectra = Spectra.of(_graph(evidence.space), noise, _BANDS)
+        spectra = Spectra.of(graph_of(evidence.space), noise_maps(evidence, unit), N_BANDS)
         return spectra.fit(((evidence.effect[:, None] - centre) / unit).astype(np.float32))
 
     def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:
@@ -200,8 +169,8 @@ class Spatial:
         field = self.field(evidence, centre, unit)
         spectra, graph = field.spectra, field.spectra.graph
         spread = _spread(field, local_noise(field, (error / unit) ** 2))
-        filtered = _filtered(graph, lambda a: field.gain(a)[0], (evidence.effect - centre) / unit)
-        location = centre + unit * filtered
+        smooth = graph.filtered(lambda a: field.gain(a)[0], (evidence.effect - centre) / unit)
+        location = centre + unit * smooth
         root = truncated(lambda a: np.sqrt(field.uncertainty(a)[0]), 5e-3, 64)
         errors = _Errors(graph, root, unit * spread)
         return Posterior(
@@ -215,7 +184,7 @@ class Spatial:
 
     def refitter(self, null: NullNoise) -> Refitter:
         """Other shuffles give the noise's spectrum, which so favours no draw over another."""
-        graph = _graph(null.space, null.device)
+        graph = graph_of(null.space, null.device)
         samples = null.reference(_WIDTH)
         noise = samples.T / np.float32(np.sqrt(len(samples)))
         return _Refitter(Spectra.of(graph, noise, _SHUFFLED_BANDS))

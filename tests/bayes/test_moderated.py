@@ -1,0 +1,153 @@
+"""The moderated t and the bounds, against their definitions."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import fwerbayes as fb
+from fwerbayes.provenance import Moderated, facts_of
+from tests.bayes.studies import sparse_data
+from tests.bayes.test_calibration import task_of
+from validation.posteriors.studies import TRUTHS, fit_volume, simulated
+
+close = np.testing.assert_allclose
+
+
+def learned(result):
+    return facts_of(result.facts, Moderated)[0]
+
+
+def naive_t(data, signs, shrinkage, weights):
+    """Weighted least squares on the flipped data, with the prior fitted by loops."""
+    n, share, windows = len(data), shrinkage.share, shrinkage.windows
+
+    def fit(values):
+        mean = np.average(values, axis=0, weights=weights)
+        return mean, np.average((values - mean) ** 2, axis=0, weights=weights) / (n - 1)
+
+    effect, variance = fit(signs[:, None] * data)
+    of_noise = fit(signs[:, None] * (data - fit(data)[0]))[1] * n / (n - 1)
+    logs = np.log(np.minimum(variance, of_noise))
+    local = np.full(logs.size, logs.mean())
+    if windows is not None:
+        touching = windows.touching.matrix(np.ones(windows.sizes.size)).toarray() > 0
+        nearby = np.array([logs[row[windows.cell]].mean() for row in touching])[windows.cell]
+        local += shrinkage.locality * (nearby - local)
+    halves = np.array([n - 1, (n - 1) * share / (1 - share)]) / 2
+    own_bias, prior_bias = special.digamma(halves) - np.log(halves)
+    return effect / np.sqrt((1 - share) * variance + share * np.exp(local - own_bias + prior_bias))
+
+
+def test_p_values_equal_a_plain_step_down_over_all_flips():
+    rng = np.random.default_rng(0)
+    data = sparse_data(n=8, size=100, active=30, height=2) * rng.lognormal(0, 0.2, 100)
+    result = fb.posterior(fb.fit(data))
+    shrinkage = task_of(fb.fit(data))[0].step_down.shrinkage
+    weights = np.array(learned(result).weights or [1] * 8)
+    flips = np.array(list(itertools.product((1, -1), repeat=8)))
+    t = abs(np.array([naive_t(data, signs, shrinkage, weights) for signs in flips]))
+    expected, remaining, p = np.empty(100), np.ones(100, bool), 0
+    for element in np.argsort(-t[0]):
+        p = max(p, np.mean(t[:, remaining].max(axis=1) >= t[0, element] * (1 - 1e-4)))
+        expected[element], remaining[element] = p, False
+    assert shrinkage.share > 0.3 and (expected <= 0.05).sum() > 10
+    close(result.values("p_fwe_moderated"), expected)
+
+
+def test_local_priors_and_weights_equal_their_definitions():
+    group = simulated(12, 0.5, 0.5, np.random.default_rng(0), side=12)
+    model = fit_volume(group.space, group.data + 0.5)
+    fact, (task, scheme) = learned(fb.posterior(model, n_resamples=20)), task_of(model)
+    assert fact.window and fact.weight_power and 0.1 < fact.share < 0.8
+    draws = scheme.sample(0, 0, 4)
+    for signs, found in zip(draws, task.statistics(draws)["step-down"], strict=True):
+        t = naive_t(group.data + 0.5, signs, task.step_down.shrinkage, np.array(fact.weights))
+        close(found[0], abs(t).max(), rtol=1e-4)
+
+
+def test_what_is_learned_does_not_change_under_flips():
+    rng = np.random.default_rng(0)
+    group = simulated(12, 0.3, 0.4, rng, side=10)
+    first, second = (
+        learned(fb.posterior(fit_volume(group.space, signs * (group.data + 0.3)), n_resamples=20))
+        for signs in (1, np.where(np.arange(12) < 2, -1, 1)[:, None])
+    )
+    assert first.weight_power == second.weight_power > 0 and first.window == second.window
+    close([first.share, *first.weights], [second.share, *second.weights], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("spread", "least", "most"), [(0, 0.79, 0.8), (3, 0, 0.02)])
+def test_variances_shrink_as_far_as_they_are_alike(spread, least, most):
+    data = sparse_data(size=2000, height=0) * np.random.default_rng(1).lognormal(0, spread, 2000)
+    fact = learned(fb.posterior(fb.fit(data), n_resamples=20))
+    assert least <= fact.share <= most and not fact.weights
+
+
+def test_a_huge_effect_elsewhere_does_not_lower_the_threshold():
+    """Shuffles turn the effect into variance, which must not reach the other elements' prior."""
+    noise, draws = sparse_data(n=30, size=2000, height=0), np.random.default_rng(0).choice([-1, 1], (100, 30))
+    task = task_of(fb.fit(noise + 3 * (np.arange(2000) >= 20)))[0]
+    tier = np.searchsorted(task.step_down.order.edges, 1980)
+    found = task.statistics(draws.astype(np.int8))["step-down"][:, tier]
+    shrinkage = task.step_down.shrinkage
+    without = [abs(naive_t(noise, signs, shrinkage, np.ones(30))[:20]).max() for signs in draws]
+    assert shrinkage.share > 0.3 and np.median(found / without) == pytest.approx(1, abs=0.03)
+
+
+def test_it_finds_more_than_the_largest_t_and_decides():
+    rng = np.random.default_rng(0)
+    group = simulated(12, 0.2, 0.3, rng, side=12)
+    truth = group.height * group.ball(0.1, rng)
+    model = fit_volume(group.space, group.data + truth)
+    result, by_t = fb.posterior(model, n_resamples=200), fb.permute(model, statistics="voxel", n_resamples=200)
+    assert result.deciding == "p_fwe_moderated" and not result.survivors()[truth == 0].any()
+    assert result.survivors().sum() > 1.3 * by_t.survivors().sum() > 0
+
+
+def test_claims_hold_beside_a_flat_effect_where_the_models_own_fail():
+    rng, found = np.random.default_rng(0), []
+    for seed in range(25):
+        group = simulated(14, 0.2, 0, rng, side=8)
+        truth = group.height * group.ball(0.1, rng)
+        model, top = fit_volume(group.space, group.data + truth), truth.max()
+        values = fb.posterior(model, h=1.001 * top, n_resamples=60, rng=seed, workers=1).values
+        peak, (least, _, most) = values("stat").argmax(), values("max_quantiles")
+        found.append(
+            [
+                values("prob_any_model") > 0.95,
+                values("prob_any") > 0.95,
+                not least <= top <= most,
+                not values("posterior_lower")[peak] <= truth[peak] <= values("posterior_upper")[peak],
+                ((truth < values("band_lower")) | (truth > values("band_upper"))).any(),
+            ]
+        )
+        assert 0 < least and most < values("band_upper").max()
+    by_model, *failures = np.sum(found, axis=0)
+    assert by_model > 15 and max(failures) <= 3
+
+
+def test_means_over_patches_show_a_broad_effect_to_exceed_h():
+    group = simulated(20, 0, 0, np.random.default_rng(0), side=12)
+    result = fb.posterior(fit_volume(group.space, group.data + 0.5), h=0.4, n_resamples=100)
+    assert result.values("band_lower").max() < 0.4 < result.values("max_quantiles")[0] <= 0.5
+    assert result.values("p_beyond_h") <= 0.05
+
+
+def test_without_shuffles_the_band_is_bonferronis():
+    result = fb.posterior(fb.fit(sparse_data()), calibrate=False)
+    reach = stats.t.isf(0.025 / 400, 15) * result.values("standard_error")
+    close(result.values("band_upper"), result.values("effect") + reach)
+    assert np.isnan(result.values("p_fwe_moderated")).all()
+
+
+@pytest.mark.parametrize("alternative", ["greater", "less"])
+def test_a_negated_study_mirrors_the_other_alternative(alternative):
+    data, other = sparse_data(height=1.5), {"greater": "less", "less": "greater"}[alternative]
+    first = fb.posterior(fb.fit(data), alternative=alternative, n_resamples=100)
+    second = fb.posterior(fb.fit(-data), alternative=other, n_resamples=100)
+    for name in ("p_fwe_moderated", "p_fdr_moderated", "p_beyond_h", "max_quantiles"):
+        close(first.values(name), second.values(name), atol=1e-4)
+    close(first.values("posterior_lower"), -second.values("posterior_upper"), atol=1e-4)
+    assert first.survivors().any() == (alternative == "greater")
