@@ -21,7 +21,7 @@ def _priors():
     """The benchmark study: 235,375 voxels and 50 subjects."""
     model, small = _model(50), _model(8, resolution=12)
     for prior in prior_names():
-        fb.posterior(small, prior=prior)
+        fb.posterior(small, prior=prior, n_resamples=40)
         times = [
             seconds(lambda c=calibrate, p=prior: fb.posterior(model, prior=p, calibrate=c))
             for calibrate in (False, True)

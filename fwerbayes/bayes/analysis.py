@@ -56,7 +56,8 @@ def _sparse_facts(
     return [
         ShrunkBelowH(contrast.estimate.name)
         for contrast, found in zip(contrasts, variables, strict=True)
-        if prior != "mixture" and found["p_family_null"] <= alpha < 1 - found["prob_any_model"]
+        if prior not in ("mixture", "nonstationary")
+        and found["p_family_null"] <= alpha < 1 - found["prob_any_model"]
     ]
 
 
@@ -77,17 +78,68 @@ def posterior(
     mesh: Any = None,
     **run_options: Unpack[RunKeywords],
 ) -> Result:
-    """The posterior of every effect and of the largest one, for each t contrast of a model.
+    """Shrink every effect and variance, and say what survives, for each t contrast of a model.
 
-    prior: "mixture", "gaussian", "hierarchical" or "spatial".
-    h: the smallest effect of interest in the data's units, as a number or a map. By default it
-        is the uncorrected test threshold at `alpha`.
-    prior_mean: what effects shrink towards; "estimate" takes it from the data.
-    roi: the region in which the maximum is taken and claims are made. The prior and the maps
+    Parameters
+    ----------
+    model_or_effect_map : Model or map
+        The result of `fit` or `fit_timeseries`; or one map of effects, with `standard_error`.
+    prior : {"mixture", "nonstationary", "spatial", "gaussian", "hierarchical"}
+        The prior of the effects. `p_fwe_moderated` and the band do not depend on it.
+    h : float or map, optional
+        The smallest effect of interest, in the data's units. By default it is the uncorrected
+        test threshold at `alpha`.
+    prior_mean : float or "estimate"
+        What effects shrink towards.
+    roi : mask or sphere, optional
+        The region in which the maximum is taken and claims are made. The priors and the maps
         still come from all the data.
-    calibrate: test the family null with `n_resamples` shuffles. Without that nothing survives,
-        and `prob_any`, `p_family_null` and `p_calibrated` are NaN.
-    standard_error, df, mask, mesh: for an effect map in place of a model. It cannot be shuffled.
+    calibrate : bool
+        Check every claim by shuffling. Without that nothing survives, and `prob_any` and the
+        p-values are NaN.
+    n_resamples : int
+        The number of shuffles, of which the first changes nothing.
+    alternative : {"two-sided", "greater", "less"}
+        Whether the effect's size, the effect, or minus the effect is compared with 0 and `h`.
+    alpha : float
+        The error rate of every test, set and interval.
+    standard_error : float or map, optional
+        That of an effect map, which cannot be shuffled and so is not calibrated.
+    df : float, optional
+        The degrees of freedom of `standard_error`; by default it is taken as known.
+    mask, mesh : optional
+        For an effect map, as in `fit`.
+    **run_options
+        `rng`, `device`, `workers`, `executor`, `checkpoint`, `shard` and `progress`, as in
+        `permute`.
+
+    Returns
+    -------
+    Result
+        `p_fwe_moderated` decides what survives, with strong control. `prob_any`, `max_quantiles`,
+        the band and the intervals at the peaks are calibrated; `prob_any_model` and `max_samples`
+        are the model's own.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> study = fb.simulate_study(24, resolution=8, effect=2)
+    >>> result = fb.posterior(fb.fit(study.images), n_resamples=100)
+    >>> peak = result.clusters().iloc[0]
+    >>> bool(0 < abs(peak["posterior_mean"]) < abs(peak["effect"]))
+    True
+
+    References
+    ----------
+    Chumbley J, Stephan K. A Bayesian take on the family-wise error rate. Manuscript.
+
+    Smyth GK (2004). Linear models and empirical Bayes methods for assessing differential
+    expression in microarray experiments. Statistical Applications in Genetics and Molecular
+    Biology 3:Article 3.
+
+    Stephens M (2017). False discovery rates: a new deal. Biostatistics 18:275-294.
+
+    Westfall PH, Young SS (1993). Resampling-Based Multiple Testing. New York: Wiley.
     """
     check_choice("prior", prior, prior_names())
     check_choice("alternative", alternative, SIDES)

@@ -42,7 +42,9 @@ class Marginals:
     def subset(self, index: Index) -> "Marginals":
         width = None if self.width is None else self.width[index]
         centre = self.centre[index] if isinstance(self.centre, np.ndarray) else self.centre
-        return replace(self, score=self.score[index], unit=self.unit[index], centre=centre, width=width)
+        return replace(
+            self, score=self.score[index], unit=self.unit[index], centre=centre, width=width
+        )
 
     def _chunks(self) -> Iterator[tuple[slice, Components]]:
         for start in range(0, self.score.size, _CHUNK):
@@ -140,7 +142,9 @@ class Marginals:
             tail = within[which, *chosen] * (1 - rng.random(columns.size))
             spread = scales[chosen] * self.family.exceeded_with(np.minimum(tail, 1 - 1e-12))
             unit, side = self.unit[part], np.array(sides)[which]
-            draws[part] = side * (self.subset(part).centre + unit * locations[chosen]) + unit * spread
+            draws[part] = (
+                side * (self.subset(part).centre + unit * locations[chosen]) + unit * spread
+            )
         return draws
 
 

@@ -39,7 +39,7 @@ POSTERIOR = Group(
     click.option(
         "--calibrate/--no-calibrate",
         default=None,
-        help="Test the family null by shuffling. Without that, no claim is made.  [default: yes]",
+        help="Check every claim by shuffling. Without that, nothing survives.  [default: yes]",
     ),
 )
 

@@ -30,11 +30,37 @@ def _histogram(ax: Any, values: np.ndarray, span: float, colour: str, label: str
 
 
 def plot_maximum(result: Result, contrast: int | str = 0, ax: Any = None) -> Any:
-    """Draw the posterior of the largest effect beside the classical nulls. Returns the Axes.
+    """Draw the posterior of the largest effect beside the classical nulls.
 
     The axis is in the data's units if the prior uses one standard error for all elements, and
     otherwise in standard errors. The classical maximum comes from the calibration's shuffles, or
-    without them from independent noise.
+    without them from independent noise. The posterior is the model's own, as in the paper; report
+    `max_quantiles`, which is calibrated.
+
+    Parameters
+    ----------
+    result : Result
+        From `posterior`.
+    contrast : int or str
+        A position or a name.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> from matplotlib.figure import Figure
+    >>> result = fb.posterior(fb.fit("data/study/sub-*_con.nii.gz"), calibrate=False)
+    >>> plot_maximum(result, ax=Figure().subplots()).get_ylabel()
+    'Relative density'
+
+    References
+    ----------
+    Chumbley J, Stephan K. A Bayesian take on the family-wise error rate. Manuscript.
     """
     if not isinstance(result, Result) or result.method != "bayes":
         raise InputError("The plot of the maximum needs the result of fb.posterior.")
@@ -62,7 +88,7 @@ def plot_maximum(result: Result, contrast: int | str = 0, ax: Any = None) -> Any
     label = f"One {noun}'s estimate, no effect"
     ax.fill_between(unit * z, np.exp(-z * z / 2), color=_BLUE, alpha=0.6, linewidth=0, label=label)
     _histogram(ax, unit * classical, span, _RED, f"Largest estimate, no effect ({source})")
-    _histogram(ax, unit * bayesian, span, _GREEN, "Posterior of the largest effect")
+    _histogram(ax, unit * bayesian, span, _GREEN, "The model's posterior of the largest effect")
     ax.axvline(h, ymax=0.7, color="black", linewidth=1.2, label="h")
     if high > low * (1 + 1e-6):
         ax.axvspan(low, high, ymax=0.7, color="black", alpha=0.1, linewidth=0)

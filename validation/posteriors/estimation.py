@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import ndimage
 
-import fwerbayes as fb
 from fwerbayes.bayes.contrasts import read_contrasts
 from fwerbayes.bayes.priors import load_prior, prior_names
 from fwerbayes.bayes.priors.spatial import Spatial
@@ -57,7 +56,14 @@ def _rows(noise, name, studies):
             scores.append(_scores(prior, model, truth))
     for prior, scores in found.items():
         error, raw_error, bias, raw_bias, coverage = np.mean(scores, axis=0)
-        yield [noise, name, prior, f"{error / raw_error:.2f}", f"{bias / raw_bias:.2f}", f"{coverage:.1%}"]
+        yield [
+            noise,
+            name,
+            prior,
+            f"{error / raw_error:.2f}",
+            f"{bias / raw_bias:.2f}",
+            f"{coverage:.1%}",
+        ]
 
 
 def _simulated(draw, count):

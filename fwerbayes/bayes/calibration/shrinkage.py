@@ -124,8 +124,8 @@ def _regression(logs: np.ndarray, predictors: list[np.ndarray]) -> tuple[np.ndar
 
 def learn_shrinkage(squares: np.ndarray, df: float, windows: Iterable[Windows]) -> Shrinkage:
     """`squares` has a row for each column of `halves`: those observations' sums of squares."""
-    # A half can be all zeros, as in a map of lesions.
-    logs = np.log(squares + 1e-3 * squares[0])
+    # A half, or even the whole, can be all zeros, as in a map of lesions.
+    logs = np.log(squares + 1e-3 * squares[0] + np.float32(1e-30))
     logs = (logs - logs.mean(axis=1, keepdims=True)).astype(np.float32)
     (own,), best = _regression(logs, [logs])
     nearby, chosen = 0.0, None

@@ -42,7 +42,9 @@ def _noise_passed(graph: Graph, field: Fields, noise_maps: np.ndarray) -> np.nda
     passed = graph.apply(truncated(partial(_gain, field, 0), 1e-3, 64), noise_maps)
     variances = graph.diffused(np.einsum("ij,ij->i", passed, passed), 0.5)
     spectra = field.spectra
-    return np.maximum(variances / spectra.average(field.gain(spectra.centres)[0] ** 2 * spectra.noise), 1e-4)
+    return np.maximum(
+        variances / spectra.average(field.gain(spectra.centres)[0] ** 2 * spectra.noise), 1e-4
+    )
 
 
 def fit_broad_field(spectra: Spectra, values: np.ndarray, noise_maps: np.ndarray) -> BroadField:
@@ -61,7 +63,9 @@ def fit_broad_field(spectra: Spectra, values: np.ndarray, noise_maps: np.ndarray
     def given(heights: np.ndarray) -> BroadField:
         place = np.interp(np.log(heights / noise), _LOG_HEIGHTS, rows)
         mean = (np.maximum(1 - np.abs(place - rows[:, None]), 0) * means).sum(axis=0)
-        variance, share = (np.exp(np.interp(place, rows, np.log(x))) for x in (errors, left / total))
+        variance, share = (
+            np.exp(np.interp(place, rows, np.log(x))) for x in (errors, left / total)
+        )
         return BroadField(mean, noise * variance, share, prior_variance)
 
     found = given(np.ones(values.size))

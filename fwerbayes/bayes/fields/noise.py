@@ -68,7 +68,9 @@ def without_patterns(evidence: Evidence, centre: float) -> Evidence:
     typical = variances.sum() / min(variances.size, evidence.df)
     shared = np.flatnonzero(variances > _STANDS_OUT * typical)[-_MOST_PATTERNS:]
     patterns = noise @ directions[:, shared].astype(np.float32)
-    scores = np.clip((evidence.effect - centre) / evidence.standard_error, -_LARGEST_SCORE, _LARGEST_SCORE)
+    scores = np.clip(
+        (evidence.effect - centre) / evidence.standard_error, -_LARGEST_SCORE, _LARGEST_SCORE
+    )
     # In multiples of each pattern's standard deviation.
     sizes, kept = scores @ patterns / variances[shared], _EFFECT_VARIANCE / (1 + _EFFECT_VARIANCE)
     has_effect = special.expit((kept * sizes**2 + np.log1p(-kept)) / 2)

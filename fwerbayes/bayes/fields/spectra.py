@@ -56,7 +56,9 @@ class Spectra:
 
     def with_nugget(self, values: np.ndarray) -> "Spectra":
         """The noise, plus the white noise that the rougher half of a map's spectrum shows."""
-        energy = bands(self.graph.moments(values[:, None].astype(np.float32), 2 * self.modes.size))[0]
+        energy = bands(self.graph.moments(values[:, None].astype(np.float32), 2 * self.modes.size))[
+            0
+        ]
         rough = np.cumsum(self.modes) > self.modes.sum() / 2
         excess = (energy - self.modes * self.noise)[rough].sum() / self.modes[rough].sum()
         return replace(self, noise=self.noise + max(excess, 0))

@@ -91,7 +91,9 @@ def relative_noise(errors: np.ndarray) -> np.ndarray:
     return np.clip(2 * np.log(errors / np.median(errors)), -_WIDEST, _WIDEST)
 
 
-def fit_prior(t: np.ndarray, noise: np.ndarray, df: float, narrowest: float = 0) -> tuple[np.ndarray, np.ndarray, float]:
+def fit_prior(
+    t: np.ndarray, noise: np.ndarray, df: float, narrowest: float = 0
+) -> tuple[np.ndarray, np.ndarray, float]:
     """The weights, variances and exponent. `noise` is the logarithm of the relative variance.
 
     No component but the point mass has a standard deviation below `narrowest`.

@@ -73,15 +73,26 @@ def _with_sharp_effects(
 ) -> tuple[Marginals, float]:
     """The posterior of both parts together, and the sharp one's prior variance."""
     error = error * np.sqrt(broad.noise_left)
-    t, noise, elements = (values - broad.mean) / error, mixture.relative_noise(error), np.arange(values.size)
+    t, noise, elements = (
+        (values - broad.mean) / error,
+        mixture.relative_noise(error),
+        np.arange(values.size),
+    )
     weights, variances, exponent = mixture.fit_prior(t, noise, df, _NARROWEST)
     sharp = _SharpEffects(
-        weights, variances, exponent, df,
-        width=(exponent - 1) * noise, odds=np.ones(t.size), blur=np.sqrt(broad.variance) / error,
+        weights,
+        variances,
+        exponent,
+        df,
+        width=(exponent - 1) * noise,
+        odds=np.ones(t.size),
+        blur=np.sqrt(broad.variance) / error,
     )
     chances = sharp(t, elements)[0][variances > 0].sum(axis=0)
     sharp = replace(sharp, odds=_local_odds(graph, chances, weights[variances > 0].sum()))
-    marginals = Marginals(t, error, broad.mean, sharp, Student(df + 1), width=elements, is_smooth=False)
+    marginals = Marginals(
+        t, error, broad.mean, sharp, Student(df + 1), width=elements, is_smooth=False
+    )
     return marginals, float(weights @ variances * np.median(error) ** 2)
 
 
@@ -93,11 +104,18 @@ class Nonstationary:
     references = mixture.PRIOR.references
 
     def posterior(self, evidence: Evidence, mean: float | None, run: RunOptions) -> Posterior:
-        graph, centre = graph_of(evidence.space), float(evidence.effect.mean()) if mean is None else mean
+        graph, centre = (
+            graph_of(evidence.space),
+            float(evidence.effect.mean()) if mean is None else mean,
+        )
         cleaned = without_patterns(evidence, centre)
         error, df = cleaned.moderated
         unit = float(np.median(error))
-        values, error, noise = (cleaned.effect - centre) / unit, error / unit, noise_maps(cleaned, unit)
+        values, error, noise = (
+            (cleaned.effect - centre) / unit,
+            error / unit,
+            noise_maps(cleaned, unit),
+        )
         spectra = Spectra.of(graph, noise, N_BANDS)
         broad = BroadField(graph.diffused(values, _FIRST_SMOOTHING))
         for _ in range(_TURNS):

@@ -27,8 +27,6 @@ from fwerbayes.bayes.protocol import (
     Refitter,
     ShuffledEstimates,
 )
-from fwerbayes.devices import CPU, Device
-from fwerbayes.errors import InputError
 from fwerbayes.resampling import (
     Arrays,
     Block,
@@ -40,7 +38,6 @@ from fwerbayes.resampling import (
     run,
     stream,
 )
-from fwerbayes.spaces import Space
 
 # The shuffles need only rank the evidence, so a coarser spectrum and filter serve them.
 _SHUFFLED_BANDS, _SHUFFLED_TERMS = 16, 24
