@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.common import print_table
 from validation.common import Rate
-from validation.posteriors import errors, estimation, power
+from validation.posteriors import bounds, errors, estimation, power
 from validation.posteriors.studies import TRUTHS, simulated
 
 
@@ -23,9 +23,8 @@ def rates(quick):
 
 
 TABLES = {
-    "claims": (errors.CLAIMS, errors.claims),
-    "hard": (errors.CLAIMS, errors.hard_cases),
-    "priors": (errors.CLAIMS, errors.other_priors),
+    "claims": (bounds.BOUNDS, bounds.claims),
+    "priors": (errors.PRIORS, errors.priors),
     "sets": (errors.SETS, errors.sets),
     "power": (power.POWER, power.power),
     "found": (power.FOUND, power.found),

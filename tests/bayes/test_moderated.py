@@ -7,12 +7,18 @@ import pytest
 from scipy import special, stats
 
 import fwerbayes as fb
+from fwerbayes.models.linear.choice import NullChooser
 from fwerbayes.provenance import Moderated, facts_of
 from tests.bayes.studies import sparse_data
 from tests.bayes.test_calibration import task_of
 from validation.posteriors.studies import fit_volume, simulated
 
 close = np.testing.assert_allclose
+
+
+@pytest.fixture
+def always_flips(monkeypatch):
+    monkeypatch.setattr(NullChooser, "is_skewed", lambda *arguments: False)
 
 
 def learned(result):
@@ -56,7 +62,7 @@ def test_p_values_equal_a_plain_step_down_over_all_flips():
     close(result.values("p_fwe_moderated"), expected)
 
 
-def test_local_priors_and_weights_equal_their_definitions():
+def test_local_priors_and_weights_equal_their_definitions(always_flips):
     group = simulated(12, 0.5, 0.4, np.random.default_rng(2), side=12)
     model = fit_volume(group.space, group.data + 0.5)
     fact, (task, scheme) = learned(fb.posterior(model, n_resamples=20)), task_of(model)
@@ -67,7 +73,7 @@ def test_local_priors_and_weights_equal_their_definitions():
         close(found[0], abs(t).max(), rtol=1e-4)
 
 
-def test_what_is_learned_does_not_change_under_flips():
+def test_what_is_learned_does_not_change_under_flips(always_flips):
     rng = np.random.default_rng(0)
     group = simulated(12, 0.3, 0.4, rng, side=10)
     first, second = (
@@ -141,6 +147,14 @@ def test_means_over_patches_show_a_broad_effect_to_exceed_h():
     result = fb.posterior(fit_volume(group.space, group.data + 0.5), h=0.35, n_resamples=100)
     assert result.values("band_lower").max() < 0.35 < result.values("max_quantiles")[0] <= 0.5
     assert result.values("p_beyond_h") <= 0.05
+
+
+def test_an_element_that_is_constant_among_subjects_does_no_harm():
+    data = sparse_data(n=24, height=3)
+    data[:, -1] = np.tile([1.0, -1.0], 12)
+    model = fb.fit(data, blocks=np.arange(24) // 2, whole_blocks=True)
+    survivors = fb.posterior(model, n_resamples=100).survivors()
+    assert survivors[:10].all() and not survivors[-1]
 
 
 def test_without_shuffles_the_band_is_bonferronis():

@@ -3,7 +3,8 @@
 import numpy as np
 
 import fwerbayes as fb
-from validation.posteriors.errors import SHUFFLES
+from fwerbayes.resampling import single_threaded_blas
+from validation.posteriors.bounds import Shuffled
 from validation.posteriors.studies import TRUTHS, fit_volume, groups, simulated
 
 POWER = ["Noise", "Truth", "Runs", "Max-t", "Moderated", "Ratio"]
@@ -30,9 +31,10 @@ def _row(label, name, runs, draw):
         group = draw(rng)
         truth = TRUTHS[name](group, rng)
         model = fit_volume(group.space, group.noise(rng) + truth)
-        shares.append(
-            [each[truth > truth.max() / 2].mean() for each in _survivors(model, SHUFFLES, seed)]
-        )
+        with single_threaded_blas():
+            shuffled = Shuffled(model, 1.0, seed)
+            both = shuffled.survivors_of_largest_t(), shuffled.survivors()
+        shares.append([each[truth > truth.max() / 2].mean() for each in both])
     by_t, moderated = np.mean(shares, axis=0)
     return [label, name, runs, f"{by_t:.1%}", f"{moderated:.1%}", f"{moderated / by_t:.2f}"]
 
@@ -40,9 +42,9 @@ def _row(label, name, runs, draw):
 def power(runs):
     for group in groups(step=2):
         for name in ("ball", "bumps", "scattered"):
-            yield _row(group.name, name, max(runs // 5, 1), lambda rng, g=group: g)
+            yield _row(group.name, name, max(runs // 10, 1), lambda rng, g=group: g)
     for label, settings in _SIMULATED.items():
-        yield _row(label, "ball", max(runs // 10, 1), lambda rng, s=settings: simulated(*s, rng))
+        yield _row(label, "ball", max(runs // 25, 1), lambda rng, s=settings: simulated(*s, rng))
 
 
 def found(runs):

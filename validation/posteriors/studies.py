@@ -12,6 +12,7 @@ from fwerbayes.simulation.fields import SmoothNoise
 from fwerbayes.spaces import Volume
 
 
+@cache
 def cube(side):
     return Volume(np.ones((side,) * 3, bool), np.diag([3.0, 3.0, 3.0, 1.0]))
 

@@ -86,7 +86,9 @@ class Calibrator:
     def of(
         cls, contrast: TContrast, prior: Prior, hypothesis: Hypothesis, options: RunOptions
     ) -> "Calibrator":
-        shuffling = contrast.fitted.shuffles([contrast.position], alternative=hypothesis.alternative)
+        shuffling = contrast.fitted.shuffles(
+            [contrast.position], alternative=hypothesis.alternative
+        )
         weighting, windows = (
             weighting_for(contrast, shuffling),
             windows_of(contrast.fitted.study.space),
