@@ -156,14 +156,17 @@ class LinearModel(Model):
     def weighted(self, contrast: int, weights: np.ndarray, *, whiten: bool) -> "LinearModel":
         """One contrast with a weight on each observation, for testing it.
 
-        With `whiten` this is weighted least squares. Without, the data less their nuisance are
-        multiplied by the weights, and the design stays as it is, so that it can be permuted.
+        With `whiten` this is weighted least squares. Without, the data are multiplied by the
+        weights, and the design stays as it is, so that it can be permuted. Either way the weighted
+        nuisance is taken out: what is left of it would follow the weights, and pass for an effect.
         """
         data, rules = self.nuisance_free(contrast), self.exchangeability
         factors = (np.sqrt(weights) if whiten else weights)[:, None]
+        nuisance = np.linalg.qr(self._partitions[contrast].nuisance * factors)[0]
 
         def columns(start: int, stop: int) -> np.ndarray:
-            return np.multiply(data.in_units(slice(start, stop)).T, factors, order="C")
+            values = np.multiply(data.in_units(slice(start, stop)).T, factors, order="C")
+            return values - nuisance @ (nuisance.T @ values)
 
         rules = replace(rules, design=rules.design * factors) if whiten else rules
         return LinearModel(self.study, columns, None, [self.contrasts[contrast]], rules)
