@@ -94,6 +94,39 @@ class CoverageCosts(Fact):
     missing: tuple[int, ...]
 
 
+class CoverageToGain(Fact):
+    """This `min_coverage` would bring back `count` elements. `costliest` names the observations
+    that lack the most of those left out, and says how many."""
+
+    min_coverage: float
+    count: int
+    nouns: str
+    costliest: tuple[tuple[str, int], ...]
+
+
+class PartialCoverage(Fact):
+    """`count` elements lack some of the `total` observations; each has `least` or more."""
+
+    min_coverage: float
+    least: int
+    total: int
+    count: int
+    nouns: str
+
+
+class MixedEffects(Fact):
+    """First-level variances, from `source` on, were paired with the data by id or by position."""
+
+    source: str
+    by_id: bool
+
+
+class VoxelwiseCovariate(Fact):
+    name: str
+    source: str
+    by_id: bool
+
+
 class NoiseLevels(Fact):
     """For each observation, the size of its residuals, where 1 is the average."""
 
@@ -160,7 +193,7 @@ class BlocksFitted(Fact):
 # Why a null was chosen; `sentences` has the words for each.
 Reason = Literal[
     "", "mean", "variance groups", "within and between", "unequal sizes", "repeated", "fixed",
-    "equal variances", "unequal variances", "skew",
+    "equal variances", "unequal variances", "skew", "first-level variances", "units differ",
 ]  # fmt: skip
 
 
@@ -200,6 +233,12 @@ class Family(Fact):
     n_contrasts: int
     together: bool
     as_z: bool = False
+
+
+class CommonDf(Fact):
+    """Elements with fewer degrees of freedom were compared as if they had `df`."""
+
+    df: float
 
 
 class PseudoT(Fact):
@@ -257,6 +296,16 @@ class NotNormal(Fact):
 
     contrast: str
     skewness: float
+    factor: float
+
+
+class RaisedByShuffles(Fact):
+    """In `count` shuffles the textbook threshold erred at this `rate`, so the statistic was divided
+    by `factor` before its p-values were taken."""
+
+    contrast: str
+    count: int
+    rate: float
     factor: float
 
 

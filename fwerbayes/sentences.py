@@ -85,6 +85,40 @@ def _(fact: facts.VarianceGroups) -> str:
     return f"{fact.count} variance groups: t is Welch's v, and F is Welch's G."
 
 
+@sentence.register
+def _(fact: facts.CoverageToGain) -> str:
+    costliest = ", ".join(f"{name} ({count:,})" for name, count in fact.costliest)
+    return (
+        f"min_coverage={fact.min_coverage:g} would win back {fact.count:,} of the {fact.nouns} "
+        f"that were left out. The observations that lack the most: {costliest}."
+    )
+
+
+@sentence.register
+def _(fact: facts.PartialCoverage) -> str:
+    return (
+        f"{fact.count:,} of the {fact.nouns} lack some observations, and use the {fact.least} or "
+        f"more of {fact.total} that they have, with their own degrees of freedom."
+    )
+
+
+def _paired(fact: facts.MixedEffects | facts.VoxelwiseCovariate) -> str:
+    return f"paired with the data by {'id' if fact.by_id else 'position'}"
+
+
+@sentence.register
+def _(fact: facts.MixedEffects) -> str:
+    return (
+        f"Mixed effects: each observation is weighted by its first-level variance ({_paired(fact)})"
+        " plus the variance between subjects, by REML."
+    )
+
+
+@sentence.register
+def _(fact: facts.VoxelwiseCovariate) -> str:
+    return f"{fact.name} is a voxelwise covariate, {_paired(fact)}."
+
+
 # Time series
 
 
@@ -140,6 +174,8 @@ REASONS = {
     "equal variances": "the residuals show no difference in variance that would matter",
     "unequal variances": "the noise's variance follows the tested effect",
     "skew": "the residuals are skewed",
+    "first-level variances": "each observation has its own variance",
+    "units differ": "they differ in their gaps or covariates",
 }
 
 
@@ -182,6 +218,14 @@ def _(fact: facts.Family) -> str:
     if fact.together:
         return f"Corrected over all {fact.n_contrasts} contrasts{', compared as z' * fact.as_z}."
     return "Each contrast is corrected on its own."
+
+
+@sentence.register
+def _(fact: facts.CommonDf) -> str:
+    return (
+        "The degrees of freedom differ by element, so statistics were compared, and thresholds "
+        f"are stated, as the values that are equally rare with {fact.df:g}."
+    )
 
 
 @sentence.register
@@ -251,8 +295,16 @@ def _(fact: facts.NotNormal) -> str:
 
 
 @sentence.register
+def _(fact: facts.RaisedByShuffles) -> str:
+    return (
+        f"{fact.contrast}: the textbook threshold erred in {fact.rate:.0%} of {fact.count:,} "
+        f"shuffles, so the statistic was divided by {fact.factor:.2f} for p-values and thresholds."
+    )
+
+
+@sentence.register
 def _(fact: facts.MedianDf) -> str:
-    return "Welch's degrees of freedom differ by element; thresholds are for their median."
+    return "The degrees of freedom differ by element; thresholds are for their median."
 
 
 # Empirical Bayes

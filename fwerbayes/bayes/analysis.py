@@ -198,4 +198,4 @@ def posterior(
         "device": placement.device.name if placement else "cpu",
     }
     facts += [Family(len(contrasts), together=False), Guarantee("strong" if calibrated else "none")]
-    return build_result("bayes", study, [c.estimate for c in contrasts], variables, options, facts)
+    return build_result("bayes", study, [c.reported for c in contrasts], variables, options, facts)

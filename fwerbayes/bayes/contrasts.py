@@ -20,11 +20,18 @@ from fwerbayes.spaces import Space
 
 @dataclass(frozen=True)
 class TContrast:
-    """A t contrast, and its position in a model whose observations are independent for it."""
+    """A t contrast, and its position in a model whose observations are independent for it.
 
-    estimate: Estimate
+    The result shows the `reported` estimate. The shuffles, and so all else, go with `estimate`.
+    """
+
+    reported: Estimate
     model: Model | None = None
     position: int = 0
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.reported.as_shuffled or self.reported
 
     @property
     def df(self) -> float:

@@ -70,7 +70,7 @@ class Tests:
         if own is None:
             return upper_tail(self.height, kind, self.df)
         df: list[ArrayLike] = [*self.df[:-1], own]
-        return np.maximum(upper_tail(self._oriented, kind, df), self.least_tail)
+        return np.maximum(upper_tail(self._rescaled, kind, df), self.least_tail)
 
     @cached_property
     def p(self) -> np.ndarray:
@@ -80,6 +80,10 @@ class Tests:
     def height(self) -> np.ndarray:
         if self.estimate.welch_df is not None:
             return self.height_at(self.tail.clip(np.finfo(float).tiny))
+        return self._rescaled
+
+    @property
+    def _rescaled(self) -> np.ndarray:
         height = self._oriented
         for rescaling in self.rescalings:
             height = rescaling(height)
@@ -100,8 +104,9 @@ class Tests:
         return np.asarray(height, float).item()
 
     def weakest(self, chosen: np.ndarray) -> float:
-        values = self._oriented if self.estimate.welch_df is None else self.height
-        return values[chosen].min(initial=np.inf)
+        if self.estimate.welch_df is None:
+            return self._oriented[chosen].min(initial=np.inf)
+        return self.statistic_at(self.height[chosen].min(initial=np.inf))
 
 
 def peak_height(tests: Tests, field: RandomField | None, alpha: float) -> float:

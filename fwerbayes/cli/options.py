@@ -86,6 +86,25 @@ MODEL = Group(
         "name it with NAME=.... Repeat for several.",
     ),
     click.option("--mask", metavar="FILE", help="Where to analyse."),
+    click.option(
+        "--min-coverage",
+        type=float,
+        metavar="SHARE",
+        help="Analyse wherever this share of the observations has data.  [default: 1]",
+    ),
+    click.option(
+        "--variances",
+        multiple=True,
+        metavar="FILES",
+        help="First-level variances, for mixed effects: a file or a quoted pattern. Repeatable.",
+    ),
+    click.option(
+        "--voxelwise",
+        multiple=True,
+        metavar="NAME=FILES",
+        help="A covariate of the formula that varies by element: a file or a quoted pattern. "
+        "Repeatable.",
+    ),
     click.option("--blocks", help="Exchangeability blocks: a column of the table, or a file."),
     click.option(
         "--whole-blocks/--within-blocks",
@@ -156,6 +175,16 @@ def _contrasts(texts: Sequence[str]) -> list[Any] | None:
     return [{m[1]: m[2]} if m else text for m, text in zip(named, texts, strict=True)] or None
 
 
+def _voxelwise(texts: Sequence[str]) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
+    for text in texts:
+        name, _, source = text.partition("=")
+        if not (name and source):
+            raise InputError(f"--voxelwise {text} has no name. Write it as in gm='gm/*.nii.gz'.")
+        named.setdefault(name, []).append(source)
+    return named
+
+
 def _refuse(names: set[str], reason: str) -> None:
     if names:
         raise InputError(f"--{min(names).replace('_', '-')} {reason}.")
@@ -174,6 +203,8 @@ def fit_model(given: Given) -> "Model":
     _refuse(set(keywords) & set(_TIME_SERIES), "is for BOLD runs, and needs --events")
     if "formula" in keywords and "design" in keywords:
         raise InputError("Give either --formula or --design, not both.")
+    if "voxelwise" in keywords:
+        keywords["voxelwise"] = _voxelwise(keywords["voxelwise"])
     design = keywords.pop("formula", None) or keywords.pop("design", None)
     return fit(images, design, contrasts, **keywords)
 

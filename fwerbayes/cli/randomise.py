@@ -10,7 +10,7 @@ from fwerbayes.cli.options import Group
 from fwerbayes.errors import InputError
 
 _UNSUPPORTED = (
-    *("--vxl", "--vxf", "--twopass", "--film", "--norcmask", "--skipTo", "--detectNull"),
+    *("--twopass", "--film", "--norcmask", "--skipTo", "--detectNull"),
     *("--permOut", "--confoundMethod", "--multiVariate", "--lowram", "--debug", "-Q", "-U"),
 )
 
@@ -42,6 +42,8 @@ _FLAGS = Group(
     _file("-t", "t_contrasts", "The t contrasts."),
     _file("-f", "f_tests", "The F tests."),
     _file("-e", "blocks", "The exchangeability blocks."),
+    click.option("--vxl", metavar="N,...", help="The design's columns that vary by voxel, from 1."),
+    click.option("--vxf", metavar="FILE,...", help="A 4D image for each of those columns."),
     _flag("-1", "one_sample", "Flip signs; with no design, test the mean."),
     _flag("-D", "demean", "Demean the data and the design."),
     _flag("--fonly", "f_only", "Run only the F tests."),

@@ -81,7 +81,8 @@ class Exchangeability:
 
     `whole` is None where each contrast decides whether blocks move whole. `subjects` says that
     the blocks are the repeated ids of a table. Whole subjects then trade places only within their
-    `strata`. `variance_groups` numbers each observation's group.
+    `strata`. `variance_groups` numbers each observation's group. With `rows_differ`, equal rows
+    of the design are told apart, as their gaps or covariates are.
     """
 
     design: np.ndarray
@@ -91,6 +92,7 @@ class Exchangeability:
     subjects: bool = False
     strata: np.ndarray | None = None
     variance_groups: np.ndarray | None = None
+    rows_differ: bool = False
 
     @property
     def noun(self) -> str:
@@ -172,7 +174,7 @@ class Exchangeability:
         groups = [] if self.variance_groups is None else [self.variance_groups]
         rows = np.column_stack([self.design, *groups]) + 0.0  # So that -0.0 equals 0.0.
         labels = np.unique(rows, axis=0, return_inverse=True)[1]
-        scheme = Permutations(len(rows), tree, labels)
+        scheme = Permutations(len(rows), tree, None if self.rows_differ else labels)
         orbits = scheme.orbits()
         pairs = orbits if not whole and np.bincount(orbits).max() == 2 < len(rows) else None
         return Shuffling(scheme, Null("permutations", moved, within), orbits, pairs)

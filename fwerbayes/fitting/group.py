@@ -1,5 +1,6 @@
 """`fit`: from what a user has to a fitted model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +12,10 @@ from fwerbayes.design.block_trees import tree_of_levels
 from fwerbayes.design.contrasts import read_contrasts
 from fwerbayes.design.exchangeability import Exchangeability
 from fwerbayes.design.matrix import Design, matrix_design
+from fwerbayes.design.partition import Contrast
+from fwerbayes.design.voxelwise import StandIns, stand_ins_for, voxelwise_columns, with_columns
 from fwerbayes.errors import InputError, check_choice
+from fwerbayes.fitting.channels import Channels, check_options, coverage_facts, element_model
 from fwerbayes.fitting.residuals import check_coded_nuisance, noise_facts
 from fwerbayes.fitting.scores import read_scores, score_terms
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables, is_formula
@@ -24,7 +28,6 @@ from fwerbayes.models.linear.each import EachModel
 from fwerbayes.models.linear.mixed import linear_model
 from fwerbayes.provenance import (
     ContrastWeights,
-    CoverageCosts,
     Fact,
     ObservationsDropped,
     VarianceGroups,
@@ -54,33 +57,45 @@ def _block_facts(tables: Tables, whole: bool | None, subjects: np.ndarray | None
     return {"blocks": codes, "whole": whole} if codes.any() else {}
 
 
-def _design(design: Any, tables: Tables, subjects: np.ndarray | None, center: bool) -> Design:
+def _design(
+    design: Any, tables: Tables, subjects: np.ndarray | None, center: bool, voxelwise: StandIns
+) -> Design:
     if design is None or (is_formula(design) and design.strip() == "1"):
         ones = np.ones((len(tables.names), 1))
         return Design(ones, ("Intercept",), meanings={"Intercept": "the mean"}, mean=ones[0])
     if not is_formula(design):
-        return matrix_design(tables.rows["design"])
-    if "table" not in tables.rows:
+        return with_columns(matrix_design(tables.rows["design"]), voxelwise)
+    if "table" not in tables.rows and not voxelwise:
         raise InputError(
             f"The design {design!r} is not a file. If it is a formula, give its table too."
         )
     from fwerbayes.design.formulas import formula_design  # formulaic is slow to load.
 
-    return formula_design(design, tables.for_formula(subjects), center)
+    return formula_design(design, tables.for_formula(subjects, voxelwise), center)
 
 
 def _plan(
-    tables: Tables, design: Any, *, independent: bool, whole_blocks: bool | None, center: bool
+    tables: Tables,
+    design: Any,
+    *,
+    independent: bool,
+    whole_blocks: bool | None,
+    center: bool,
+    voxelwise: StandIns | None = None,
 ) -> tuple[Design, Exchangeability, list[Fact]]:
     repeated = None if independent else tables.subjects()
     units = repeated[0] if repeated else None
-    chosen = _design(design, tables, units, center)
+    chosen = _design(design, tables, units, center, voxelwise or {})
     groups = tables.codes("variance_groups") if "variance_groups" in tables.rows else None
     groups = groups if np.any(groups) else None
     blocking = _block_facts(tables, whole_blocks, units)
     facts = [*chosen.facts, *_matching_facts(tables), *(repeated or ())[1:]]
     facts += [] if groups is None else [VarianceGroups(int(groups.max()) + 1)]
     return chosen, Exchangeability(chosen.matrix, variance_groups=groups, **blocking), facts
+
+
+def _contrasts(given: Any, design: Design) -> list[Contrast]:
+    return read_contrasts(read_contrast_files(given, {*design.columns, *design.terms}), design)
 
 
 def _matching_facts(tables: Tables) -> list[Fact]:
@@ -102,6 +117,9 @@ def fit(
     subjects: Any = None,
     missing: str = "refuse",
     mask: Any = None,
+    min_coverage: float = 1.0,
+    variances: Any = None,
+    voxelwise: Mapping[str, Any] | None = None,
     blocks: Any = None,
     whole_blocks: bool | None = None,
     variance_groups: Any = None,
@@ -137,6 +155,15 @@ def fit(
         column that is used. A score in `each` loses only its own.
     mask : image, path or array, optional
         Where to analyse. By default, wherever every observation has data.
+    min_coverage : float
+        Analyse an element where at least this share of the observations have data. It uses those
+        observations alone, with its own degrees of freedom.
+    variances : as `data`, optional
+        Each observation's first-level variance, such as FSL's varcopes, paired by id. The
+        variance between subjects is estimated at each element by REML, and both give the weights.
+    voxelwise : dict, optional
+        Covariates that vary by element, each in the same form as `data` and paired by id. Use
+        their names in the formula; in a design matrix, each replaces the column of its name.
     blocks : str, labels, matrix or path, optional
         Exchangeability blocks: a column, labels, a .grp file or PALM's multi-level matrix.
     whole_blocks : bool, optional
@@ -172,20 +199,25 @@ def fit(
     """
     check_choice("zeros", zeros, ("auto", "data", "missing"))
     check_choice("missing", missing, ("refuse", "drop"))
+    check_options(min_coverage, voxelwise, design)
+    if each is not None and (min_coverage < 1 or variances is not None or voxelwise):
+        raise InputError(
+            "each does not go with min_coverage, variances or voxelwise. Put the scores in the "
+            "formula, one fit at a time."
+        )
     independent = isinstance(subjects, str) and subjects == NO_SUBJECTS
     groupings = {"blocks": blocks, "variance_groups": variance_groups}
     groupings["subjects"] = None if independent else subjects
 
     participants = None if table is None else Table.read(table, "the table")
     terms = score_terms(each, participants, design, contrasts)
-    inventory = open_observations(
-        data,
-        mask=mask,
-        zeros=zeros,
+    opener = partial(
+        open_observations,
         mesh=mesh,
         table=participants.frame if participants else None,
         id_columns=[c for c in (match, subjects) if isinstance(c, str) and c != POSITION],
     )
+    inventory = opener(data, mask=mask, zeros=zeros, min_coverage=min_coverage)
     check_same_content(inventory.files or ())
     if design is None and is_second_level_model(data):
         design = pd.DataFrame(data.design_matrix_)
@@ -194,18 +226,29 @@ def fit(
 
     given = {"design": design, "each": terms.values(), **groupings}
     tables = Tables.matched_to(inventory, participants, given, match, missing == "drop")
+    further = {"variances": variances, "voxelwise": voxelwise, "min_coverage": min_coverage}
+    channels = Channels.paired_with(tables, further | {"match": match, "zeros": zeros}, opener)
     plan = partial(_plan, independent=independent, whole_blocks=whole_blocks, center=center)
-    chosen, rules, facts = plan(tables, design)
+    stand_ins = stand_ins_for([*channels.covariates], len(tables.names))
+    chosen, rules, facts = plan(tables, design, voxelwise=stand_ins)
     if terms:
         asked, (scores, fact) = [], read_scores(terms, design, tables, plan)
         facts.append(fact)
     else:
-        reserved = {*chosen.columns, *chosen.terms}
-        asked = read_contrasts(read_contrast_files(contrasts, reserved), chosen)
+        asked, varying = voxelwise_columns(
+            chosen,
+            stand_ins,
+            rebuild=lambda values: plan(tables, design, voxelwise=values)[0],
+            contrasts_of=partial(_contrasts, contrasts),
+        )
 
     observations = inventory.read(tables.keep)
-    screen(observations, tables.names, variances_differ=rules.variance_groups is not None)
-    facts += [CoverageCosts(observations.gaps)] if any(observations.gaps) else []
+    if aligned := channels.read(observations, tables.names):
+        observations = aligned.data
+    if (complete := aligned.complete if aligned else observations).space.n_elements:
+        may_differ = rules.variance_groups is not None or variances is not None
+        screen(complete, tables.names, variances_differ=may_differ)
+    facts += coverage_facts(observations, tables.names)
     facts += [ContrastWeights(c.name, tuple(map(tuple, c.weights.tolist()))) for c in asked]
     frame = pd.DataFrame(chosen.matrix, tables.names, list(chosen.columns))
     study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
@@ -213,6 +256,8 @@ def fit(
     model: Model
     if terms:
         model = EachModel(study, values, scores, rules)
+    elif aligned:
+        model = element_model(study, aligned, varying, asked, rules)
     else:
         model = linear_model(study, values, asked, rules, chosen.subject_columns)
 

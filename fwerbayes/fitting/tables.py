@@ -201,7 +201,21 @@ class Tables:
                 break
         return None
 
-    def for_formula(self, subjects: np.ndarray | None) -> Rows:
+    def for_formula(self, subjects: np.ndarray | None, voxelwise: Mapping[str, np.ndarray]) -> Rows:
+        """The table, with further columns that stand in for the `voxelwise` covariates."""
+        if "table" in self.rows:
+            rows = self._with_subject(subjects)
+        else:
+            empty = Table(pd.DataFrame(index=range(len(self.names))), "voxelwise")
+            rows = Rows(empty.frame, empty, np.arange(len(self.names)), (), [], None, self.names)
+        for name in voxelwise.keys() & set(rows.table):
+            raise InputError(
+                f"{name!r} is both a column of {rows.name} and a voxelwise covariate, so the "
+                "formula could mean either. Rename one of them."
+            )
+        return replace(rows, table=rows.table.assign(**voxelwise))
+
+    def _with_subject(self, subjects: np.ndarray | None) -> Rows:
         """The table, with the column that is the subjects' own term as its `subject`."""
         rows = self.rows["table"]
         if "subjects" in self.rows and self.rows["subjects"].source is rows.source:

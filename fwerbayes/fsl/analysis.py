@@ -12,6 +12,7 @@ from fwerbayes.errors import InputError, check_choice, check_positive
 from fwerbayes.fitting import fit
 from fwerbayes.fsl.inputs import Given, Plan, Test, read_data
 from fwerbayes.fsl.outputs import Outputs
+from fwerbayes.models.elementwise.model import ElementModel
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.permutation import Clusters, MapStatistic, Tfce, Voxel, permute
 from fwerbayes.resampling import MAX_RESAMPLES, Draws, run_each
@@ -86,8 +87,10 @@ class _Analysis:
             }
         whole = None if plan.blocks is None else plan.whole_blocks
         data = read_data(given)
-        model = fit(data, plan.design, contrasts, blocks=plan.blocks, whole_blocks=whole)
-        assert isinstance(model, LinearModel)  # Only a formula gives any other.
+        voxelwise = {f"x{column + 1}": path for column, path in plan.voxelwise.items()}
+        keywords = {"blocks": plan.blocks, "whole_blocks": whole, "voxelwise": voxelwise}
+        model = fit(data, plan.design, contrasts, zeros="data", **keywords)
+        assert isinstance(model, LinearModel | ElementModel)  # Only a formula gives any other.
         self.model = model
         # A test that cannot be shuffled is refused before the first one has run for an hour.
         self.kinds = ["flip" if plan.scheme(test).flips else "permute" for test in plan.tests]

@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 
 from fwerbayes.design.exchangeability import Exchangeability
+from fwerbayes.design.voxelwise import stand_ins
 from fwerbayes.errors import InputError
 from fwerbayes.io import Observations, read_observations
 from fwerbayes.io.images import ImageFile
@@ -85,7 +86,9 @@ class Plan:
         self.n = ImageFile.open(self._source).n_volumes
         self.design = self._rows(given["design"]) if given["design"] else np.ones((self.n, 1))
         self.n_regressors = self.design.shape[1]
-        self.t_rows = self._t_rows()
+        self.t_rows, self.voxelwise = self._t_rows(), self._voxelwise()
+        # What the file holds in these columns is not used, and may be all zeros.
+        self.design[:, list(self.voxelwise)] = stand_ins(len(self.voxelwise), self.n).T
         if given["demean"]:
             if not np.ptp(self.design, axis=0).any():
                 raise InputError("-D removes the mean, which is all that this design tests.")
@@ -106,6 +109,24 @@ class Plan:
                 f"{self._given['design']} has several columns. Give contrasts with -t."
             )
         return np.ones((1, 1))
+
+    def _voxelwise(self) -> dict[int, str]:
+        """The image that takes the place of some columns, which count from 0."""
+        numbers, names = (
+            [*filter(None, (self._given[f] or "").split(","))] for f in ("vxl", "vxf")
+        )
+        if len(numbers) != len(names):
+            raise InputError(
+                f"--vxl lists {len(numbers)} columns, and --vxf {len(names)} images. Give an image "
+                "for each column, with commas between them."
+            )
+        columns = [int(number) - 1 if number.strip().isdecimal() else -1 for number in numbers]
+        if len(set(columns) & set(range(self.n_regressors))) < len(columns):
+            raise InputError(
+                f"--vxl={self._given['vxl']} must list different columns of the design, from 1 to "
+                f"{self.n_regressors}."
+            )
+        return dict(zip(columns, map(image_path, names), strict=True))
 
     def _blocks(self) -> np.ndarray | None:
         path = self._given["blocks"]

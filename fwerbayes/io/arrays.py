@@ -8,7 +8,7 @@ import pandas as pd
 
 from fwerbayes.errors import InputError
 from fwerbayes.io.cells import LARGE_MISSING_CODES, check_codes
-from fwerbayes.io.observations import Observations, precision_of
+from fwerbayes.io.observations import SUGGESTED_COVERAGE, Observations, least_count, precision_of
 from fwerbayes.io.regions import read_region
 from fwerbayes.io.tables import numeric_matrix
 from fwerbayes.spaces import Columns, Space
@@ -29,34 +29,53 @@ def as_matrix(data: Any) -> np.ndarray:
     return matrix
 
 
-def read_array(matrix: np.ndarray, space: Space, mask: Any, zeros: str, name: str) -> Observations:
+def read_array(
+    matrix: np.ndarray, space: Space, mask: Any, zeros: str, name: str, *, min_coverage: float = 1.0
+) -> Observations:
     """The matrix's columns are the elements of the `space`."""
     asked = np.ones(matrix.shape[1], bool) if mask is None else read_region(space, mask, "mask")
-    finite, covered = asked.copy(), asked.copy()
+    n_finite, n_present = np.zeros((2, asked.size), np.int32)
+
+    def is_absent(values: np.ndarray) -> np.ndarray:
+        return ~np.isfinite(values) | ((values == 0) & (zeros == "missing"))
+
     for rows in np.array_split(matrix, matrix.size // 2**18 + 1):
-        finite &= np.isfinite(rows).all(axis=0)
+        flags = np.isfinite(rows)
+        n_finite += len(rows) if flags.all() else flags.sum(axis=0, dtype=np.int32)
         if zeros == "missing":
-            covered &= rows.all(axis=0)
-    kept = np.flatnonzero(finite & covered)
+            n_present -= (rows == 0).sum(axis=0, dtype=np.int32)
+    n_present += n_finite
+    least = least_count(min_coverage, len(matrix))
+    finite, covered = asked & (n_finite >= least), asked & (n_present >= least)
+    kept, has_gaps = np.flatnonzero(covered), bool((n_present[covered] < len(matrix)).any())
     if not kept.size:
         worst = int(np.argmin([np.isfinite(row).sum() for row in matrix]))
         raise InputError(
             f"Every column of {name} has a missing value; row {worst + 1} has the most. "
-            "Fill them in or leave those rows out."
+            "Fill them in, leave those rows out, or lower min_coverage."
         )
 
     def values(start: int, stop: int) -> np.ndarray:
         chosen = slice(start, stop) if kept.size == asked.size else kept[start:stop]
-        return np.array(matrix[:, chosen], np.float64, order="C")
+        block = np.array(matrix[:, chosen], np.float64, order="C")
+        return np.where(is_absent(block), np.nan, block) if has_gaps else block
 
     left_out = {
         "NaN or infinite": int((asked & ~finite).sum()),
         "zero in some row": int((finite & ~covered).sum()),
     }
-    lost = matrix[:, asked & ~(finite & covered)]
-    gaps = (~np.isfinite(lost) | ((lost == 0) & (zeros == "missing"))).sum(axis=1)
-    space, precision = space.subset(finite & covered), precision_of(matrix.dtype)
-    return Observations(space, len(matrix), values, precision, (name,), left_out, (*gaps.tolist(),))
+    lost = asked & ~covered
+    return Observations(
+        space.subset(covered),
+        len(matrix),
+        values,
+        precision_of(matrix.dtype),
+        sources=(name,),
+        left_out=left_out,
+        gaps=tuple(is_absent(matrix[:, lost]).sum(axis=1).tolist()),
+        to_gain=int(np.sum(n_present[lost] >= least_count(SUGGESTED_COVERAGE, len(matrix)))),
+        has_gaps=has_gaps,
+    )
 
 
 def measures_matrix(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, Columns]:

@@ -53,7 +53,7 @@ def _masked_space(mask: Any) -> Space:
     return whole.subset(read_region(whole, image, "mask"))
 
 
-def _open_second_level(model: Any, mask: Any, zeros: str) -> Inventory:
+def _open_second_level(model: Any, reading: dict[str, Any]) -> Inventory:
     if getattr(model, "masker_", None) is None:
         raise InputError("The nilearn model is not fitted. Call its fit method first.")
     images = model.second_level_input_
@@ -68,16 +68,16 @@ def _open_second_level(model: Any, mask: Any, zeros: str) -> Inventory:
     space = _masked_space(model.masker_.mask_img_)
     # The masker applies the model's own smoothing and resampling.
     matrix = np.vstack([model.masker_.transform(image) for image in images])
-    found = _open_matrix(matrix, space, mask, zeros, "a nilearn second-level model")
+    found = _open_matrix(matrix, space, "a nilearn second-level model", reading)
     if len(images) != len(matrix) or not all(map(is_path, images)):
         return found
     paths = tuple(map(os.fspath, images))
     return replace(found, sources=paths, sizes=(1,) * len(paths), on_disk=True)
 
 
-def _open_matrix(matrix: np.ndarray, space: Space, mask: Any, zeros: str, name: str) -> Inventory:
+def _open_matrix(matrix: np.ndarray, space: Space, name: str, reading: dict[str, Any]) -> Inventory:
     def read(keep: np.ndarray) -> Observations:
-        return read_array(matrix if keep.all() else matrix[keep], space, mask, zeros, name)
+        return read_array(matrix if keep.all() else matrix[keep], space, name=name, **reading)
 
     return Inventory((name,), (len(matrix),), read)
 
@@ -88,6 +88,7 @@ def open_observations(
     mask: Any = None,
     zeros: str = "auto",
     mesh: Any = None,
+    min_coverage: float = 1.0,
     table: pd.DataFrame | None = None,
     id_columns: Collection[Any] = (),
 ) -> Inventory:
@@ -97,10 +98,11 @@ def open_observations(
     """
     if isinstance(data, Observations):  # Read once, and fitted several times.
         return Inventory(data.sources[:1], (data.count,), data.take)
+    reading = {"mask": mask, "zeros": zeros, "min_coverage": min_coverage}
     if is_second_level_model(data):
         if mesh is not None:
             raise InputError("A nilearn model brings its own geometry. Leave the mesh out.")
-        return _open_second_level(data, mask, zeros)
+        return _open_second_level(data, reading)
     name, ids = "the data table" if isinstance(data, pd.DataFrame) else "an array", None
     if isinstance(data, pd.Series) and not is_text(data):
         data = data.to_frame()
@@ -114,7 +116,7 @@ def open_observations(
         if any(map(_is_image, data)):
             sources = [match for source in data for match in expand_pattern(source)]
             if sources[1:] or not is_table_file(sources[0]):
-                found = _open_images(sources, mask, zeros, mesh)
+                found = _open_images(sources, mesh, reading)
                 return replace(found, globbed=len(sources) > len(data))
             data, name = read_table(sources[0], measures=True), os.fspath(sources[0])
     space: Space
@@ -126,14 +128,14 @@ def open_observations(
         matrix = as_matrix(data)
         space = Columns(np.ones(matrix.shape[1], bool), np.arange(matrix.shape[1]))
     space = space if mesh is None else space_of_meshes(mesh, matrix.shape[1])
-    return replace(_open_matrix(matrix, space, mask, zeros, name), ids=ids)
+    return replace(_open_matrix(matrix, space, name, reading), ids=ids)
 
 
-def _open_images(sources: list[Any], mask: Any, zeros: str, mesh: Any) -> Inventory:
+def _open_images(sources: list[Any], mesh: Any, reading: dict[str, Any]) -> Inventory:
     first = open_map(sources[0], "image at position 1")
     if surface := surface_space(*first, mesh):
-        return open_surfaces(sources, first, surface, mask, zeros)
-    return open_volumes(sources, mask, zeros)
+        return open_surfaces(sources, first, surface, **reading)
+    return open_volumes(sources, **reading)
 
 
 def read_observations(

@@ -1,5 +1,6 @@
 """The data, once they are read."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,8 @@ from fwerbayes.spaces import Space
 
 MAX_OBSERVATIONS = 200_000
 MAX_ELEMENTS = 2**28
+# The summary says what this `min_coverage` would win back.
+SUGGESTED_COVERAGE = 0.8
 
 # Given (start, stop), some elements of every observation, as a new float64 array.
 Channel = Callable[[int, int], np.ndarray]
@@ -25,7 +28,8 @@ class Observations:
 
     Each quantity of that shape is a `Channel`. `precision` is the relative rounding of `values`.
     `left_out` counts the elements that were asked for but cannot be analysed, by cause, and
-    `gaps` at how many of them each observation has no data.
+    `gaps` at how many of them each observation has no data; `SUGGESTED_COVERAGE` would bring back
+    `to_gain` of them. If it `has_gaps`, `values` is NaN where an observation has no data.
     """
 
     space: Space
@@ -35,6 +39,8 @@ class Observations:
     sources: tuple[str, ...]
     left_out: dict[str, int] = field(default_factory=dict)
     gaps: tuple[int, ...] = ()
+    to_gain: int = 0
+    has_gaps: bool = False
 
     def take(self, keep: np.ndarray) -> "Observations":
         if keep.all():
@@ -101,6 +107,11 @@ def check_observation_count(count: int) -> None:
             f"The data have {count:,} observations, and the limit is {MAX_OBSERVATIONS:,}. Check "
             "that the observations are the rows of an array, or the last axis of an image."
         )
+
+
+def least_count(min_coverage: float, count: int) -> int:
+    """How many observations an element needs. In floating point, 0.7 x 10 is above 7."""
+    return max(math.ceil(min_coverage * count - 1e-9), 1)
 
 
 def precision_of(dtype: Any) -> float:

@@ -10,7 +10,14 @@ from fwerbayes.errors import InputError
 from fwerbayes.io.arrays import read_array
 from fwerbayes.io.images import check_distinct, is_path
 from fwerbayes.io.meshes import read_meshes
-from fwerbayes.io.observations import Inventory, Observations, check_observation_count, kept_sources
+from fwerbayes.io.observations import (
+    SUGGESTED_COVERAGE,
+    Inventory,
+    Observations,
+    check_observation_count,
+    kept_sources,
+    least_count,
+)
 from fwerbayes.io.regions import read_region
 from fwerbayes.io.surface_files import SurfaceReader, one_surface
 from fwerbayes.io.zeros import BACKGROUND, measured_zeros, patches_of
@@ -59,7 +66,9 @@ def _uncovered(matrix: np.ndarray, space: Surface, empty: np.ndarray, zeros: str
     return zero
 
 
-def _observations(matrix: np.ndarray, space: Surface, mask: Any, zeros: str) -> Observations:
+def _observations(
+    matrix: np.ndarray, space: Surface, mask: Any, zeros: str, min_coverage: float
+) -> Observations:
     empty, not_finite = np.ones(space.mask.size, bool), np.zeros(space.mask.size, np.int32)
     for row in matrix:
         empty &= (row == 0) | np.isnan(row)
@@ -68,7 +77,7 @@ def _observations(matrix: np.ndarray, space: Surface, mask: Any, zeros: str) -> 
     missing = not_finite + uncovered.sum(axis=0)
     # Without a mask, what no map covers is background, not a loss.
     asked = ~empty if mask is None else read_region(space, mask, "mask")
-    valid = asked & ~empty & (missing == 0)
+    valid = asked & ~empty & (len(matrix) - missing >= least_count(min_coverage, len(matrix)))
     if not valid.any():
         worst = int(np.argmin([np.count_nonzero(np.isfinite(row) & (row != 0)) for row in matrix]))
         raise InputError(
@@ -76,14 +85,19 @@ def _observations(matrix: np.ndarray, space: Surface, mask: Any, zeros: str) -> 
             "out, check the mask, or use zeros='data' if zeros are measurements."
         )
     left_out = {
-        "NaN or infinite": int((asked & (not_finite > 0)).sum()),
-        "not covered by every image": int((asked & (not_finite == 0) & (missing > 0)).sum()),
+        "NaN or infinite": int((asked & ~valid & (not_finite > 0)).sum()),
+        "not covered by every image": int(
+            (asked & ~valid & (not_finite == 0) & (missing > 0)).sum()
+        ),
         "constant": int((asked & empty & (missing == 0)).sum()),
     }
     lost = asked & ~empty & ~valid
     gaps = tuple((uncovered[:, lost] | ~np.isfinite(matrix[:, lost])).sum(axis=1).tolist())
     space = replace(space, coverage=((len(matrix) - missing) * ~empty).astype(np.int32))
-    return replace(read_array(matrix, space, valid, "data", ""), left_out=left_out, gaps=gaps)
+    to_gain = np.sum(len(matrix) - missing[lost] >= least_count(SUGGESTED_COVERAGE, len(matrix)))
+    matrix = np.where(uncovered, np.nan, matrix) if uncovered[:, valid].any() else matrix
+    found = read_array(matrix, space, valid, "data", "", min_coverage=min_coverage)
+    return replace(found, left_out=left_out, gaps=gaps, to_gain=int(to_gain))
 
 
 def _stacked(parts: list[np.ndarray]) -> np.ndarray:
@@ -101,7 +115,13 @@ def _stacked(parts: list[np.ndarray]) -> np.ndarray:
 
 
 def open_surfaces(
-    sources: Sequence[Any], first: tuple[Any, str], space: Surface, mask: Any, zeros: str
+    sources: Sequence[Any],
+    first: tuple[Any, str],
+    space: Surface,
+    mask: Any,
+    zeros: str,
+    *,
+    min_coverage: float = 1.0,
 ) -> Inventory:
     """`first` is the first source's image and name: to open a GIFTI file is to read all of it."""
     reader, in_memory = SurfaceReader(space), isinstance(space, Hemispheres)
@@ -118,7 +138,8 @@ def open_surfaces(
     sizes, matrix = tuple(map(len, parts)), _stacked(parts)
 
     def read(keep: np.ndarray) -> Observations:
-        observations = _observations(matrix if keep.all() else matrix[keep], space, mask, zeros)
+        kept = matrix if keep.all() else matrix[keep]
+        observations = _observations(kept, space, mask, zeros, min_coverage)
         return replace(observations, sources=kept_sources(names, sizes, keep))
 
     on_disk = not in_memory and all(is_path(s) or s.get_filename() for s in sources)

@@ -13,7 +13,15 @@ import numpy as np
 from fwerbayes.errors import InputError
 from fwerbayes.io.afni import check_one_kind
 from fwerbayes.io.images import ImageFile, check_distinct
-from fwerbayes.io.observations import Inventory, Observations, kept_sources, precision_of
+from fwerbayes.io.observations import (
+    SUGGESTED_COVERAGE,
+    Channel,
+    Inventory,
+    Observations,
+    kept_sources,
+    least_count,
+    precision_of,
+)
 from fwerbayes.io.regions import read_region
 from fwerbayes.io.zeros import measured_zeros, volume_background
 from fwerbayes.resampling import available_cores
@@ -90,7 +98,7 @@ class _Stack:
                 self.stored = np.append(self.stored, self.positions(self.on_grid(new.tobytes())))
             stored = self.stored
             if not index and flat.itemsize == 8 and 8 * stored.size * self.count > _FLOAT64_BUDGET:
-                self.offset = flat[stored].astype(np.float64)
+                self.offset = np.nan_to_num(flat[stored].astype(np.float64), posinf=0, neginf=0)
             row = self._room(stored.size, np.float32 if self.offset.size else flat.dtype)
         if self.offset.size:
             row[:] = flat[stored] - np.pad(self.offset, (0, stored.size - self.offset.size))
@@ -195,7 +203,28 @@ def _restore_measured_zeros(stack: _Stack, space: Volume, names: Sequence[str]) 
         stack.coverages[index] = replace(stack.coverages[index], background=_packed(background))
 
 
-def _read(files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str) -> Observations:
+def _with_gaps(stack: _Stack, mask: np.ndarray) -> Channel:
+    """The values at the voxels of the mask, with NaN where an image has no data."""
+    positions = stack.positions(mask)
+    absent = np.array(
+        [
+            np.packbits((_unpacked(own.not_finite) | _unpacked(own.background))[positions])
+            for own in stack.coverages
+        ]
+    )
+
+    def values(start: int, stop: int) -> np.ndarray:
+        block = stack.values(start, stop)
+        flags = np.unpackbits(absent[:, start // 8 : stop // 8 + 1], axis=1).view(bool)
+        block[flags[:, start % 8 :][:, : block.shape[1]]] = np.nan
+        return block
+
+    return values
+
+
+def _read(
+    files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str, min_coverage: float
+) -> Observations:
     first, count = files[0], int(keep.sum())
     whole = Volume.like(first.image, np.broadcast_to(True, first.shape))
     asked = whole.mask if mask is None else read_region(whole, mask, "mask").reshape(first.shape)
@@ -211,7 +240,7 @@ def _read(files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str) -
         _restore_measured_zeros(stack, replace(whole, mask=filled), names)
     not_finite = stack.count_of("not_finite")
     missing = not_finite + stack.count_of("background")
-    valid = np.ascontiguousarray(filled & (missing == 0))
+    valid = np.ascontiguousarray(filled & (count - missing >= least_count(min_coverage, count)))
     # Without a mask, what no image covers is background, not a loss.
     lost = ~valid & (filled if mask is None else asked)
     of_lost = np.frombuffer(_packed(lost & filled), np.uint8)
@@ -225,10 +254,12 @@ def _read(files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str) -
         raise InputError(
             f"No voxel has data in every image. The emptiest is number {worst + 1}, "
             f"{names[worst]}, with data in {filled.sum() - gaps[worst]:,} voxels. Leave it out, "
-            "check the mask, or use zeros='data' if zeros are measurements."
+            "check the mask, lower min_coverage, or use zeros='data' if zeros are measurements."
         )
     precision = max(map(precision_of, {row.dtype for row in stack.rows}))
     stack.keep(valid)
+    has_gaps = bool(missing[valid].any())
+    values = _with_gaps(stack, valid) if has_gaps else stack.values
     stack.coverages.clear()
     left_out = {
         "NaN or infinite": int((lost & (not_finite > 0)).sum()),
@@ -236,10 +267,14 @@ def _read(files: Sequence[ImageFile], keep: np.ndarray, mask: Any, zeros: str) -
         "constant": int((lost & (missing == 0)).sum()),
     }
     space = replace(whole, mask=valid, coverage=np.ascontiguousarray((count - missing) * asked))
-    return Observations(space, count, stack.values, precision, sources, left_out, (*gaps,))
+    to_gain = int(np.sum(count - missing[lost & filled] >= least_count(SUGGESTED_COVERAGE, count)))
+    coverage: dict[str, Any] = {"gaps": (*gaps,), "to_gain": to_gain, "has_gaps": has_gaps}
+    return Observations(space, count, values, precision, sources, left_out, **coverage)
 
 
-def open_volumes(sources: Sequence[Any], mask: Any, zeros: str) -> Inventory:
+def open_volumes(
+    sources: Sequence[Any], mask: Any, zeros: str, *, min_coverage: float = 1.0
+) -> Inventory:
     files = [
         ImageFile.open(source, f"image at position {i}") for i, source in enumerate(sources, 1)
     ]
@@ -250,4 +285,5 @@ def open_volumes(sources: Sequence[Any], mask: Any, zeros: str) -> Inventory:
             check_one_kind(file.image, file.name, range(file.n_volumes), len(files) > 1)
     names, sizes = zip(*((file.name, file.n_volumes) for file in files), strict=True)
     on_disk = all(file.on_disk for file in files)
-    return Inventory(names, sizes, partial(_read, files, mask=mask, zeros=zeros), on_disk)
+    read = partial(_read, files, mask=mask, zeros=zeros, min_coverage=min_coverage)
+    return Inventory(names, sizes, read, on_disk)

@@ -37,6 +37,9 @@ class Estimate:
     the root mean square of what it adds to the fit. With variance groups, t and F are Welch's v
     and G, and `welch_df` gives each element's own value for the last of `df`. `residual_sd` is
     the denominator of Cohen's d, where that has a meaning.
+
+    Where elements lack observations, `counts` says how many each has, and `welch_df` holds their
+    df too. `as_shuffled` is what the shuffles give for the unshuffled data, if that is not this.
     """
 
     name: str
@@ -48,6 +51,9 @@ class Estimate:
     standard_error: np.ndarray | None = None
     welch_df: np.ndarray | None = None
     residual_sd: np.ndarray | None = None
+    counts: np.ndarray | None = None
+    between_variance: np.ndarray | None = None
+    as_shuffled: "Estimate | None" = None
 
     def within(self, inside: np.ndarray | slice) -> "Estimate":
         """At some of the elements."""
@@ -56,7 +62,9 @@ class Estimate:
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray)
         }
-        return replace(self, **maps)
+        return replace(
+            self, **maps, as_shuffled=self.as_shuffled and self.as_shuffled.within(inside)
+        )
 
 
 class Model(ABC):

@@ -11,7 +11,7 @@ from fwerbayes.permutation.maps import Neighbourhoods
 from fwerbayes.permutation.settings import Settings
 from fwerbayes.permutation.smoothing import SmoothedVariance, Smoother
 from fwerbayes.permutation.task import Maxima, Measurement
-from fwerbayes.provenance import Fact, Family, PseudoT, TooFewShuffles
+from fwerbayes.provenance import CommonDf, Fact, Family, PseudoT, TooFewShuffles
 from fwerbayes.resampling import Arrays, Draws, Job, RunOptions, run_all, run_each
 from fwerbayes.resampling.checkpoint import fingerprint
 from fwerbayes.resampling.placement import Placement
@@ -61,16 +61,16 @@ class Analysis:
         for members in [everyone] if settings.family == "all" else [[i] for i in everyone]:
             how = model.shuffles(members, **shuffling)
             draws = Draws(how.scheme, settings.n_resamples, run.seed)
-            family = ObservedFamily(
-                {i: self.estimates[i] for i in members}, settings, neighbourhoods
-            )
+            observed = {i: self.estimates[i].as_shuffled or self.estimates[i] for i in members}
+            family = ObservedFamily(observed, settings, neighbourhoods)
             shared.setdefault(fingerprint(how), _SharedDraws(how, draws)).families.append(family)
         self.shared = list(shared.values())
         self.placement = Placement(run, model.device_bytes)
 
     def _estimate(self, contrast: int) -> Estimate:
         estimate = self.model.estimate(contrast)
-        estimate = self.smoother.pseudo_t(estimate) if self.smoother else estimate
+        if self.smoother:
+            estimate = self.smoother.pseudo_t(estimate.as_shuffled or estimate)
         # The p-values are counted from the statistic, so it keeps its digits.
         others = {name: maps for name, maps in vars(estimate).items() if name != "stat"}
         return replace(estimate, **compact(others, len(self.model.contrast_names)))
@@ -137,6 +137,8 @@ class Analysis:
             each.shuffling.drawn(each.draws, self._names(each.measurements)) for each in self.shared
         ]
         facts.append(Family(len(self.estimates), settings.family == "all", first.as_z))
+        if any(each.as_shuffled and each.welch_df is not None for each in self.estimates):
+            facts.append(CommonDf(self.model.df))
         if settings.variance_smoothing:
             facts.append(PseudoT(settings.variance_smoothing))
         rows: dict[int, Arrays] = {}

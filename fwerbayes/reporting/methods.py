@@ -71,8 +71,31 @@ def _fitted(result: Result) -> Iterator[Sentence]:
         )
 
 
+def _by_element(result: Result) -> Iterator[Sentence]:
+    noun = result.space.noun
+    if names := [each.name for each in facts_of(result.facts, facts.VoxelwiseCovariate)]:
+        yield Sentence(f"The values of {joined(names)} were those at the same {noun}")
+    for each in facts_of(result.facts, facts.PartialCoverage):
+        yield Sentence(
+            f"A {noun} was analysed if at least {100 * each.min_coverage:g}% of the observations "
+            "had data there, with those observations and their degrees of freedom"
+        )
+    if facts_of(result.facts, facts.MixedEffects):
+        yield Sentence(
+            "Each observation was weighted by the inverse of its first-level variance plus the "
+            f"variance between subjects, which was estimated at each {noun} by REML",
+            ("Viechtbauer, 2005",),
+        )
+        yield Sentence(
+            "Standard errors were scaled by the weighted residuals, and each test took its weights "
+            "from the model without the tested effect",
+            ("Knapp and Hartung, 2003",),
+        )
+
+
 def _model(result: Result) -> Iterator[Sentence]:
     yield from _fitted(result)
+    yield from _by_element(result)
     for scores in facts_of(result.facts, facts.EachScore):
         yield Sentence(sentence(scores).removesuffix("."))
     for subjects in facts_of(result.facts, facts.RepeatedSubjects):

@@ -34,6 +34,8 @@ REFERENCES = {
     "B 82:841-864.",
     "Holm, 1979": "Holm S (1979). A simple sequentially rejective multiple test procedure. "
     "Scandinavian Journal of Statistics 6:65-70.",
+    "Knapp and Hartung, 2003": "Knapp G, Hartung J (2003). Improved tests for a random effects "
+    "meta-regression with a single covariate. Statistics in Medicine 22:2693-2710.",
     "Nichols and Holmes, 2002": "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for "
     "functional neuroimaging: a primer with examples. Human Brain Mapping 15:1-25.",
     "Rosenblatt et al., 2018": "Rosenblatt JD, Finos L, Weeda WD, Solari A, Goeman JJ (2018). "
@@ -46,6 +48,9 @@ REFERENCES = {
     "Molecular Biology 3:Article 3.",
     "Stephens, 2017": "Stephens M (2017). False discovery rates: a new deal. Biostatistics "
     "18:275-294.",
+    "Viechtbauer, 2005": "Viechtbauer W (2005). Bias and efficiency of meta-analytic variance "
+    "estimators in the random-effects model. Journal of Educational and Behavioral Statistics "
+    "30:261-293.",
     "Westfall and Young, 1993": "Westfall PH, Young SS (1993). Resampling-Based Multiple Testing: "
     "Examples and Methods for p-Value Adjustment. New York: Wiley.",
     "Winkler et al., 2014": "Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). "

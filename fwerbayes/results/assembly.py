@@ -93,6 +93,9 @@ def _shared_maps(estimate: Estimate, is_pseudo_t: bool) -> dict[str, Any]:
         "effect": effect,
         "standard_error": estimate.standard_error,
         "cohens_d": None if effect is None or spread is None else effect / spread,
+        "n": estimate.counts,
+        "df": None if estimate.counts is None else estimate.welch_df,
+        "between_variance": estimate.between_variance,
     }
 
 

@@ -27,6 +27,9 @@ _SHARED = {
     "effect": _effect("the estimate, in the data's units"),
     "standard_error": _effect("the estimate's standard error"),
     "cohens_d": Variable(MAP, "the estimate / the residual standard deviation", in_table="peak"),
+    "n": Variable(MAP, "the number of observations that have data", in_table="peak"),
+    "df": Variable(MAP, "the residual degrees of freedom"),
+    "between_variance": Variable(MAP, "the variance between subjects, by REML"),
     "cluster": Variable(MAP, "the number of the cluster at the forming threshold; 0 for none"),
     "cluster_threshold": Variable(
         EACH, "the statistic at which clusters form", "Cluster-forming threshold"

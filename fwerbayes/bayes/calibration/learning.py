@@ -16,6 +16,7 @@ from fwerbayes.bayes.calibration.windows import Windows
 from fwerbayes.bayes.contrasts import TContrast
 from fwerbayes.design.exchangeability import Shuffling
 from fwerbayes.devices import CPU
+from fwerbayes.models.elementwise.model import ElementModel
 from fwerbayes.models.linear.model import LinearModel
 
 _CHUNK = 4096
@@ -58,8 +59,10 @@ def shrinkage_for(contrast: TContrast, windows: Sequence[Windows]) -> Shrinkage:
     """None for a time series, whose variances have hundreds of degrees of freedom already."""
     model = contrast.fitted
     size, n = model.residuals.shape
-    if not isinstance(model, LinearModel) or size < FEWEST_ELEMENTS or model.df < 3:
+    if not isinstance(model, LinearModel | ElementModel) or size < FEWEST_ELEMENTS or model.df < 3:
         return Shrinkage(contrast.df)
+    if isinstance(model, ElementModel):
+        return learn_shrinkage(model.squares(contrast.position, halves(n)), contrast.df, windows)
     data, parts = model.nuisance_free(contrast.position), halves(n)
     squares = np.concatenate(
         [data.rebuilt(i, i + _CHUNK, CPU, np.float32) ** 2 @ parts for i in range(0, size, _CHUNK)]

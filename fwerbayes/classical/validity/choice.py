@@ -9,6 +9,7 @@ from scipy import special
 from fwerbayes.classical.elements import Rescaling, Tests, peak_height
 from fwerbayes.classical.fields import RandomField
 from fwerbayes.classical.regions import Region
+from fwerbayes.classical.validity.calibration import calibrated
 from fwerbayes.classical.validity.levels import equivalent_f
 from fwerbayes.classical.validity.noise import PooledNoise, clear_skewness, sample_of
 from fwerbayes.classical.validity.sandwich import Sandwich
@@ -17,6 +18,7 @@ from fwerbayes.design.exchangeability import holds_mean
 from fwerbayes.distributions import quantile, to_z, upper_tail
 from fwerbayes.errors import NoParametricTest
 from fwerbayes.models.base import Estimate, Model
+from fwerbayes.models.elementwise.model import ElementModel
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import Fact, NotNormal, SandwichTest, UnequalNoise
 
@@ -232,6 +234,10 @@ def valid_tests(model: Model | Estimate, position: int, search: Search) -> tuple
     """The tests of a contrast within the search, and what was done to keep them valid."""
     if isinstance(model, Estimate):
         return Tests(model.within(search.inside), search.alternative), []
+    if isinstance(model, ElementModel):
+        tests = valid_tests(model.estimate(position), 0, search)[0]
+        part = model.subset(search.inside) if isinstance(search.inside, np.ndarray) else model
+        return calibrated(tests, part.only(position), search.threshold(tests), search.alpha)
     if not isinstance(model, LinearModel):  # Its own noise model has whitened it.
         return valid_tests(model.estimate(position), 0, search)[0], [*model.study.facts]
     choice = _Choice(model, position, search)

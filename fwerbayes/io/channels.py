@@ -1,0 +1,116 @@
+"""Quantities that go with the data, element by element: variances and voxelwise covariates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fwerbayes.errors import InputError, listing
+from fwerbayes.io.observations import Inventory, Observations
+from fwerbayes.spaces import Columns, Space, Surface, Volume
+
+_CHUNK_VALUES = 2**18
+
+
+def by_element(observations: Observations) -> np.ndarray:
+    """The values as (elements x observations), in float32 where that loses nothing."""
+    count, n = observations.space.n_elements, observations.count
+    values, step = np.zeros((count, n), np.float32), max(_CHUNK_VALUES // n, 256)
+    for start in range(0, count, step):
+        block = observations.values(start, min(start + step, count))
+        with np.errstate(over="ignore"):
+            if values.itemsize == 4 and (np.abs(block - block.astype(np.float32)) > 0).any():
+                values = values.astype(np.float64)
+        values[start : start + step] = block.T
+    return values
+
+
+def _column_places(space: Columns, other: Columns, name: str) -> np.ndarray:
+    ours, theirs = space.labels, other.labels
+    is_numbered = any(np.array_equal(each, np.arange(each.size)) for each in (ours, theirs))
+    if is_numbered and ours.size != theirs.size:
+        raise InputError(
+            f"There are {theirs.size:,} columns in {name}, but {ours.size:,} in the data. Give one "
+            "for each."
+        )
+    if np.array_equal(ours, theirs) or (is_numbered and ours.dtype.kind != theirs.dtype.kind):
+        return np.flatnonzero(space.mask)
+    known = {label: place for place, label in enumerate(theirs.tolist())}
+    if lacking := [label for label in ours[space.mask].tolist() if label not in known]:
+        raise InputError(f"{name} lacks the data's columns {listing(lacking, 4)}. Add them.")
+    return np.array([known[label] for label in ours[space.mask].tolist()])
+
+
+def _is_alike(space: Space, other: Space) -> bool:
+    if space.mask.shape != other.mask.shape:
+        return False
+    if isinstance(space, Volume) and isinstance(other, Volume):
+        corners = np.array([(*corner, 1) for corner in np.ndindex(2, 2, 2)]) * (
+            *space.mask.shape,
+            1,
+        )
+        shift = np.linalg.norm(corners @ (space.affine - other.affine).T, axis=1).max()
+        return shift <= 0.01 * space.voxel_sizes.min()  # As among the data's own images.
+    if isinstance(space, Surface) and isinstance(other, Surface):
+        ours, theirs = space.grayordinates, other.grayordinates
+        return np.array_equal(ours.vertices, theirs.vertices) and _same_structures(space, other)
+    return True
+
+
+def _same_structures(space: Surface, other: Surface) -> bool:
+    """A file may not say which hemisphere it is."""
+    ours, theirs = space.grayordinates.names.tolist(), other.grayordinates.names.tolist()
+    return ours == theirs or not (any(ours) and any(theirs))
+
+
+def _rows_in(other: Space, space: Space, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """For each element of `space`, its place on the grid and its number in `other`, or -1."""
+    if isinstance(space, Columns) and isinstance(other, Columns):
+        places = _column_places(space, other, name)
+    elif _is_alike(space, other):
+        places = np.flatnonzero(space.mask)
+    else:
+        shapes = f"{other.mask.shape} {other.nouns} against {space.mask.shape} {space.nouns}"
+        where = shapes if space.mask.shape != other.mask.shape else "it lies elsewhere in space"
+        raise InputError(
+            f"{name} is on another grid than the data: {where}. Resample it to theirs."
+        )
+    numbers = np.where(other.mask.ravel(), np.cumsum(other.mask) - 1, -1)
+    return places, numbers[places]
+
+
+def read_channel(inventory: Inventory, order: np.ndarray, space: Space, role: str) -> np.ndarray:
+    """The maps at the positions `order`, as (elements of `space` x observations); NaN for none."""
+    used, order = np.unique(order, return_inverse=True)
+    other = inventory.read(np.isin(np.arange(inventory.count), used))
+    places, rows = _rows_in(other.space, space, f"{other.sources[0]} ({role})")
+    values = by_element(other)
+    values = values if np.array_equal(rows, np.arange(len(values))) else values[rows]
+    values[rows < 0] = np.nan
+    if isinstance(other.space, Volume) and other.space.coverage is not None:
+        # The reader drops a voxel that is 0 in every image, even where zeros are data.
+        values[(rows < 0) & (other.space.coverage.ravel()[places] == used.size)] = 0
+    return values if np.array_equal(order, np.arange(order.size)) else values[:, order]
+
+
+def check_variances(variances: np.ndarray, names: Sequence[str], space: Space) -> None:
+    """A variance of 0 stands for no data, as in FSL's maps, and becomes NaN."""
+    negative = np.count_nonzero(variances < 0, axis=0)
+    if negative.any():
+        worst = int(negative.argmax())
+        raise InputError(
+            f"The variances of {names[worst]} are negative at {negative[worst]:,} of the "
+            f"{space.nouns}, down to {np.nanmin(variances[:, worst]):.3g}. Give maps of variances, "
+            "such as FSL's varcopes; if they were resampled, use linear interpolation."
+        )
+    variances[variances == 0] = np.nan
+
+
+def of_elements(observations: Observations, values: np.ndarray, keep: np.ndarray) -> Observations:
+    """Some elements of `values`, which `by_element` gave."""
+    kept = np.flatnonzero(keep)
+
+    def columns(start: int, stop: int) -> np.ndarray:
+        return np.array(values[kept[start:stop]].T, np.float64, order="C")
+
+    return replace(observations, space=observations.space.subset(keep), values=columns)

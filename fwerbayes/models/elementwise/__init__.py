@@ -1,0 +1,1 @@
+"""Models whose observations, weights or covariates differ from element to element."""

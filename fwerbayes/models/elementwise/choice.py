@@ -1,0 +1,134 @@
+"""Choose a null that holds where the design differs by element.
+
+The linear model's rules and diagnostics decide, on a sample whose gaps are filled in. What they
+cannot see is whether each element's own leverages fall on the noisier observations.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fwerbayes.design.exchangeability import Exchangeability, Shuffling, holds_mean
+from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace, Partition
+from fwerbayes.errors import InputError
+from fwerbayes.models.elementwise.estimates import Fits
+from fwerbayes.models.elementwise.problem import Problem
+from fwerbayes.models.linear.choice import NullChooser
+from fwerbayes.models.linear.diagnostics import ResidualSample, sampled_elements
+from fwerbayes.provenance import Reason
+from fwerbayes.resampling import Shuffles
+
+# Permutations are given up if they would err this much too often, by evidence at this p.
+_UNEQUAL = (1.1, 0.1)
+_PILOT_DRAWS, _PILOT_SEED = 200, 1
+
+
+def _filled(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """A gap takes one of that observation's values elsewhere, which keeps its level and skew."""
+    order = np.argsort(~present, axis=0, kind="stable")
+    places = np.cumsum(~present, axis=0) % np.maximum(present.sum(axis=0), 1)
+    donors = np.take_along_axis(order, places, axis=0)
+    return np.where(present, values, np.take_along_axis(values, donors, axis=0))
+
+
+def fits_means(design: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether the design gives each group a mean of its own."""
+    basis, members = DesignSpace(design).basis, np.eye(codes.max() + 1)[codes]
+    return bool(np.abs(members - basis @ (basis.T @ members)).max() < NEGLIGIBLE)
+
+
+@dataclass(frozen=True, eq=False)
+class ElementChooser:
+    problem: Problem
+    fits: Fits
+    rules: Exchangeability
+
+    @cached_property
+    def _elements(self) -> np.ndarray:
+        return sampled_elements(*self.problem.values.shape)
+
+    @cached_property
+    def _sample(self) -> ResidualSample:
+        span, chosen = DesignSpace(self.rules.design), self._elements
+        values = _filled(self.fits.residuals[chosen], ~np.isnan(self.problem.values[chosen]))
+        values = values - values @ span.basis @ span.basis.T
+        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), NEGLIGIBLE)
+        return ResidualSample.of(values, span.basis, span.df, len(self.fits.df))
+
+    def _follows_noise(self, family: Sequence[np.ndarray], scheme: Shuffles) -> bool:
+        """Whether the tested directions have more weight on large residuals than permuted ones."""
+        fit = self.problem.chunk(self._elements).fit(self.fits.between[self._elements])
+
+        def leverages(directions: np.ndarray) -> np.ndarray:
+            return sum(fit.along(each) ** 2 for each in directions) * fit.weights
+
+        size = len(fit.factor)
+        room = 1 - leverages(np.broadcast_to(np.eye(size)[..., None], fit.factor.shape))
+        squares = fit.weights * fit.residuals**2 / np.maximum(room, NEGLIGIBLE)
+        squares *= (self.fits.df[self._elements] / fit.squares)[:, None]
+        squares = _filled(squares, (fit.weights > 0) & (room > 1e-4))
+        draws = scheme.sample(_PILOT_SEED, 0, _PILOT_DRAWS)
+        draws[0] = scheme.listed(0, 1)[0]
+        for rows in family:
+            pairs = leverages(fit.tested(rows)[0]).T @ squares
+            variances = pairs[draws, np.arange(len(pairs))].sum(axis=1)
+            excess = variances[0] / variances[1:].mean() - 1
+            is_large = self._sample.level / 2 * excess > np.log(_UNEQUAL[0])
+            if is_large and np.mean(variances >= variances[0]) <= _UNEQUAL[1]:
+                return True
+        return False
+
+    def _reason_to_flip(self, found: Shuffling, rows: Sequence[np.ndarray]) -> Reason:
+        if not isinstance(found.scheme, Shuffles) or found.null.kind != "permutations":
+            return ""
+        if self.problem.variances is not None:
+            return "first-level variances"
+        if self.rules.subjects or found.null.whole:
+            return "units differ"
+        return "unequal variances" if self._follows_noise(rows, found.scheme) else ""
+
+    def _check(self, found: Shuffling, family: Mapping[str, Partition]) -> None:
+        permutes = found.null.kind != "bootstrap" and not found.scheme.flips
+        if permutes and self.problem.variances is not None:
+            raise InputError(
+                "Observations with variances of their own cannot trade places. Use shuffle='auto' "
+                "or 'flip', or leave variances out."
+            )
+        if permutes and found.null.whole and (self.fits.counts < len(self.rules.design)).any():
+            raise InputError(
+                f"Whole {found.null.whole} cannot trade places where some have no data. Use "
+                "shuffle='auto' or 'flip', or min_coverage=1."
+            )
+        blocks = self.rules.strata if self.rules.subjects else self.rules.blocks
+        if permutes or blocks is None or (found.null.whole and not self.rules.subjects):
+            return
+        shared = self.problem.shared
+        for name, partition in family.items():
+            if not holds_mean(partition.tested) and not (
+                shared.size and fits_means(shared, blocks)
+            ):
+                raise InputError(
+                    f"The contrast {name!r} needs {found.description}, which ignore blocks, and "
+                    "its balance over them differs by element. Add the blocks to the design as a "
+                    "factor."
+                )
+
+    def shuffling(
+        self,
+        family: Mapping[str, Partition],
+        rows: Sequence[np.ndarray],
+        shuffle: Any,
+        sides: tuple[int, ...],
+    ) -> Shuffling:
+        """`rows` has each contrast of the family as `Problem.rows` gives it."""
+        chooser = NullChooser(self.rules, self._sample, sides)
+        found = chooser.shuffling(family, shuffle, "freedman-lane")
+        is_auto = isinstance(shuffle, str) and shuffle == "auto"
+        if is_auto and (reason := self._reason_to_flip(found, rows)):
+            found = self.rules.flips(bool(found.null.whole), reason)
+            found = found.resampled() if chooser.is_skewed(family.values(), found) else found
+        self._check(found, family)
+        return found
