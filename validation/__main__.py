@@ -11,6 +11,7 @@ PARTS = (
     "families",
     "classical",
     "parametric",
+    "elementwise",
     "timeseries",
     "bayes",
     "parsimony",

@@ -49,7 +49,8 @@ def _draws(shuffling, seed):
 
 def permuted(model, shuffling, seed):
     everyone, draws = range(len(model.contrast_names)), _draws(shuffling, seed)
-    family = ObservedFamily({i: model.estimate(i) for i in everyone}, _SETTINGS, _NEIGHBOURHOODS)
+    observed = {i: (own := model.estimate(i)).as_shuffled or own for i in everyone}
+    family = ObservedFamily(observed, _SETTINGS, _NEIGHBOURHOODS)
     task = Maxima(model.shuffled(everyone, shuffling), family.measurements, _NEIGHBOURHOODS, CPU)
     family.add_p_values(task(Block(0, len(draws), draws)), len(draws))
     return {

@@ -88,7 +88,7 @@ class _Analysis:
         whole = None if plan.blocks is None else plan.whole_blocks
         data = read_data(given)
         voxelwise = {f"x{column + 1}": path for column, path in plan.voxelwise.items()}
-        keywords = {"blocks": plan.blocks, "whole_blocks": whole, "voxelwise": voxelwise}
+        keywords: Given = {"blocks": plan.blocks, "whole_blocks": whole, "voxelwise": voxelwise}
         model = fit(data, plan.design, contrasts, zeros="data", **keywords)
         assert isinstance(model, LinearModel | ElementModel)  # Only a formula gives any other.
         self.model = model

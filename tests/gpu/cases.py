@@ -25,6 +25,9 @@ CASES = {
         {"statistics": ("voxel", "cluster", "tfce", "uncorrected")},
     ),
     "smoothed": ({}, {"statistics": "voxel", "variance_smoothing": 3}),
+    "gaps": ({"contrasts": {"t": T, "F": F}, "min_coverage": 0.7}, {"shuffle": "permute"}),
+    "weighted": ({"contrasts": T, "min_coverage": 0.7}, {"statistics": "voxel"}),
+    "gaps and skew": ({"min_coverage": 0.7}, {"statistics": "voxel"}),
     "welch": (
         {"contrasts": {"t": T, "F": F}, "variance_groups": DESIGN[:, 0]},
         {"statistics": "voxel"},
@@ -46,12 +49,21 @@ def run(case, device, n_resamples=110, **running):
     volumes = naive.smooth_noise(14, shape)
     volumes[:3, :3, :3] += 2
     volumes[5, 5, -2 % shape[2]] += 1000 * (case not in ("large", "mesh"))
-    if case == "bootstrap":
+    if case in ("bootstrap", "gaps and skew"):
         volumes = np.exp(naive.smooth_noise(30, shape, sigma=0.5)) - np.exp(0.5)
+    if case == "gaps and skew":
+        volumes[6:, :, :, 2] = np.nan
+    if case in ("gaps", "weighted"):
+        other = naive.image(np.exp(volumes[::-1].clip(max=3)))
+        fitting = fitting | {
+            "voxelwise": {"x3": other},
+            "variances": other if case != "gaps" else None,
+        }
+        volumes[6:, :, :, 2], volumes[:, 6:, :, 9] = np.nan, np.nan
     if case == "mesh":
         model = fb.fit(volumes.reshape(-1, 14).T, mesh=_sheet(78))
     else:
-        model = fb.fit(naive.image(volumes), DESIGN if fitting else None, **fitting)
+        model = fb.fit(naive.image(volumes), DESIGN if "contrasts" in fitting else None, **fitting)
     return fb.permute(model, n_resamples=n_resamples, device=device, **options, **running)
 
 

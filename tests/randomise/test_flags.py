@@ -161,7 +161,8 @@ def test_shards_cover_every_pass(randomise):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("-1 --vxl=3 --vxf=a", "--vxl is not supported"),
+        ("-1 --vxl=3 --vxf=all", "from 1 to 1"),
+        ("-1 --vxl=1", "--vxl lists 1 columns, and --vxf 0"),
         ("-1 --twopass", "--twopass is not supported"),
         ("--film -1", "--film is not supported"),
         ("-1 --unheard", "--unheard"),

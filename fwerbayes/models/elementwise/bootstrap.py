@@ -31,7 +31,7 @@ class ElementBootstrap(ElementShuffles):
         return counts @ (columns[:, None, ...] * columns[None, ...])
 
     def _moments(self, gram: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
-        xp, tested = self.device.xp, []
+        xp, tested = self.device.xp, list[DeviceArray]()
         while gram.shape[0] > 1:
             pivot = gram[0, 0, ...]
             row = gram[0, 1:, ...] * xp.astype(pivot > _LEAST_SQUARE, xp.float64)

@@ -52,8 +52,10 @@ class Fits:
         mixings = [nuisance_mixing(each) for each in rows] if is_mixed else []
         estimated = np.empty((len(rows), 3, count))
         fits = cls(
-            np.empty(problem.values.shape, np.float32),
-            *np.zeros((3, count)),
+            residuals=np.empty(problem.values.shape, np.float32),
+            counts=np.empty(count),
+            df=np.empty(count),
+            between=np.zeros(count),
             null_between=np.zeros((len(rows), count)),
             estimated=estimated,
             tested=np.empty_like(estimated) if is_mixed else estimated,

@@ -1,0 +1,198 @@
+"""Gaps, first-level variances and voxelwise covariates: each method's default on null studies.
+
+`python -m validation.elementwise WORDS` runs only the studies whose names hold these words.
+"""
+
+import sys
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.common import reference_data
+from fwerbayes.classical.regions import measure_region
+from fwerbayes.classical.validity import Search, valid_tests
+from fwerbayes.design.exchangeability import Exchangeability
+from fwerbayes.design.partition import Contrast
+from fwerbayes.design.voxelwise import VoxelwiseColumn, stand_ins
+from fwerbayes.models import Study
+from fwerbayes.models.elementwise.model import ElementModel
+from fwerbayes.models.elementwise.problem import Problem
+from fwerbayes.models.linear.model import LinearModel
+from fwerbayes.resampling import single_threaded_blas
+from validation import steps
+from validation.common import ALPHA, Rate, print_rates
+from validation.noise import SHAPE, Noise
+
+RUNS, PLANTED_RUNS, QUICK_RUNS = 2000, 400, 20
+_VOXELS = np.argwhere(np.ones(SHAPE))
+_BALL = np.linalg.norm(_VOXELS - 5, axis=1) <= 2
+_STUDY = Study(steps.CUBE, ("a simulation",))
+
+
+@dataclass
+class Made:
+    """Arrays are (observations x voxels). The design's last column is tested, unless `gm` is."""
+
+    data: np.ndarray
+    design: np.ndarray
+    variances: np.ndarray | None = None
+    gm: np.ndarray | None = None
+    tests_gm: bool = False
+
+    def _contrast(self, design):
+        position = -1 if self.gm is None or self.tests_gm else -2
+        return [Contrast("effect", np.eye(design.shape[1])[[position]], "t", "")]
+
+    def model(self):
+        n, design, covariates, columns = len(self.data), self.design, {}, ()
+        if self.gm is not None:
+            design, covariates = (
+                np.column_stack([design, *stand_ins(1, n)]),
+                {"gm": self.gm.T.copy()},
+            )
+            columns = (VoxelwiseColumn(design.shape[1] - 1, np.ones(n), (("gm", True),)),)
+        variances = None if self.variances is None else self.variances.T.copy()
+        problem = Problem(self.data.T.copy(), variances, covariates, design, columns)
+        return ElementModel(_STUDY, problem, 1e-14, self._contrast(design), Exchangeability(design))
+
+    def unweighted(self):
+        rules, contrasts = Exchangeability(self.design), self._contrast(self.design)
+        return LinearModel(_STUDY, lambda a, b: self.data[:, a:b].copy(), None, contrasts, rules)
+
+
+def _groups(first, second):
+    return np.column_stack([np.ones(first + second), np.repeat([1.0, 0], (first, second))])
+
+
+def _with_gaps(data, rng, chances):
+    """With its chance, an observation lacks a slab of up to six slices. Three are always whole."""
+    depths = rng.integers(1, 7, len(data)) * (rng.random(len(data)) < chances)
+    depths[:3] = 0
+    return np.where(_VOXELS[:, 2] < depths[:, None], np.nan, data)
+
+
+def _first_level(noise, rng, n, ratio):
+    """Subjects' variances are spread evenly on a log scale over this ratio, and average 1."""
+    levels = rng.permutation(np.geomspace(1, ratio, n))[:, None]
+    return np.broadcast_to(levels / levels.mean(), (n, len(_VOXELS)))
+
+
+def _misjudged(variances, noise, rng):
+    """Wrong by a factor of about 2 for each subject and 1.6 for each voxel, and 3 times too low."""
+    n = len(variances)
+    return variances * np.exp(0.7 * rng.normal(size=(n, 1)) + 0.5 * noise.normal(n)) / 3
+
+
+def mean_misjudged(noise, rng):
+    variances = _first_level(noise, rng, 12, 10)
+    data = noise.symmetric(12) * np.sqrt(variances + 0.2)
+    return Made(_with_gaps(data, rng, 0.3), np.ones((12, 1)), _misjudged(variances, noise, rng))
+
+
+def groups_misjudged(noise, rng):
+    variances, design = _first_level(noise, rng, 30, 10), _groups(10, 20)
+    data = noise.exchangeable(30) * np.sqrt(variances + 0.2) * (1 + 0.5 * design[:, 1:])
+    data = _with_gaps(data, rng, 0.1 + 0.4 * design[:, 1])
+    return Made(data, design, _misjudged(variances, noise, rng))
+
+
+def _gaps_by_group(spread):
+    def make(noise, rng):
+        design = _groups(15, 15)
+        data = noise.exchangeable(30) * (1 + (spread - 1) * design[:, 1:])
+        return Made(_with_gaps(data, rng, 0.05 + 0.6 * design[:, 1]), design)
+
+    return make
+
+
+def skewed_mean(noise, rng):
+    return Made(_with_gaps(noise.lognormal(30, 1), rng, 0.25), np.ones((30, 1)))
+
+
+def gm_as_nuisance(noise, rng):
+    design = _groups(8, 16)
+    gm = noise.normal(24) - design[:, 1:]
+    return Made(noise.exchangeable(24) + 0.7 * gm, design, gm=gm)
+
+
+def gm_tested(noise, rng):
+    """A subject who is noisy in the data is noisy in the covariate."""
+    levels = np.exp(0.3 * rng.normal(size=(24, 1)))
+    gm, data = noise.lognormal(24, 0.5) * levels, noise.exchangeable(24) * levels
+    return Made(data, np.ones((24, 1)), gm=gm, tests_gm=True)
+
+
+# Each with its bound: 7.5% where variances differ.
+STUDIES = {
+    "a mean of 12, misjudged variances, gaps": (mean_misjudged, 0.065),
+    "10 v 20, misjudged variances, SD 1.5 to 1, more gaps in the 10": (groups_misjudged, 0.075),
+    "15 v 15, gaps in one group": (_gaps_by_group(1), 0.065),
+    "15 v 15, gaps in one group, whose SD is 1.5": (_gaps_by_group(1.5), 0.075),
+    "a mean of 30, skewness 1, gaps": (skewed_mean, 0.065),
+    "8 v 16, a voxelwise confound": (gm_as_nuisance, 0.065),
+    "a voxelwise slope, n = 24, noise levels shared": (gm_tested, 0.075),
+}
+
+
+def _made(name, make, seed):
+    """Every second run has real noise, if there is any."""
+    rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
+    return make(Noise("real" if seed % 2 and reference_data() else "simulated", rng), rng)
+
+
+def _corrected(model):
+    """The check by shuffles can only raise the threshold, so it is run if anything passes that."""
+    search = Search(slice(None), measure_region(steps.CUBE, steps.CUBE, model), "two-sided", ALPHA)
+    tests = valid_tests(model.estimate(0), 0, search)[0]
+    passed = tests.height >= search.threshold(tests)
+    return steps.corrected(model, 0) if passed.any() else passed
+
+
+def survivors(model, seed, *, every_method=True):
+    shuffling = model.shuffles([0])
+    found = steps.permuted(model, shuffling, seed)
+    if every_method:
+        found["correct"] = _corrected(model)
+        found["posterior"] = steps.moderated(model, 0, shuffling, seed)
+    return found
+
+
+def _null_rates(name, runs):
+    (make, most), errors = STUDIES[name], Counter()
+    for seed in range(runs):
+        found = survivors(_made(name, make, seed).model(), seed)
+        errors.update({method: int(alive.any()) for method, alive in found.items()})
+    return [Rate(method, name, count, runs, most=most) for method, count in errors.items()]
+
+
+def power(ratio, runs):
+    """The share of a planted ball that the voxel test finds, with weights and without."""
+
+    def make(noise, rng):
+        variances = _first_level(noise, rng, 30, ratio)
+        data = noise.normal(30) * np.sqrt(variances + 0.1) + 0.8 * _BALL
+        # As estimated from 100 degrees of freedom.
+        return Made(data, np.ones((30, 1)), variances * rng.chisquare(100, data.shape) / 100)
+
+    found = np.zeros(2)
+    for seed in range(runs):
+        made = _made("power", make, 2 * seed)
+        models = made.model(), made.unweighted()
+        found += [survivors(m, seed, every_method=False)["voxel"][_BALL].mean() for m in models]
+    return found / runs
+
+
+def rates(quick, words=""):
+    with single_threaded_blas():
+        for name in STUDIES:
+            if words in name:
+                yield from _null_rates(name, QUICK_RUNS if quick else RUNS)
+        for ratio in (10, 1) if words in "power" else ():
+            weighted, plain = power(ratio, QUICK_RUNS if quick else PLANTED_RUNS)
+            print(f"Power, variances {ratio} to 1: {weighted:.1%} weighted, {plain:.1%} without.")
+
+
+if __name__ == "__main__":
+    print_rates(rates(False, " ".join(sys.argv[1:])))
