@@ -7,6 +7,7 @@ PARTS = (
     "permutation",
     "reading",
     "sizes",
+    "elementwise",
     "randomise",
     "surfaces",
     "classical",

@@ -232,7 +232,7 @@ def fit(
     stand_ins = stand_ins_for([*channels.covariates], len(tables.names))
     chosen, rules, facts = plan(tables, design, voxelwise=stand_ins)
     if terms:
-        asked, (scores, fact) = [], read_scores(terms, design, tables, plan)
+        asked, (scores, fact) = list[Contrast](), read_scores(terms, design, tables, plan)
         facts.append(fact)
     else:
         asked, varying = voxelwise_columns(

@@ -131,7 +131,7 @@ class ElementModel(Model):
     def device_bytes(self) -> int:
         (count, n), problem = self.residuals.shape, self._problem
         each = (2 + len(problem.voxelwise)) * n + problem.n_columns**2 + 8
-        return 4 * count * each * len(self.contrasts)
+        return 4 * count * each
 
     def subset(self, keep: np.ndarray) -> "ElementModel":
         part = copy.copy(self)
@@ -232,6 +232,9 @@ class ElementModel(Model):
         self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU
     ) -> list[ShuffledFit]:
         return [self._shuffled(contrast, shuffling, device) for contrast in contrasts]
+
+    def apart(self, contrasts: Sequence[int], shuffling: Shuffling) -> list[list[int]]:
+        return [[contrast] for contrast in contrasts]
 
     def independent(self, contrast: int) -> tuple[Model, int]:
         rules, name = self.exchangeability, self.contrast_names[contrast]
