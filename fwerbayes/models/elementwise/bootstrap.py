@@ -54,7 +54,8 @@ class ElementBootstrap(ElementShuffles):
             for here in self._places(size * max(some.shape)):
                 signal, residual = self._moments(self._grams(here, counts))
                 # A resample takes more or fewer of the observations that an element has.
-                gained = (counts - 1) @ xp.astype(on(device, "weights")[here, :] > 0, xp.float64).T
+                present = xp.astype(on(device, "weights")[here, :], xp.bool)
+                gained = (counts - 1) @ xp.astype(present, xp.float64).T
                 residual *= df[here] / xp.clip(df[here] + gained, 1.0, None)
                 signal = xp.astype(signal + unchanged * observed[here], xp.float32)
                 noise = self._noise(signal, xp.astype(residual, xp.float32), here)
