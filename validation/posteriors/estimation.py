@@ -103,7 +103,7 @@ def fitted(prior, model, n_draws):
 
 def prediction(runs):
     """The squared error with which half of the subjects predict the other half's mean."""
-    n_splits = max(runs // 100, 1)
+    n_splits = max(runs // 5, 1)
     for group in groups():
         rng, errors = np.random.default_rng(0), dict.fromkeys(["raw", *_COMPARED], 0.0)
         for _ in range(n_splits):

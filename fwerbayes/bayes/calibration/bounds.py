@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwerbayes.bayes.calibration.errors import MARGIN, Errors
+from fwerbayes.bayes.calibration.errors import Errors
 from fwerbayes.bayes.calibration.shrinkage import Shrinkage
 from fwerbayes.bayes.contrasts import TContrast
 from fwerbayes.bayes.protocol import Hypothesis
@@ -13,6 +13,9 @@ from fwerbayes.resampling import Arrays, NullDistribution
 
 # Each step drops the elements that the bound so far rules out as rivals. It settles in a few.
 _STEPS = 12
+# A peak's rivals come within this many standard deviations of t of its bound. With 1, the peak of
+# a huge effect in most voxels was covered in only 95% of runs, which leaves nothing to spare.
+_PEAK_MARGIN = 1.5
 
 
 def t_quantile(tail: np.ndarray | float, df: float) -> np.ndarray:
@@ -88,9 +91,9 @@ class Bounds:
         # The variance of t has 1 from the estimate, and the rest from its standard error.
         variance = 1 + t * t / (2 * errors.shrinkage.df)
         for _ in range(_STEPS):
-            inwards = critical[rivals.reaching(t - (inwards + MARGIN) * np.sqrt(variance))]
+            inwards = critical[rivals.reaching(t - inwards - _PEAK_MARGIN * np.sqrt(variance))]
         own = np.minimum(self.margin, self._half_width)[elements]
-        outwards = own + np.maximum(inwards * error - own, 0) * (1 - 1 / variance)
+        outwards = own + np.maximum(inwards * error - own, 0) * (1 - 1 / variance) ** 2
         sides = errors.hypothesis.sides
         side = np.where(effect < 0, -1, 1) if len(sides) == 2 else sides[0]
         return np.sort([effect - side * inwards * error, effect + side * outwards], axis=0)
