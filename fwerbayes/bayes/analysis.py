@@ -160,29 +160,26 @@ def posterior(
     # The data with and without their effect, each with and without weights.
     placement = Placement(run, 2 * model_or_effect_map.device_bytes) if calibrated else None
 
-    def analyse(contrast: TContrast, number: int) -> tuple[dict[str, Any], Calibration]:
+    def analyse(contrast: TContrast, number: int) -> tuple[dict[str, Any], str, tuple[Fact, ...]]:
         contrast = contrast.alone()
         fitted = chosen.posterior(contrast.evidence(space), centre, run)
         asked = with_default_h(hypothesis, fitted)
         if placement:
-            calibrator, given = (
-                Calibrator.of(contrast, chosen, hypothesis, run),
-                np.asarray(asked.h),
-            )
+            calibrator = Calibrator.of(contrast, chosen, hypothesis, run)
             found = calibrator.calibrate(
-                given, n_resamples=n_resamples, placement=placement, number=number
+                np.asarray(asked.h), n_resamples=n_resamples, placement=placement, number=number
             )
         else:
             found = Calibration.lacking(contrast, asked)
         row = decide(fitted, contrast.estimate, found, hypothesis=asked, run=run)
-        return compact(row, len(contrasts)), found
+        return compact(row, len(contrasts)), found.scheme, found.facts
 
     # One at a time, because each holds its own copies of the data.
     with single_threaded_blas(), placement or nullcontext():
         done = run_each([partial(analyse, each, i) for i, each in enumerate(contrasts, 1)])
-    variables, tests = [row for row, _ in done], [found for _, found in done]
+    variables = [row for row, _, _ in done]
     facts += [placement.used] if placement else []
-    facts += [fact for test in tests for fact in test.facts]
+    facts += [fact for _, _, own in done for fact in own]
     facts += _sparse_facts(prior, contrasts, variables, alpha)
     options = {
         "prior": prior,
@@ -193,7 +190,7 @@ def posterior(
         "n_resamples": n_resamples,
         "alternative": alternative,
         "alpha": alpha,
-        "schemes": {c.estimate.name: t.scheme for c, t in zip(contrasts, tests, strict=True)},
+        "schemes": {c.estimate.name: each[1] for c, each in zip(contrasts, done, strict=True)},
         "rng": run.seed,
         "device": placement.device.name if placement else "cpu",
     }

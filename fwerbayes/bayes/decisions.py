@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fwerbayes.bayes.calibration.bounds import Bounds, t_quantile
+from fwerbayes.bayes.calibration.bounds import Bounds
 from fwerbayes.bayes.calibration.calibrator import Calibration
 from fwerbayes.bayes.protocol import Hypothesis, JointQuery, Posterior
+from fwerbayes.bayes.student import t_quantile
 from fwerbayes.models.base import Estimate
 from fwerbayes.resampling import RunOptions, oriented
 

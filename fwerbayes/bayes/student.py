@@ -10,6 +10,11 @@ _STEP = 2.0**-10
 _FAR = 1e30
 
 
+def t_quantile(tail: np.ndarray | float, df: float) -> np.ndarray:
+    """The value that t exceeds with this chance; `df` may be infinite."""
+    return -(special.ndtri(tail) if df > 1e9 else special.stdtrit(df, tail))
+
+
 class Student:
     """A standard t distribution, or the normal one if `df` is infinite."""
 

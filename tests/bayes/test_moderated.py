@@ -157,6 +157,14 @@ def test_an_element_that_is_constant_among_subjects_does_no_harm():
     assert survivors[:10].all() and not survivors[-1]
 
 
+def test_shuffles_that_hold_the_effect_give_no_band_inside_bonferronis(monkeypatch):
+    model = fb.fit(sparse_data(active=400, height=30) * np.geomspace(1, 1e6, 400))
+    monkeypatch.setattr(type(model), "without_effect", lambda *arguments: None)
+    values = fb.posterior(model, n_resamples=100).values
+    reach = (values("band_upper") - values("effect")) / values("standard_error")
+    assert np.median(reach) > 0.95 * stats.t.isf(0.025 / 400, 15)
+
+
 def test_without_shuffles_the_band_is_bonferronis():
     result = fb.posterior(fb.fit(sparse_data()), calibrate=False)
     reach = stats.t.isf(0.025 / 400, 15) * result.values("standard_error")

@@ -8,7 +8,7 @@ from fwerbayes.bayes.calibration.errors import Errors
 from fwerbayes.bayes.calibration.shrinkage import Shrinkage
 from fwerbayes.bayes.contrasts import TContrast
 from fwerbayes.bayes.protocol import Hypothesis
-from fwerbayes.distributions import quantile
+from fwerbayes.bayes.student import t_quantile
 from fwerbayes.resampling import Arrays, NullDistribution
 
 # Each step drops the elements that the bound so far rules out as rivals. It settles in a few.
@@ -16,10 +16,6 @@ _STEPS = 12
 # A peak's rivals come within this many standard deviations of t of its bound. With 1, the peak of
 # a huge effect in most voxels was covered in only 95% of runs, which leaves nothing to spare.
 _PEAK_MARGIN = 1.5
-
-
-def t_quantile(tail: np.ndarray | float, df: float) -> np.ndarray:
-    return np.asarray(quantile(tail, *(("z", ()) if df > 1e9 else ("t", (df,)))))
 
 
 @dataclass(frozen=True)

@@ -86,20 +86,16 @@ class Calibrator:
     def of(
         cls, contrast: TContrast, prior: Prior, hypothesis: Hypothesis, options: RunOptions
     ) -> "Calibrator":
-        shuffling = contrast.fitted.shuffles(
-            [contrast.position], alternative=hypothesis.alternative
-        )
-        weighting, windows = (
-            weighting_for(contrast, shuffling),
-            windows_of(contrast.fitted.study.space),
-        )
+        model, alternative = contrast.fitted, hypothesis.alternative
+        shuffling = model.shuffles([contrast.position], alternative=alternative)
+        weighting, windows = weighting_for(contrast, shuffling), [*windows_of(model.study.space)]
         return cls(
             contrast,
             prior,
             hypothesis,
             shuffling,
             weighting=weighting,
-            windows=[*windows],
+            windows=windows,
             options=options,
         )
 
@@ -130,6 +126,7 @@ class Calibrator:
         means = patch_means(contrast, self.windows[::-2], hypothesis)
         fits, shrinkage = self._fits(means, CPU), shrinkage_for(contrast, self.windows)
         errors = Errors.of(contrast.estimate, shrinkage, hypothesis, means)
+        errors = replace(errors, holds_effect=fits["plain"].noise is None)
         if self.weighting.power:
             shrinkage = shrinkage_for(self.weighting.contrast, self.windows)
         unchanged = Draws(self.shuffling.scheme, 1, 0).between(0, 1)

@@ -15,6 +15,7 @@ from fwerbayes.bayes.calibration.segments import Segments, tiers, widening_ranks
 from fwerbayes.bayes.calibration.shrinkage import Shrinkage
 from fwerbayes.bayes.histograms import count_sizes, size_at
 from fwerbayes.bayes.protocol import Hypothesis
+from fwerbayes.bayes.student import t_quantile
 from fwerbayes.devices import Device, DeviceCache
 from fwerbayes.models.base import Estimate
 from fwerbayes.resampling import SIDES, Arrays, NullDistribution, oriented
@@ -67,6 +68,7 @@ class Errors:
 
     `rivals` are for the largest "t", the largest "effect", and the largest excess over "h". Those
     for the last two include the means of patches, which are numbered after the elements.
+    `holds_effect` says that the model could not take its effect out of what is shuffled.
     """
 
     shrinkage: Shrinkage
@@ -74,6 +76,7 @@ class Errors:
     height: np.ndarray
     error: np.ndarray
     rivals: dict[str, Rivals]
+    holds_effect: bool = False
     _cache: DeviceCache = field(default_factory=DeviceCache)
 
     @classmethod
@@ -127,7 +130,12 @@ class Errors:
         """(draws x sets). The first draw has no error, and stands for the unknown observed one."""
         maxima = statistics[f"errors by {name}"].astype(np.float64)
         maxima[0] = np.inf
-        return maxima
+        if not self.holds_effect:
+            return maxima
+        # A large effect makes the shuffled maps of its elements alike, and their maximum too small.
+        # So no quantile is taken below Bonferroni's.
+        tails = np.arange(len(maxima))[:, None] / len(maxima) / 2 / self.rivals[name].sets.edges[1:]
+        return np.maximum(-np.sort(-maxima, axis=0), t_quantile(tails, self.shrinkage.df))
 
     def p_beyond_h(self, statistics: Arrays) -> float:
         """The p-value of the hypothesis that no effect in the region exceeds h."""
