@@ -194,6 +194,7 @@ class BlocksFitted(Fact):
 Reason = Literal[
     "", "mean", "variance groups", "within and between", "unequal sizes", "repeated", "fixed",
     "equal variances", "unequal variances", "skew", "first-level variances", "units differ",
+    "gaps",
 ]  # fmt: skip
 
 

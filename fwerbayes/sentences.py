@@ -175,6 +175,7 @@ REASONS = {
     "unequal variances": "the noise's variance follows the tested effect",
     "skew": "the residuals are skewed",
     "first-level variances": "each observation has its own variance",
+    "gaps": "gaps in coverage unbalance the design",
     "units differ": "they differ in their gaps or covariates",
 }
 

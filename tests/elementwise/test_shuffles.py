@@ -131,18 +131,20 @@ def test_equal_rows_with_different_gaps_are_told_apart():
     assert model.shuffles([0], "permute").scheme.n_distinct == 720
 
 
-def test_the_default_flips_where_gaps_leave_a_noisy_group_small():
+def test_the_default_null_where_there_are_gaps():
     rng = np.random.default_rng(0)
-    data, table = rng.normal(size=(40, 400)), {"group": np.repeat(["a", "b"], 20)}
-    absent = (rng.random(data.shape) < 0.4) & (np.arange(40) < 20)[:, None]
+    noise = rng.normal(size=(40, 400))
+    absent = (rng.random(noise.shape) < 0.3) & (np.arange(40) < 20)[:, None]
 
-    def kind(values):
-        model = fb.fit(np.where(absent, np.nan, values), "group", table=table, min_coverage=0.6)
-        return model.shuffles([0]).null.kind
+    def null(values, n_first):
+        table = {"group": np.where(np.arange(40) < n_first, "a", "b")}
+        data = np.where(absent, np.nan, values)
+        found = fb.fit(data, "group" if n_first else "1", table=table, min_coverage=0.6).shuffles(
+            [0]
+        )
+        return found.null.kind, found.null.reason
 
-    assert kind(data) == "permutations"
-    assert kind(data * np.repeat([1.2, 1], 20)[:, None]) == "flips"
-    assert (
-        fb.fit(np.where(absent, np.nan, np.exp(data)), min_coverage=0.6).shuffles([0]).null.kind
-        == "bootstrap"
-    )
+    assert null(noise, 20) == ("flips", "gaps")
+    assert null(noise * np.repeat([1.2, 1], 20)[:, None], 20) == ("flips", "unequal variances")
+    assert null(noise, 6) == ("permutations", "equal variances")
+    assert null(np.exp(noise), 0) == ("bootstrap", "skew")

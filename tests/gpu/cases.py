@@ -27,7 +27,7 @@ CASES = {
     "smoothed": ({}, {"statistics": "voxel", "variance_smoothing": 3}),
     "gaps": ({"contrasts": {"t": T, "F": F}, "min_coverage": 0.7}, {"shuffle": "permute"}),
     "weighted": ({"contrasts": T, "min_coverage": 0.7}, {"statistics": "voxel"}),
-    "gaps and skew": ({"min_coverage": 0.7}, {"statistics": "voxel"}),
+    "bootstrap with gaps": ({"min_coverage": 0.7}, {"statistics": "voxel"}),
     "welch": (
         {"contrasts": {"t": T, "F": F}, "variance_groups": DESIGN[:, 0]},
         {"statistics": "voxel"},
@@ -49,9 +49,9 @@ def run(case, device, n_resamples=110, **running):
     volumes = naive.smooth_noise(14, shape)
     volumes[:3, :3, :3] += 2
     volumes[5, 5, -2 % shape[2]] += 1000 * (case not in ("large", "mesh"))
-    if case in ("bootstrap", "gaps and skew"):
+    if case in ("bootstrap", "bootstrap with gaps"):
         volumes = np.exp(naive.smooth_noise(30, shape, sigma=0.5)) - np.exp(0.5)
-    if case == "gaps and skew":
+    if case == "bootstrap with gaps":
         volumes[6:, :, :, 2] = np.nan
     if case in ("gaps", "weighted"):
         other = naive.image(np.exp(volumes[::-1].clip(max=3)))

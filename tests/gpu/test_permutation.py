@@ -11,7 +11,7 @@ from tests.gpu.cases import CASES, assert_agree, run
 def test_the_gpu_gives_the_cpus_answers(gpu, case):
     found, expected = run(case, "cuda"), run(case, "cpu")
     assert f"Device: {gpu.name}." in str(found)
-    assert ("bootstrap" in str(found)) == (case == "bootstrap")
+    assert ("bootstrap" in str(found)) == ("bootstrap" in case)
     assert_agree(found, expected)
 
 

@@ -15,6 +15,7 @@ from fwerbayes.design.exchangeability import Exchangeability, Shuffling, holds_m
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace, Partition
 from fwerbayes.errors import InputError
 from fwerbayes.models.elementwise.estimates import Fits
+from fwerbayes.models.elementwise.least_squares import WeightedFit
 from fwerbayes.models.elementwise.problem import Problem
 from fwerbayes.models.linear.choice import NullChooser
 from fwerbayes.models.linear.diagnostics import ResidualSample, sampled_elements
@@ -23,6 +24,8 @@ from fwerbayes.resampling import Shuffles
 
 # Permutations are given up if they would err this much too often, by evidence at this p.
 _UNEQUAL = (1.1, 0.1)
+# Flips lose little power if a contrast rests on this many observations, as with 9 against 27.
+_MANY = 15
 _PILOT_DRAWS, _PILOT_SEED = 200, 1
 
 
@@ -36,6 +39,8 @@ def _filled(values: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 def fits_means(design: np.ndarray, codes: np.ndarray) -> bool:
     """Whether the design gives each group a mean of its own."""
+    if not design.size:
+        return False
     basis, members = DesignSpace(design).basis, np.eye(codes.max() + 1)[codes]
     return bool(np.abs(members - basis @ (basis.T @ members)).max() < NEGLIGIBLE)
 
@@ -45,6 +50,10 @@ class ElementChooser:
     problem: Problem
     fits: Fits
     rules: Exchangeability
+
+    @property
+    def _has_gaps(self) -> bool:
+        return bool(self.fits.counts.min() < len(self.rules.design))
 
     @cached_property
     def _elements(self) -> np.ndarray:
@@ -58,15 +67,23 @@ class ElementChooser:
         values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), NEGLIGIBLE)
         return ResidualSample.of(values, span.basis, span.df, len(self.fits.df))
 
+    @cached_property
+    def _fit(self) -> WeightedFit:
+        return self.problem.chunk(self._elements).fit(self.fits.between[self._elements])
+
+    def _leverages(self, directions: np.ndarray) -> np.ndarray:
+        """As (elements x observations), for (directions x columns x elements)."""
+        return sum(self._fit.along(each) ** 2 for each in directions) * self._fit.weights
+
+    def _flips_cost_little(self, family: Sequence[np.ndarray]) -> bool:
+        """Whether each contrast rests on many observations, at most elements."""
+        shares = (self._leverages(self._fit.tested(rows)[0]) / len(rows) for rows in family)
+        return all(np.median(1 / np.vecdot(each, each)) >= _MANY for each in shares)
+
     def _follows_noise(self, family: Sequence[np.ndarray], scheme: Shuffles) -> bool:
         """Whether the tested directions have more weight on large residuals than permuted ones."""
-        fit = self.problem.chunk(self._elements).fit(self.fits.between[self._elements])
-
-        def leverages(directions: np.ndarray) -> np.ndarray:
-            return sum(fit.along(each) ** 2 for each in directions) * fit.weights
-
-        size = len(fit.factor)
-        room = 1 - leverages(np.broadcast_to(np.eye(size)[..., None], fit.factor.shape))
+        fit, leverages = self._fit, self._leverages
+        room = 1 - leverages(np.broadcast_to(np.eye(len(fit.factor))[..., None], fit.factor.shape))
         squares = fit.weights * fit.residuals**2 / np.maximum(room, NEGLIGIBLE)
         squares *= (self.fits.df[self._elements] / fit.squares)[:, None]
         squares = _filled(squares, (fit.weights > 0) & (room > 1e-4))
@@ -90,6 +107,16 @@ class ElementChooser:
             return "units differ"
         return "unequal variances" if self._follows_noise(rows, found.scheme) else ""
 
+    def _gaps_favour_flips(self, found: Shuffling, rows: Sequence[np.ndarray]) -> bool:
+        """Gaps unbalance a design, so a difference in variance that is too small to show can still
+        break permutations. They are not exact there in any case."""
+        return (
+            found.null.kind == "permutations"
+            and self._has_gaps
+            and (self.rules.blocks is None or fits_means(self.problem.shared, self.rules.blocks))
+            and self._flips_cost_little(rows)
+        )
+
     def _check(self, found: Shuffling, family: Mapping[str, Partition]) -> None:
         permutes = found.null.kind != "bootstrap" and not found.scheme.flips
         if permutes and self.problem.variances is not None:
@@ -97,7 +124,7 @@ class ElementChooser:
                 "Observations with variances of their own cannot trade places. Use shuffle='auto' "
                 "or 'flip', or leave variances out."
             )
-        if permutes and found.null.whole and (self.fits.counts < len(self.rules.design)).any():
+        if permutes and found.null.whole and self._has_gaps:
             raise InputError(
                 f"Whole {found.null.whole} cannot trade places where some have no data. Use "
                 "shuffle='auto' or 'flip', or min_coverage=1."
@@ -107,9 +134,7 @@ class ElementChooser:
             return
         shared = self.problem.shared
         for name, partition in family.items():
-            if not holds_mean(partition.tested) and not (
-                shared.size and fits_means(shared, blocks)
-            ):
+            if not holds_mean(partition.tested) and not fits_means(shared, blocks):
                 raise InputError(
                     f"The contrast {name!r} needs {found.description}, which ignore blocks, and "
                     "its balance over them differs by element. Add the blocks to the design as a "
@@ -130,5 +155,8 @@ class ElementChooser:
         if is_auto and (reason := self._reason_to_flip(found, rows)):
             found = self.rules.flips(bool(found.null.whole), reason)
             found = found.resampled() if chooser.is_skewed(family.values(), found) else found
+        elif is_auto and self._gaps_favour_flips(found, rows):
+            flips = self.rules.flips(whole=False, reason="gaps")
+            found = found if chooser.is_skewed(family.values(), flips) else flips
         self._check(found, family)
         return found

@@ -240,7 +240,7 @@ class ElementModel(Model):
         rules, name = self.exchangeability, self.contrast_names[contrast]
         units, shared = rules.units(name, self._partitions[contrast].tested), self._problem.shared
         codes = rules.blocks if units is None else units
-        is_fitted = codes is None or bool(shared.size and fits_means(shared, codes))
+        is_fitted = codes is None or fits_means(shared, codes)
         # Two observations around their own mean make one difference.
         if is_fitted and (units is None or np.bincount(units).max() <= 2):
             return self, contrast
