@@ -1,4 +1,4 @@
-"""All parity tests on the card, then its times on the benchmark study, as one table."""
+"""All parity tests on the card, then its times on two studies, as one table."""
 
 import subprocess
 import sys
@@ -13,9 +13,9 @@ from fwerbayes.devices import select_device
 
 # The call, its shuffles, the target in seconds on an H100, and the nulls to compare.
 JOBS = {
-    "voxel": (partial(fb.permute, statistics="voxel"), 100_000, 0.5, "null_voxel"),
-    "cluster": (partial(fb.permute, statistics="cluster"), 10_000, 0.5, "null_mass"),
-    "TFCE": (partial(fb.permute, statistics="tfce"), 10_000, 3, "null_tfce"),
+    "voxel": (partial(fb.permute, statistics="voxel"), 100_000, 0.3, "null_voxel"),
+    "cluster": (partial(fb.permute, statistics="cluster"), 10_000, 0.3, "null_mass"),
+    "TFCE": (partial(fb.permute, statistics="tfce"), 10_000, 1.5, "null_tfce"),
     "Bayesian calibration": (fb.posterior, 1000, None, "null_max"),
 }
 
@@ -39,7 +39,15 @@ def parity_row():
     return ["parity tests", "", "", done.stdout.strip().split("\n")[-1], verdict]
 
 
-def job_row(name, model, n_compared):
+def larger_study():
+    """200 subjects, 70 against 130, with four covariates and eight sites."""
+    study, rng = fb.simulate_study(200, effect=0), np.random.default_rng(0)
+    sites = np.eye(8)[np.arange(200) % 8]
+    design = np.column_stack([np.arange(200) < 70, rng.normal(size=(200, 4)), sites])
+    return fb.fit(study.images, design, np.eye(13)[0], mask=study.mask)
+
+
+def job_row(name, model, n_compared, allowance=1):
     call, count, target, null = JOBS[name]
     run = partial(call, model, progress=False)
     found, expected = (run(n_resamples=n_compared, device=d).values(null) for d in ("cuda", "cpu"))
@@ -48,7 +56,8 @@ def job_row(name, model, n_compared):
     error = np.quantile(errors, 0.98 if name == "cluster" else 1)
     time = seconds(partial(run, n_resamples=count, device="cuda"), 2)
     verdict = "pass" if error <= 1e-4 else "FAIL"
-    return [f"{count:,} {name} shuffles", f"{time:.2f}", target or "", f"{error:.1e}", verdict]
+    job = f"{count:,} {name} shuffles, {model.residuals.shape[1]} subjects"
+    return [job, f"{time:.2f}", target * allowance if target else "", f"{error:.1e}", verdict]
 
 
 def main(n_compared=200):
@@ -59,6 +68,8 @@ def main(n_compared=200):
     study = fb.simulate_study(50, effect=0)
     model = fb.fit(study.images, mask=study.mask)
     rows = [parity_row(), *(job_row(name, model, n_compared) for name in JOBS)]
+    model = larger_study()
+    rows += [job_row(name, model, n_compared, allowance=2) for name in JOBS]
     print_table(["Job", "Seconds", "Target on an H100", "Against the CPU", "Parity"], rows)
     sys.exit(any(row[-1] == "FAIL" for row in rows))
 

@@ -5,6 +5,7 @@ an element above some height is joined to its own peak above that height, and a 
 of the tops of basins. Of two equal heights, the one at the later site counts as the higher.
 
 `uphill` has one site more than the map. It stands for the background, which is basin 0.
+A row of `runs` is a first site, a first element, and a number of both that follow on each other.
 """
 
 import numpy as np
@@ -27,14 +28,16 @@ GROUP = 6
 
 @separate
 def spread(
-    maps: np.ndarray, sites: np.ndarray, low: float, high: float, heights: np.ndarray
+    maps: np.ndarray, runs: np.ndarray, low: float, high: float, heights: np.ndarray
 ) -> None:
     """Put the maps at their sites, clipped to the tested tails, and with 0 for NaN."""
-    for row in range(first_row(), maps.shape[0], row_step()):
-        for element in range(first_thread(), maps.shape[1], thread_step()):
-            value = maps[row, element]
-            value = value if value == value else np.float32(0)
-            heights[row, sites[element]] = min(max(value, low), high)
+    for row in range(first_plane(), maps.shape[0], plane_step()):
+        for run in range(first_row(), runs.shape[0], row_step()):
+            site, element = np.int64(runs[run, 0]), np.int64(runs[run, 1])
+            for lane in range(first_thread(), np.int64(runs[run, 2]), thread_step()):
+                value = maps[row, np.uint64(element + lane)]
+                value = value if value == value else np.float32(0)
+                heights[row, np.uint64(site + lane)] = min(max(value, low), high)
 
 
 @inner
@@ -101,10 +104,21 @@ def ascend_graph(
             uphill[row, np.uint64(site)] = target if own > 0 else background
 
 
+@inner
+def _highest_diagonal(heights: np.ndarray, site: int, diagonals: np.ndarray) -> np.uint32:
+    best, sign = np.abs(heights[site]), np.copysign(np.float32(1), heights[site])
+    target = np.uint32(site)
+    for place in range(diagonals.shape[0]):
+        beside = np.uint32(np.int64(site) + diagonals[place])
+        target = beside if sign * heights[beside] > best else target
+        best = max(best, sign * heights[beside])
+    return target
+
+
 @separate
 def number_peaks(
     heights: np.ndarray,
-    sites: np.ndarray,
+    runs: np.ndarray,
     diagonals: np.ndarray,
     uphill: np.ndarray,
     numbers: np.ndarray,
@@ -115,33 +129,32 @@ def number_peaks(
 
     It also shortens the paths. Threads need no order, since any pointer leads to the same peak.
     """
-    for row in range(first_row(), n_basins.shape[0], row_step()):
-        for element in range(first_thread(), sites.shape[0], thread_step()):
-            site = sites[np.uint64(element)]
-            above = uphill[row, site]
-            if above == site:
-                best = np.abs(heights[row, site])
-                sign = np.copysign(np.float32(1), heights[row, site])
-                for place in range(diagonals.shape[0]):
-                    beside = np.uint32(np.int64(site) + diagonals[place])
-                    above = beside if sign * heights[row, beside] > best else above
-                    best = max(best, sign * heights[row, beside])
+    for row in range(first_plane(), n_basins.shape[0], plane_step()):
+        up = uphill[row]
+        for run in range(first_row(), runs.shape[0], row_step()):
+            start = np.int64(runs[run, 0])
+            for lane in range(first_thread(), np.int64(runs[run, 2]), thread_step()):
+                site = np.uint64(start + lane)
+                above = up[site]
                 if above == site:
-                    number = np.uint32(atomic_add(n_basins, row, 1))
-                    numbers[row, site] = number
-                    peaks[row, number] = heights[row, site]
-            uphill[row, site] = uphill[row, uphill[row, above]]
+                    above = _highest_diagonal(heights[row], site, diagonals)
+                    if above == site:
+                        number = np.uint32(atomic_add(n_basins, row, 1))
+                        numbers[row, site], peaks[row, number] = number, heights[row, site]
+                up[site] = up[up[above]]
 
 
 @separate
-def label(sites: np.ndarray, uphill: np.ndarray, numbers: np.ndarray, basins: np.ndarray) -> None:
+def label(runs: np.ndarray, uphill: np.ndarray, numbers: np.ndarray, basins: np.ndarray) -> None:
     """Point at the peaks. It runs backwards, where `number_peaks` left the longest paths."""
-    for row in range(first_row(), basins.shape[0], row_step()):
-        for step in range(first_thread(), sites.shape[0], thread_step()):
-            element = np.uint64(sites.shape[0] - 1 - step)
-            site = sites[element]
-            peak = uphill[row, uphill[row, uphill[row, site]]]
-            while uphill[row, peak] != peak:
-                peak = uphill[row, peak]
-            uphill[row, site] = peak
-            basins[row, element] = numbers[row, peak]
+    for row in range(first_plane(), basins.shape[0], plane_step()):
+        up = uphill[row]
+        for step in range(first_row(), runs.shape[0], row_step()):
+            run = runs[np.uint64(runs.shape[0] - 1 - step)]
+            start, first = np.int64(run[0]), np.int64(run[1])
+            for lane in range(first_thread(), np.int64(run[2]), thread_step()):
+                peak = up[up[up[np.uint64(start + lane)]]]
+                while up[peak] != peak:
+                    peak = up[peak]
+                up[np.uint64(start + lane)] = peak
+                basins[row, np.uint64(first + lane)] = numbers[row, peak]

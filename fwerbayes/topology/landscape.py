@@ -18,8 +18,10 @@ _LANES = 16
 _LEAST_FILL = 0.15
 # The whole map's size, where sizes are added as whole numbers.
 _UNITS = 2**45
-# Room for this many links a basin seldom needs a second try.
-_LINKS_EACH = 24
+# Room for this many links for each basin, or for each element, seldom needs a second try.
+_LINKS_EACH, _MOST_LINKS = 32, 1.5
+# A GPU gives a run of sites this many threads, so no run should be much longer.
+_WARP, _LONGEST_RUN = 32, 256
 # By byte and bit of a word of marks.
 _BIT_PLACES = np.reshape([2**bit % saddles.BIT_MODULUS for bit in range(64)], (8, 8))
 
@@ -53,6 +55,14 @@ class Scratch:
         self.marks = device.zeros((n_maps, 3, n_marked), xp.uint8)
 
 
+def _runs(sites: np.ndarray) -> np.ndarray:
+    is_first = np.diff(sites, prepend=-2) > 1
+    is_first[::_LONGEST_RUN] = True
+    firsts = np.flatnonzero(is_first)
+    lengths = np.diff(firsts, append=sites.size)
+    return np.column_stack([sites[firsts], firsts, lengths]).astype(np.uint32)
+
+
 # Fills `ends`, `links` and `counts`, and may be called again with longer lists.
 Linker = Callable[[DeviceArray, DeviceArray, DeviceArray], None]
 
@@ -63,7 +73,7 @@ class Terrain(ABC):
     def __init__(self, neighbours: Neighbours, device: Device) -> None:
         self.device, self.n_sites = device, neighbours.n_sites
         self.n_elements, self._kept = neighbours.sites.size, threading.local()
-        self.sites = device.put(neighbours.sites.view(np.uint32))
+        self._runs = device.put(_runs(neighbours.sites))
         self._diagonals = device.zeros(0, device.xp.int32)
         sizes = neighbours.sizes
         self.total_size = float(neighbours.element_sizes.sum())
@@ -93,13 +103,14 @@ class Terrain(ABC):
         heights, found = scratch.heights[:n_maps, :], device.empty(maps.shape, xp.uint32)
         low = np.float32(0 if alternative == "greater" else -merging.HIGHEST)
         high = np.float32(0 if alternative == "less" else merging.HIGHEST)
-        device.launch(basins.spread, maps.shape, maps, self.sites, low, high, heights)
+        by_run = n_maps, self._runs.shape[0], _WARP
+        device.launch(basins.spread, by_run, maps, self._runs, low, high, heights)
         self._ascend(heights, scratch)
         pointers = scratch.uphill, scratch.numbers
         peaks, counts = device.empty((n_maps, n + 1), xp.float32), xp.ones(n_maps, dtype=xp.int32)
-        arguments = heights, self.sites, self._diagonals, *pointers, peaks, counts
-        device.launch(basins.number_peaks, maps.shape, *arguments)
-        device.launch(basins.label, maps.shape, self.sites, *pointers, found)
+        arguments = heights, self._runs, self._diagonals, *pointers, peaks, counts
+        device.launch(basins.number_peaks, by_run, *arguments)
+        device.launch(basins.label, by_run, self._runs, *pointers, found)
         n_basins = int(device.fetch(counts).max())
         numbers = xp.arange(n_basins, dtype=xp.int32)
         peaks = xp.where((numbers > 0) & (numbers < counts[:, None]), peaks[:, :n_basins], 0.0)
@@ -108,7 +119,7 @@ class Terrain(ABC):
 
     def _merges(self, linker: Linker, n_maps: int, n_basins: int) -> tuple[DeviceArray, ...]:
         device, xp, room = self.device, self.device.xp, 0
-        needed = min(_LINKS_EACH * n_basins, max(self.n_elements * 3 // 2, 1000))
+        needed = int(min(_LINKS_EACH * n_basins, max(_MOST_LINKS * self.n_elements, 100)))
         while needed > room:
             room = needed + needed // 8
             ends, links = (device.empty((n_maps, room), xp.uint64) for _ in range(2))

@@ -132,7 +132,7 @@ def test_the_maximum_from_candidates_is_that_of_the_whole_map(kind, integral):
 
 def test_smooth_maps_are_not_sorted_whole(monkeypatch):
     sweeper = Sweeper(Neighbours.of_lattice(np.ones((30, 28, 26), bool)))
-    monkeypatch.delattr(tfce, "_sweep_all")
+    monkeypatch.delattr(tfce, "sweep_all")
     assert sweeper.largest_tfce(large_maps()[:1], TfceIntegral(), "two-sided") > 0
 
 
