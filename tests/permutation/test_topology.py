@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from fwerbayes.devices import CPU
-from fwerbayes.devices.sorting import sorted_at_once, sorted_row_by_row
+from fwerbayes.devices.gpu import Gpu
+from fwerbayes.devices.sorting import sorted_row_by_row
 from fwerbayes.topology import Neighbours, Sweeper, TfceIntegral, label_clusters, landscape, tfce
 from tests import naive
 
@@ -158,7 +158,7 @@ def test_every_voxel_a_peak():
     np.testing.assert_array_equal(found, [[1, 1], [3, 3]])
 
 
-@pytest.mark.parametrize("sort", [sorted_row_by_row, lambda *given: sorted_at_once(*given, CPU)])
+@pytest.mark.parametrize("sort", [sorted_row_by_row, Gpu().sorted_by_upper_half])
 def test_sorting_by_the_upper_half_is_stable(sort):
     words = np.random.default_rng(0).integers(0, 2**63, (4, 3000), np.uint64)
     words[:, ::2] &= np.uint64(0x7000000FFFFFFFFF)
