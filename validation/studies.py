@@ -62,9 +62,10 @@ def mean(noise, rng, n, skewness=0, covariates=0, mirror=False, sd=1.0):
 
 
 def lesions(noise, rng, n):
-    """Each voxel is damaged in 7 to 30% of the patients."""
+    """Each voxel is damaged in 7 to 30% of the patients, and in at least one."""
     score, fields = np.exp(rng.normal(size=n)), noise.normal(n)
-    data = (fields > np.linspace(0.5, 1.5, fields.shape[1])).astype(float)
+    limits = np.minimum(np.linspace(0.5, 1.5, fields.shape[1]), fields.max(axis=0))
+    data = (fields >= limits).astype(float)
     return data, score, {"design": "score", "table": {"score": score}}
 
 
