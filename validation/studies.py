@@ -51,10 +51,11 @@ def slope(noise, rng, n, spread=0.0, covariates=0, skewed=False):
     return data, score, _formula("x", {"x": score}, covariates, x, rng)
 
 
-def mean(noise, rng, n, skewness=0, covariates=0, mirror=False, sd=1.0):
+def mean(noise, rng, n, skewness=0, covariates=0, mirror=False, sd=1.0, spread=0.0):
     data = noise.lognormal(n, skewness) if skewness else noise.symmetric(n)
     data[:, : data.shape[1] // 2] *= -1 if mirror else 1
     data[: n // 2] *= sd
+    data *= np.exp(spread * rng.normal(size=(n, 1)))
     table = {f"c{i}": rng.normal(size=n) for i in range(covariates)}
     table |= {"group": ["a"] * (n // 2) + ["b"] * (n - n // 2)} if sd != 1 else {}
     fitting = {"design": " + ".join(table), "contrasts": "mean", "table": table} if table else {}
@@ -76,7 +77,7 @@ def sites(noise, rng, sd=1.0):
     data = noise.exchangeable(60) * np.where(patient, sd, 1)[:, None]
     table = {"group": np.where(patient, "p", "c"), "site": np.array([*"xyz"])[site]}
     fitting = {"design": "group", "table": table, "blocks": "site"}
-    return data + noise.symmetric(3)[site], patient, fitting
+    return data + np.roll(noise.symmetric(3), 1, axis=1)[site], patient, fitting
 
 
 def _within(noise, rng, subject, varying, sd=None):
@@ -166,6 +167,7 @@ STUDIES = {
     "four runs in each condition": _study(conditions, EXACT, n=12, runs=4),
     "2 x 2 within subjects": _study(two_by_two, EXACT, n=16),
     # These were made to break the rule that chooses the null.
+    "one sample of 12, each with its own SD": _valid(mean, textbook="flip", n=12, spread=0.5),
     "10 v 10, SD 2 to 1": _unequal(groups, sizes=(10, 10), sd=2),
     "15 v 45, SD 1.15 to 1": _unequal(groups, sizes=(15, 45), sd=1.15),
     "15 v 25, SD 2 or 1/2 by voxel": _unequal(groups, sizes=(15, 25), sd=2, share=0.5, mirror=True),

@@ -120,6 +120,18 @@ def test_the_choice_follows_the_noise_and_not_the_effect(sizes, sd, is_skewed, k
     assert "because" in str(fb.permute(model, n_resamples=20))
 
 
+def test_one_noisy_subject_is_not_skew():
+    data = np.random.default_rng(0).normal(size=(12, 1000)) * np.geomspace(1, 6, 12)[:, None]
+    assert fb.fit(data).shuffles([0]).null.kind == "flips"
+
+
+def test_subjects_noise_levels_do_not_hide_a_noisy_region():
+    rng, group = np.random.default_rng(0), np.repeat([1, 0], (15, 45))
+    data = rng.normal(size=(60, 1000)) * np.tile([0.5, 1, 2], 20)[:, None]
+    data[:15, :30] *= 2
+    assert fb.fit(data, "group", table={"group": group}).shuffles([0]).null.kind == "flips"
+
+
 def test_balanced_and_symmetric_studies_keep_their_exact_p_values():
     data = np.random.default_rng(2).normal(size=(12, 500))
     table = {"a": [*"xy"] * 6, "b": [*"ppqq"] * 3}

@@ -13,7 +13,7 @@ import numpy as np
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling, is_between, is_confounded
 from fwerbayes.design.partition import NEGLIGIBLE, Partition
 from fwerbayes.errors import InputError
-from fwerbayes.models.linear.diagnostics import ResidualSample
+from fwerbayes.models.linear.diagnostics import Evidence, ResidualSample
 from fwerbayes.models.linear.directions import moving_nuisance
 
 # An assumption is given up if its failure would raise the error rate by this factor, and the
@@ -30,6 +30,10 @@ _FEW_COLUMNS = 4
 
 def _noted(shuffling: Shuffling, **fields: Any) -> Shuffling:
     return replace(shuffling, null=replace(shuffling.null, **fields))
+
+
+def _shows(evidence: list[Evidence], factor: float, p: float) -> bool:
+    return any(each.inflation > factor and each.p <= p for each in evidence)
 
 
 def _is_constant(weights: np.ndarray) -> bool:
@@ -53,7 +57,7 @@ class NullChooser:
             return False
         noise, (factor, p) = self.sample.within(flips.held), _SKEWED
         found = [noise.skew(partition, flips.flip_units, self.sides) for partition in family]
-        return any(each.inflation > factor and each.p * len(found) <= p for each in found)
+        return _shows(found, factor, p / len(found))
 
     def _by_residuals(self, family: Mapping[str, Partition], by_design: Shuffling) -> Shuffling:
         if by_design.flip_units is not None:
@@ -69,11 +73,10 @@ class NullChooser:
         noise = self.sample.within(flips.held)
         found = noise.unequal_variances([*tested.values()], by_design.scheme, units)
         is_balanced = _is_constant(self.sample.basis) or all(map(_is_constant, tested.values()))
-        factor, p = _UNEQUAL_IF_BALANCED if is_balanced else _UNEQUAL
-        if found.inflation > factor and found.p <= p:
+        if _shows(found, *(_UNEQUAL_IF_BALANCED if is_balanced else _UNEQUAL)):
             if not self.is_skewed(family.values(), flips):
                 return _noted(flips, reason="unequal variances")
-            if found.inflation > _UNEQUAL_IF_SKEWED[0] and found.p <= _UNEQUAL_IF_SKEWED[1]:
+            if _shows(found, *_UNEQUAL_IF_SKEWED):
                 return flips.resampled()
         return _noted(by_design, reason="equal variances")
 

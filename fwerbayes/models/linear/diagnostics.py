@@ -113,36 +113,49 @@ class ResidualSample:
 
     def unequal_variances(
         self, family: list[np.ndarray], scheme: Shuffles, units: np.ndarray
-    ) -> Evidence:
+    ) -> list[Evidence]:
         """Whether the noise follows the tested regressors, which must be constant within units.
 
-        At each element, t's variance is a weighted mean of the squared residuals. Its tail follows
-        from that and from the df that unequal variances cost. The mean tail is compared with those
-        that permutations of the residuals give.
+        Subjects' overall noise levels can hide a difference in one region, so the second piece of
+        evidence is from the residuals divided by those levels.
         """
         draws = scheme.sample(_PILOT_SEED, 0, _PILOT_DRAWS)
         draws[0] = scheme.listed(0, 1)[0]
         sizes, firsts = np.sqrt(np.bincount(units))[:, None], np.unique(units, return_index=True)[1]
-        span, count = orthonormal(group_sums(self.basis, units) / sizes), len(firsts)
-        errors = group_sums(self.values, units) / sizes
-        errors = (errors / (np.linalg.norm(errors, axis=0) + 1e-30)).astype(np.float32)
-        squares, tails = errors * errors, np.zeros(len(draws))
-        for probe in (probe for tested in family for probe in _probes(tested)):
-            x = scheme.apply(draws, probe)[:, firsts] / np.linalg.norm(probe[firsts])
+        span = orthonormal(group_sums(self.basis, units) / sizes)
+        errors = _unit_length(group_sums(self.values, units) / sizes, axis=0)
+        levelled = _unit_length(_unit_length(errors, axis=1), axis=0)
+        probes = [probe for tested in family for probe in _probes(tested)]
+        tails = np.zeros((2, len(draws)))
+        for probe in probes:
+            x = _unit_length(scheme.apply(draws, probe)[:, firsts], axis=1)
             # Each residual's share of the noise, once this regressor or the real design is fitted.
-            free = 1 - 1 / count - x * x
+            free = 1 - 1 / len(firsts) - x * x
             free[0] = 1 - np.vecdot(span, span)
-            weights = x * x / np.where(free > NEGLIGIBLE, free, np.inf)
-            weights *= (free.sum(axis=1) / (np.vecdot(weights, free) + 1e-30))[:, None]
-            x, weights = x.astype(np.float32), weights.astype(np.float32)
-            r = x @ errors
-            variance = weights @ squares - 2 * r * ((weights * x) @ errors)
-            variance += r * r * np.vecdot(weights, x * x)[:, None]
-            precision = np.maximum(1 - r * r, 1e-6) / np.maximum(variance, 1e-6)
-            tail = np.exp(np.float32(self.level / 2) * (1 - np.minimum(precision, 5)))
-            imbalance = count * np.mean((x @ squares) ** 2, axis=1)
-            tails += tail.mean(axis=1) * np.exp(np.minimum(self._lost_df(imbalance, units), 50))
-        return Evidence(tails[0] / np.mean(tails[1:]), np.mean(tails >= tails[0] * (1 - 1e-5)))
+            tails[0] += self._mean_tails(x, free, errors, units)
+            tails[1] += self._mean_tails(
+                x, np.vstack([free[0] > NEGLIGIBLE, free[1:]]), levelled, units
+            )
+        return [Evidence(t[0] / t[1:].mean(), np.mean(t >= t[0] * (1 - 1e-5))) for t in tails]
+
+    def _mean_tails(
+        self, x: np.ndarray, free: np.ndarray, errors: np.ndarray, units: np.ndarray
+    ) -> np.ndarray:
+        """For each row of `x`, the chance that its t passes the threshold, up to a constant.
+
+        At each element, t's variance is a weighted mean of the squared residuals. Its tail follows
+        from that, and from the df that unequal variances cost.
+        """
+        weights = x * x / np.where(free > NEGLIGIBLE, free, np.inf)
+        weights *= (free.sum(axis=1) / (np.vecdot(weights, free) + 1e-30))[:, None]
+        x, weights, errors = (each.astype(np.float32) for each in (x, weights, errors))
+        r, squares = x @ errors, errors * errors
+        variance = weights @ squares - 2 * r * ((weights * x) @ errors)
+        variance += r * r * np.vecdot(weights, x * x)[:, None]
+        precision = np.maximum(1 - r * r, 1e-6) / np.maximum(variance, 1e-6)
+        tails = np.exp(np.float32(self.level / 2) * (1 - np.minimum(precision, 5))).mean(axis=1)
+        imbalance = len(errors) * np.mean((x @ squares) ** 2, axis=1)
+        return tails * np.exp(np.minimum(self._lost_df(imbalance, units), 50))
 
     def skew(self, partition: Partition, units: np.ndarray, sides: tuple[int, ...]) -> Evidence:
         """Whether the estimate is skewed, which flips cannot show. Units are judged as wholes."""
@@ -172,6 +185,10 @@ class ResidualSample:
         )
 
 
+def _unit_length(values: np.ndarray, axis: int) -> np.ndarray:
+    return values / (np.linalg.norm(values, axis=axis, keepdims=True) + 1e-30)
+
+
 def pooled_skewness(noise: np.ndarray) -> tuple[float, float, bool]:
     """The skewness of standardised (units x elements), its p, and whether it has one sign.
 
@@ -179,6 +196,11 @@ def pooled_skewness(noise: np.ndarray) -> tuple[float, float, bool]:
     since elements may be skewed in opposite ways.
     """
     count = len(noise)
+    # A noisy unit shifts the plain mean, and so all the other residuals, which flips would scatter.
+    for _ in range(3):
+        precisions = 1 / (np.mean(noise * noise, axis=1) + np.float32(0.05))
+        noise = noise - precisions @ noise / precisions.sum()
+    noise = _unit_length(noise, axis=0) * np.float32(count**0.5)
     signs = SignFlips(count).sample(_PILOT_SEED, 0, _PILOT_DRAWS).astype(np.float32) / count
     signs[0] = 1 / count
     mean, third = signs @ noise, signs @ (noise * noise * noise)
