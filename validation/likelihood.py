@@ -155,7 +155,7 @@ def rates(quick: bool) -> Iterator[Rate]:
 def main() -> None:
     found = print_rates(rates("--quick" in sys.argv))
     header = ["SOWH's null", "Replicates", "Mean", "With thorough searches", "Ratio"]
-    print_table(header, _search_error(4 if "--quick" in sys.argv else 60))
+    print_table(header, _search_error(4 if "--quick" in sys.argv else 40))
     sys.exit(not all(rate.passed for rate in found))
 
 
