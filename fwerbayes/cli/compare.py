@@ -46,17 +46,25 @@ def analyse(model: "Model", given: Given) -> tuple[list["Result"], list[str]]:
         classical.append(correct(model, connectivity=permuting.get("connectivity", 6), **test))
     except NoParametricTest as refusal:
         omissions.append(f"Classical inference is left out. {refusal}")
+
+    def bayesian(**keywords: Any) -> "Result | None":
+        try:
+            return posterior(model, **keywords)
+        except NoParametricTest as refusal:
+            omissions.append(f"Empirical Bayes is left out. {refusal}")
+            return None
+
     with options.run_keywords(given) as run:
-        analyses: list[Callable[[], Result]] = []
+        analyses: list[Callable[[], Any]] = []
         if any(model.estimate(i).kind in ("t", "z") for i in range(len(model.contrast_names))):
             count = min(permuting.get("n_resamples", _MOST_CALIBRATING), _MOST_CALIBRATING)
             keywords = POSTERIOR.take(given) | test | _own_checkpoint(run, "bayes")
-            analyses.append(partial(posterior, model, n_resamples=count, **keywords))
+            analyses.append(partial(bayesian, n_resamples=count, **keywords))
         else:
             omissions.append("Empirical Bayes is left out: it needs a t contrast.")
         analyses.append(partial(permute, model, **permuting, **_own_checkpoint(run, "permutation")))
         *bayes, permuted = run_each(analyses)
-    return [permuted, *classical, *bayes], omissions
+    return [permuted, *classical, *filter(None, bayes)], omissions
 
 
 def save(results: list["Result"], given: Given, *, truth: Any = None, **looks: Any) -> Path:

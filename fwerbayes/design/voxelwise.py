@@ -51,7 +51,9 @@ def with_columns(design: Design, values: StandIns) -> Design:
     return replace(design, matrix=matrix, meanings={})
 
 
-def _at_mean(contrast: Contrast, other: Contrast, name: str, is_centred: bool) -> Contrast:
+def _at_mean(
+    contrast: Contrast, other: Contrast, name: str, varies: np.ndarray, *, is_centred: bool
+) -> Contrast:
     """A mean over the observations weighs a covariate's columns by the stand-in's values."""
     follows = ~np.isclose(contrast.weights, other.weights, rtol=1e-9, atol=1e-12)
     if follows.any() and not is_centred:
@@ -59,7 +61,11 @@ def _at_mean(contrast: Contrast, other: Contrast, name: str, is_centred: bool) -
             f"The contrast {contrast.name!r} is a mean over the values of {name}, which differ by "
             "element. Let the formula centre its covariates, or give the contrast as weights."
         )
-    return replace(contrast, weights=np.where(follows, 0, contrast.weights))
+    # The mean of a centred column is 0 only to rounding.
+    is_rounding = np.abs(contrast.weights) < 1e-12 * np.abs(contrast.weights).max()
+    return replace(
+        contrast, weights=np.where(follows | (is_rounding & varies), 0, contrast.weights)
+    )
 
 
 def voxelwise_columns(
@@ -92,6 +98,6 @@ def voxelwise_columns(
         for position in np.flatnonzero(follows).tolist():
             members.setdefault(position, []).append((name, name in centred))
         pairs = zip(contrasts, contrasts_of(other), strict=True)
-        contrasts = [_at_mean(*pair, name, name in centred) for pair in pairs]
+        contrasts = [_at_mean(*pair, name, follows, is_centred=name in centred) for pair in pairs]
     columns = (VoxelwiseColumn(j, multipliers[:, j], (*members[j],)) for j in sorted(members))
     return contrasts, (*columns,)

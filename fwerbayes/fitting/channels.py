@@ -1,6 +1,7 @@
 """The options of `fit` that make the model differ by element: read, pair and align their maps."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -15,8 +16,9 @@ from fwerbayes.design.voxelwise import VoxelwiseColumn
 from fwerbayes.errors import InputError
 from fwerbayes.fitting.tables import Tables, is_formula
 from fwerbayes.io.channels import by_element, check_variances, of_elements, read_channel
+from fwerbayes.io.images import is_path
 from fwerbayes.io.observations import SUGGESTED_COVERAGE, Inventory, Observations, least_count
-from fwerbayes.io.pairing import pair
+from fwerbayes.io.pairing import check_same_contrast, pair
 from fwerbayes.io.screening import check_same_content
 from fwerbayes.models.base import Model, Study
 from fwerbayes.models.elementwise.model import ElementModel
@@ -67,6 +69,15 @@ def coverage_facts(observations: Observations, names: Sequence[str]) -> list[Fac
     return facts
 
 
+@contextmanager
+def _blaming(role: str) -> Iterator[None]:
+    """The readers' messages speak of the data."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {role}: {error}") from None
+
+
 @dataclass(frozen=True, eq=False)
 class _Paired:
     """`order` gives each observation's position in the `inventory`."""
@@ -77,7 +88,8 @@ class _Paired:
     role: str
 
     def read(self, data: Observations) -> np.ndarray:
-        return read_channel(self.inventory, self.order, data.space, self.role)
+        with _blaming(self.role):
+            return read_channel(self.inventory, self.order, data.space)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,14 +105,17 @@ class Channels:
         cls, tables: Tables, given: Mapping[str, Any], opener: Callable[..., Inventory]
     ) -> "Channels":
         """`given` has those options of `fit`; `opener` opens maps as the data were opened."""
+        # An image of a mask spares memory. Flags could fall on other columns of another table.
+        mask = given["mask"] if is_path(given["mask"]) or hasattr(given["mask"], "affine") else None
+        mask = None if tables.data.ids is not None else mask
 
         def paired(source: Any, role: str, zeros: str, may_share: bool) -> _Paired:
-            try:
+            with _blaming(role):
                 # Any coverage will do here: the data and all their channels are judged together.
-                found = opener(source, mask=None, zeros=zeros, min_coverage=1e-9)
+                found = opener(source, mask=mask, zeros=zeros, min_coverage=1e-9)
                 check_same_content(found.files or ())
-            except InputError as error:
-                raise InputError(f"In {role}: {error}") from None
+            if not may_share:
+                check_same_contrast(tables.data, found)
             ways = {"match": given["match"], "may_share": may_share}
             return _Paired(found, *pair(tables.data, tables.keep, found, role, **ways), role)
 

@@ -227,7 +227,8 @@ def fit(
     given = {"design": design, "each": terms.values(), **groupings}
     tables = Tables.matched_to(inventory, participants, given, match, missing == "drop")
     further = {"variances": variances, "voxelwise": voxelwise, "min_coverage": min_coverage}
-    channels = Channels.paired_with(tables, further | {"match": match, "zeros": zeros}, opener)
+    further |= {"match": match, "zeros": zeros, "mask": mask}
+    channels = Channels.paired_with(tables, further, opener)
     plan = partial(_plan, independent=independent, whole_blocks=whole_blocks, center=center)
     stand_ins = stand_ins_for([*channels.covariates], len(tables.names))
     chosen, rules, facts = plan(tables, design, voxelwise=stand_ins)

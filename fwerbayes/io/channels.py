@@ -79,11 +79,11 @@ def _rows_in(other: Space, space: Space, name: str) -> tuple[np.ndarray, np.ndar
     return places, numbers[places]
 
 
-def read_channel(inventory: Inventory, order: np.ndarray, space: Space, role: str) -> np.ndarray:
+def read_channel(inventory: Inventory, order: np.ndarray, space: Space) -> np.ndarray:
     """The maps at the positions `order`, as (elements of `space` x observations); NaN for none."""
     used, order = np.unique(order, return_inverse=True)
     other = inventory.read(np.isin(np.arange(inventory.count), used))
-    places, rows = _rows_in(other.space, space, f"{other.sources[0]} ({role})")
+    places, rows = _rows_in(other.space, space, other.sources[0])
     values = by_element(other)
     values = values if np.array_equal(rows, np.arange(len(values))) else values[rows]
     values[rows < 0] = np.nan

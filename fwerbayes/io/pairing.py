@@ -1,7 +1,9 @@
 """Pair the observations with further maps of the same subjects: by id, or else by position."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
+from pathlib import PurePath
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from fwerbayes.io.matching import POSITION
 from fwerbayes.io.observations import Inventory
 
 Keys = list[Hashable]
+_FSL_CONTRAST = re.compile(r"(?:var)?cope(\d+)\.")
 _BY_POSITION = "If both are in the same order, give match='position'."
 
 
@@ -78,6 +81,22 @@ def _by_position(data: Inventory, other: Inventory, role: str, is_told: bool) ->
                     f"{_BY_POSITION}"
                 )
     return np.arange(data.count)
+
+
+def check_same_contrast(data: Inventory, variances: Inventory) -> None:
+    """FSL numbers its copes by contrast, in a folder for each subject."""
+    ours, theirs = (
+        {
+            found and found[1]
+            for found in (_FSL_CONTRAST.match(PurePath(s).name) for s in each.sources)
+        }
+        for each in (data, variances)
+    )
+    if len(ours) == len(theirs) == 1 and None not in ours | theirs and ours != theirs:
+        raise InputError(
+            f"By their names, {data.sources[0]} and {variances.sources[0]} belong to different "
+            "contrasts. Give the varcopes that have the copes' number."
+        )
 
 
 def pair(

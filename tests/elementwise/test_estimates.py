@@ -27,6 +27,8 @@ def frames(s, data):
         ("group + gm", "group", "group[T.b]"),
         ("age + gm", "gm", "gm"),
         ("gm", "mean", "Intercept"),
+        ("0 + gm:age", None, "gm:age"),
+        ("group * gm", "b - a", "group[T.b]"),
         ("group * gm", "group:gm", "group[T.b]:gm"),
         ("group * gm", "gm", "gm + 0.5 * group[T.b]:gm"),
         ("site + gm", "site", "site[T.y], site[T.z]"),
@@ -38,6 +40,8 @@ def test_gaps_and_voxelwise_covariates_equal_statsmodels(formula, contrast, thei
     model = fb.fit(s.data, formula, contrast, table=s.table, min_coverage=0.5, voxelwise=voxelwise)
     ours = model.estimate(0)
     for j, frame in frames(s, s.data):
+        if formula.startswith("0"):  # Without a mean, nothing is centred.
+            frame.update({"gm": pd.Series(s.gm[:, j]), "age": s.table.age})
         fit = smf.ols(f"y ~ {formula}", frame).fit()
         assert (ours.counts[j], ours.welch_df[j]) == (fit.nobs, fit.df_resid)
         if ours.kind == "F":
@@ -81,6 +85,8 @@ def test_a_constant_covariate_is_no_nuisance_and_cannot_be_tested():
     assert fb.fit(s.whole, "group + gm", "group", **keywords).estimate(0).stat[4] == pytest.approx(
         plain[4]
     )
+    for contrast in ("mean", "b - a"):
+        assert fb.fit(s.whole, "group * gm", contrast, **keywords).study.space.mask.all()
     assert not fb.fit(s.whole, "group + gm", "gm", **keywords).study.space.mask[4]
 
 

@@ -88,9 +88,20 @@ def test_names_without_a_subject_label_are_paired_by_what_differs(files, tmp_pat
             (tmp_path / f"P{i}.feat/{kind}1.nii").symlink_to(tmp_path / f"sub-{i}_{kind}.nii")
     variances = [f"P{i}.feat/varcope1.nii" for i in range(N, 0, -1)]
     found = fb.fit("P*.feat/cope1.nii", variances=variances).estimate(0)
+    for path in tmp_path.glob("P*.feat/varcope1.nii"):
+        path.rename(path.with_name("varcope2.nii"))
+    with pytest.raises(fb.InputError, match="different contrasts"):
+        fb.fit("P*.feat/cope1.nii", variances="P*.feat/varcope2.nii")
     assert np.array_equal(
         found.stat, fb.fit(named("cope"), variances=named("varcope")).estimate(0).stat
     )
+
+
+def test_a_mask_holds_for_all_the_maps(files):
+    inside = np.zeros(SHAPE, bool)
+    inside[2:, 3:, :4] = True
+    found = everything(mask=nib.Nifti1Image(inside.astype(np.uint8), np.eye(4))).estimate(0)
+    assert np.allclose(found.stat, everything().estimate(0).stat[inside.ravel()])
 
 
 def test_a_dropped_subject_needs_no_variance(files):
@@ -242,6 +253,15 @@ def test_repeated_subjects_are_flipped_whole_and_pairs_have_a_parametric_test():
     assert "sign flips of whole subjects" in str(fb.permute(trios))
     with pytest.raises(fb.NoParametricTest, match="share their subjects"):
         fb.correct(trios)
+
+
+def test_compare_goes_on_without_the_methods_that_refuse(files, tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "id,trio\n" + "".join(f"sub-{i + 1},t{i // 2 % 5}\n" for i in range(N))
+    )
+    options = "--table t.csv --subjects trio --min-coverage 0.8 --n-resamples 20"
+    assert not run(f"compare 'sub-*_cope.nii' {options} -o out")
+    assert [path.name for path in (tmp_path / "out").iterdir() if path.is_dir()] == ["permutation"]
 
 
 def test_shuffles_that_would_not_hold_are_refused():

@@ -14,7 +14,7 @@ from fwerbayes.design.voxelwise import VoxelwiseColumn
 from fwerbayes.models.elementwise.least_squares import Designs, WeightedFit
 from fwerbayes.resampling import available_cores, single_threaded_blas
 
-_CHUNK_VALUES = 2**16
+_CHUNK_VALUES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
