@@ -1,6 +1,7 @@
 """Permutation runs that between them take every path on a device."""
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import Delaunay
 
 import fwerbayes as fb
@@ -8,6 +9,7 @@ from tests import naive
 
 DESIGN = np.column_stack([np.repeat(np.eye(2), 7, axis=0), np.arange(14) % 5])
 T, F = [1, -1, 0], [[1, -1, 0], [0, 0, 1]]
+SCORES = pd.DataFrame(np.random.default_rng(0).normal(size=(14, 3)), columns=["age", "a", "b"])
 
 CASES = {
     "voxel": ({}, {"statistics": "voxel"}),
@@ -24,6 +26,7 @@ CASES = {
         {"contrasts": {"t": T, "F": F}},
         {"statistics": ("voxel", "cluster", "tfce", "uncorrected")},
     ),
+    "each": ({"table": SCORES, "match": "position", "each": ["a", "b"]}, {}),
     "smoothed": ({}, {"statistics": "voxel", "variance_smoothing": 3}),
     "gaps": ({"contrasts": {"t": T, "F": F}, "min_coverage": 0.7}, {"shuffle": "permute"}),
     "weighted": ({"contrasts": T, "min_coverage": 0.7}, {"statistics": "voxel"}),
@@ -63,7 +66,8 @@ def run(case, device, n_resamples=110, **running):
     if case == "mesh":
         model = fb.fit(volumes.reshape(-1, 14).T, mesh=_sheet(78))
     else:
-        model = fb.fit(naive.image(volumes), DESIGN if "contrasts" in fitting else None, **fitting)
+        design = DESIGN if "contrasts" in fitting else "age" if "each" in fitting else None
+        model = fb.fit(naive.image(volumes), design, **fitting)
     return fb.permute(model, n_resamples=n_resamples, device=device, **options, **running)
 
 

@@ -12,6 +12,7 @@ from unittest import mock
 
 import cupy
 import numpy as np
+import pandas as pd
 
 import fwerbayes as fb
 from fwerbayes.devices import cuda, selection
@@ -39,10 +40,17 @@ MASK = (
 )
 
 
+opened = []
+
+
 class CountingCuda(cuda.Cuda):
     """Reads of counts give typical ones, so that the host sizes its arrays as it would."""
 
     is_rough, count, kernels = False, 0, set()
+
+    def __init__(self):
+        super().__init__()
+        opened.append(self.name)
 
     def launch(self, kernel, threads, *arguments):
         self.kernels.add(kernel.function.__name__)
@@ -64,13 +72,18 @@ def model(kind):
     volumes[MASK] = rng.standard_normal((MASK.sum(), n), np.float32)
     volumes = np.exp(volumes) if kind == "skewed" else volumes
     design = np.column_stack([np.repeat(np.eye(2), n // 2, axis=0), rng.normal(size=n)])
+    scores = pd.DataFrame(rng.normal(size=(n, 4)), columns=["age", "a", "b", "c"])
     fitting = {
         "one sample": {},
         "skewed": {},
         "t": {"design": design, "contrasts": [1, -1, 0]},
         "t and F": {"design": design, "contrasts": {"t": [1, -1, 0], "F": [[1, -1, 0], [0, 0, 1]]}},
         "welch": {"design": design, "contrasts": [1, -1, 0], "variance_groups": design[:, 0]},
+        "scores": {"design": "age", "table": scores, "match": "position", "each": ["a", "b", "c"]},
+        "gaps": {"design": design, "contrasts": [1, -1, 0], "min_coverage": 0.7},
     }
+    if kind == "gaps":
+        volumes[:30, :, :, 2] = np.nan
     return fb.fit(naive.image(volumes), mask=naive.image(MASK * 1.0), **fitting[kind])
 
 
@@ -93,6 +106,8 @@ ANALYSES = {
     "bootstrap": permute("skewed", statistics="voxel"),
     "welch": permute("welch", statistics="voxel"),
     "pseudo-t": permute("one sample", statistics="voxel", variance_smoothing=4),
+    "scores": permute("scores", statistics="cluster"),
+    "gaps": permute("gaps", statistics="voxel", shuffle="permute"),
     "posterior": posterior("mixture"),
     "spatial posterior": posterior("spatial"),
 }
@@ -143,6 +158,7 @@ def dry_run(name, gigabytes):
         except ShardFinished:
             held = sum(card.allocations.values())
     return {
+        "device": opened[-1],
         "shuffles": SHUFFLES,
         "kernels": sorted(CountingCuda.kernels),
         "launches": card.launches.total(),

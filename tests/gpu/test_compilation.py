@@ -86,7 +86,9 @@ def test_every_kernel_compiles(sources):
     assert not [function.__qualname__ for function in missed]
 
 
-@pytest.mark.parametrize("case", ["voxel", "clusters", "F", "mixed", "large", "mesh"])
+@pytest.mark.parametrize(
+    "case", ["voxel", "clusters", "F", "mixed", "large", "mesh", "gaps", "welch"]
+)
 def test_threads_in_any_order_give_the_cpus_answers(emulator, monkeypatch, case):
     monkeypatch.setattr(selection, "open_gpu", lambda: emulator)
     assert_agree(run(case, "cuda", 6), run(case, "cpu", 6))

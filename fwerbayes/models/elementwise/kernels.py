@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fwerbayes.devices import first_thread, kernel, thread_step
+from fwerbayes.devices.kernels import first_row, first_thread, kernel, row_step, thread_step
 
 
 @kernel(fastmath={"contract"})
@@ -10,10 +10,10 @@ def permuted_products(
     orders: np.ndarray, column: np.ndarray, data: np.ndarray, products: np.ndarray
 ) -> None:
     """`column` and `data` are (observations x elements); `products` is zero at first."""
-    for draw in range(first_thread(), orders.shape[0], thread_step()):
+    for draw in range(first_row(), orders.shape[0], row_step()):
         for observation in range(orders.shape[1]):
             row = orders[draw, observation]
-            for element in range(data.shape[1]):
+            for element in range(first_thread(), data.shape[1], thread_step()):
                 products[draw, element] += column[row, element] * data[observation, element]
 
 
@@ -33,17 +33,17 @@ def skip_gaps(
     An observation that got the row of a missing one follows the permutation on until it reaches a
     row that is present. That is a uniform permutation of those present, within the same blocks.
     """
-    for thread in range(first_thread(), products.shape[0], thread_step()):
-        element = first + thread
+    for place in range(first_row(), products.shape[0], row_step()):
+        element = first + place
         for gap in range(orders.shape[1]):
             if not present[element, gap]:
-                for draw in range(orders.shape[0]):
+                for draw in range(first_thread(), orders.shape[0], thread_step()):
                     if present[element, inverses[draw, gap]]:
                         value, row = data[element, inverses[draw, gap]], orders[draw, gap]
                         while not present[element, row]:
                             row = orders[draw, row]
                         for j in range(shared.shape[1]):
-                            products[thread, j, draw] += value * (shared[row, j] - shared[gap, j])
+                            products[place, j, draw] += value * (shared[row, j] - shared[gap, j])
                         for j in range(own.shape[0]):
                             column = shared.shape[1] + j
-                            products[thread, column, draw] += value * own[j, element, row]
+                            products[place, column, draw] += value * own[j, element, row]

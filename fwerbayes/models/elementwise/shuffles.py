@@ -67,7 +67,7 @@ class ElementShuffles(ShuffledFit):
                 continue
             products = device.zeros((count, data.shape[0]), xp.float32)
             across = [_transposed(each, device) for each in (own[j, here, :], data)]
-            device.launch(kernels.permuted_products, count, draws, *across, products)
+            device.launch(kernels.permuted_products, products.shape, draws, *across, products)
             parts.append(products.T[:, None, :])
         products = parts[0]
         if parts[1:]:
@@ -77,9 +77,8 @@ class ElementShuffles(ShuffledFit):
             products[...] = xp.concat(parts, axis=1)
         if not self.scheme.flips and not self._cache.get("whole", self.projections.weights.all):
             arrays = (on(device, name) for name in ("weights", "data", "shared", "own"))
-            device.launch(
-                kernels.skip_gaps, data.shape[0], draws, inverses, here.start, *arrays, products
-            )
+            arguments = draws, inverses, here.start, *arrays, products
+            device.launch(kernels.skip_gaps, (data.shape[0], count), *arguments)
         return products
 
     def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
