@@ -172,7 +172,7 @@ def correct(
         if smoothness is not measured:  # Contrasts that share their residuals share this.
             region, measured = measure_region(whole, study.space, smoothness), smoothness
         if cluster_p is not None:
-            _check_clusters(region, neighbours)
+            _check_clusters(region, None if study.space.is_graph else neighbours)
             facts.append(ParametricClusters())
         search = Search(inside, region, alternative, alpha)
         tests, done = valid_tests(model, position, search)
@@ -181,7 +181,7 @@ def correct(
         variables.append(compact(_variables(tests, search, neighbours, cluster_p), count))
     options = {"alternative": alternative, "alpha": alpha, "connectivity": connectivity}
     options |= {"cluster_p": cluster_p, "fwhm": fwhm, "roi": roi is not None}
-    facts += _facts(estimates, region, neighbours is not None)
+    facts += _facts(estimates, region, neighbours is not None and not study.space.is_graph)
     return build_result(
         "classical", study, estimates, variables, options, facts, list_all_clusters=bool(cluster_p)
     )

@@ -113,6 +113,7 @@ MODEL = Group(
     ),
     click.option("--variance-groups", help="Groups with their own variance: a column or a file."),
     click.option("--mesh", multiple=True, metavar="FILE", help="A surface; repeat for two."),
+    click.option("--adjacency", metavar="FILE", help="Which columns touch: a sparse matrix, .npz."),
     click.option(
         "--zeros",
         type=click.Choice(["auto", "data", "missing"]),

@@ -19,6 +19,7 @@ from fwerbayes.fitting.channels import Channels, check_options, coverage_facts, 
 from fwerbayes.fitting.residuals import check_coded_nuisance, noise_facts
 from fwerbayes.fitting.scores import read_scores, score_terms
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables, is_formula
+from fwerbayes.io.adjacency import Adjacency
 from fwerbayes.io.data import is_second_level_model, open_observations
 from fwerbayes.io.matching import POSITION
 from fwerbayes.io.rows import Table, read_contrast_files
@@ -124,6 +125,7 @@ def fit(
     whole_blocks: bool | None = None,
     variance_groups: Any = None,
     mesh: Any = None,
+    adjacency: Any = None,
     zeros: str = "auto",
     center: bool = True,
 ) -> Model:
@@ -133,7 +135,8 @@ def fit(
     ----------
     data : images, paths, a pattern, an array, a table or a nilearn model
         A 4D image or a list of maps; (observations x elements) numbers as an array, DataFrame or
-        CSV file; or a fitted nilearn second-level model.
+        CSV file; connectomes, as an array of symmetric matrices or a file for each; or a fitted
+        nilearn second-level model.
     design : str, array, DataFrame or path, optional
         A formula over `table`; or a matrix, which is used as it is. By default, the mean.
     contrasts : str, array, path, or a dict or list of these, optional
@@ -173,6 +176,10 @@ def fit(
         Groups whose variances may differ, which gives Welch's v and G.
     mesh : path, mesh or a pair of them, optional
         The geometry of data on surfaces.
+    adjacency : sparse matrix, array or path, optional
+        Which columns or parcels are neighbours, for clusters and TFCE: a SciPy matrix as MNE
+        builds it, or its .npz file. For data of (observations x times x sensors), that of the
+        sensors is enough.
     zeros : {"auto", "data", "missing"}
         What exact zeros mean. "auto" takes for missing those that are joined to an image's
         background, unless its values fade to them.
@@ -216,8 +223,10 @@ def fit(
         mesh=mesh,
         table=participants.frame if participants else None,
         id_columns=[c for c in (match, subjects) if isinstance(c, str) and c != POSITION],
+        has_adjacency=adjacency is not None,
     )
     inventory = opener(data, mask=mask, zeros=zeros, min_coverage=min_coverage)
+    inventory = inventory if adjacency is None else Adjacency.read(adjacency).added_to(inventory)
     check_same_content(inventory.files or ())
     if design is None and is_second_level_model(data):
         design = pd.DataFrame(data.design_matrix_)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.observations import Inventory, Observations
-from fwerbayes.spaces import Columns, Space, Surface, Volume
+from fwerbayes.spaces import Columns, Connectome, Space, Surface, Volume
 
 _CHUNK_VALUES = 2**18
 
@@ -54,6 +54,8 @@ def _is_alike(space: Space, other: Space) -> bool:
     if isinstance(space, Surface) and isinstance(other, Surface):
         ours, theirs = space.grayordinates, other.grayordinates
         return np.array_equal(ours.vertices, theirs.vertices) and _same_structures(space, other)
+    if isinstance(space, Connectome) and isinstance(other, Connectome):
+        return np.array_equal(space.labels, other.labels) or not (space.is_named and other.is_named)
     return True
 
 

@@ -14,15 +14,17 @@ import pandas as pd
 from fwerbayes.errors import InputError
 from fwerbayes.io.afni import split_selector
 from fwerbayes.io.arrays import as_matrix, measures_matrix, read_array
+from fwerbayes.io.connectomes import open_matrices, open_stack
 from fwerbayes.io.ids import is_text
 from fwerbayes.io.images import exists, is_nilearn_surface, is_path, open_map
 from fwerbayes.io.labels import natural_key
+from fwerbayes.io.matrices import Matrix, is_matrix_file, is_numpy_file, is_pconn, load_numpy
 from fwerbayes.io.measures import split_labels
 from fwerbayes.io.observations import Inventory, Observations, check_observation_count
 from fwerbayes.io.regions import read_region
 from fwerbayes.io.surface_files import surface_space
 from fwerbayes.io.surfaces import open_surfaces, space_of_meshes
-from fwerbayes.io.tables import is_table_file, read_table
+from fwerbayes.io.tables import read_table
 from fwerbayes.io.volumes import open_volumes
 from fwerbayes.spaces import Columns, Space, Volume
 
@@ -30,6 +32,11 @@ from fwerbayes.spaces import Columns, Space, Volume
 def _is_image(source: Any) -> bool:
     in_memory = isinstance(source, nib.filebasedimages.FileBasedImage) or is_nilearn_surface(source)
     return is_path(source) or in_memory
+
+
+def _is_matrix(item: Any) -> bool:
+    is_nested = isinstance(item, list | tuple) and any(isinstance(row, list) for row in item[:1])
+    return is_nested or getattr(item, "ndim", 0) > 1
 
 
 def expand_pattern(source: Any) -> list[Any]:
@@ -91,10 +98,12 @@ def open_observations(
     min_coverage: float = 1.0,
     table: pd.DataFrame | None = None,
     id_columns: Collection[Any] = (),
+    has_adjacency: bool = False,
 ) -> Inventory:
     """Open volumes, maps on surfaces, an array, a table or a fitted nilearn second-level model.
 
-    The participants `table` and `id_columns` help to tell the ids in a table of measures.
+    The participants `table` and `id_columns` help to tell the ids in a table of measures. A matrix
+    for each observation is a connectome, unless the user `has_adjacency` for its cells.
     """
     if isinstance(data, Observations):  # Read once, and fitted several times.
         return Inventory(data.sources[:1], (data.count,), data.take)
@@ -115,10 +124,18 @@ def open_observations(
         check_observation_count(len(data))
         if any(map(_is_image, data)):
             sources = [match for source in data for match in expand_pattern(source)]
-            if sources[1:] or not is_table_file(sources[0]):
+            if is_pconn(sources[0]) or (sources[1:] and is_matrix_file(sources[0])):
+                found = open_matrices(sources, reading, has_adjacency)
+                return replace(found, globbed=len(sources) > len(data))
+            if sources[1:] or not is_matrix_file(sources[0]):
                 found = _open_images(sources, mesh, reading)
                 return replace(found, globbed=len(sources) > len(data))
-            data, name = read_table(sources[0], measures=True), os.fspath(sources[0])
+            name = os.fspath(sources[0])
+            data = load_numpy(name) if is_numpy_file(name) else read_table(name, measures=True)
+        elif _is_matrix(data[0]):
+            return open_matrices(data, reading, has_adjacency)
+    if isinstance(data, np.ndarray) and data.ndim > 2:
+        return open_stack(Matrix(name, data), reading, has_adjacency)
     space: Space
     if isinstance(data, pd.DataFrame):
         check_observation_count(len(data))

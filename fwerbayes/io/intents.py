@@ -30,7 +30,7 @@ class Intent:
 
 
 def with_intent(image: Any, intent: Intent) -> Any:
-    """Mark an image of one map, in place. MGH, tables and SurfaceImage have no room for it."""
+    """Mark an image of one map, in place. Some formats, such as MGH and pconn, have no room."""
     number = nib.nifti1.intent_codes.code[intent.code]
     if isinstance(image, nib.Nifti1Image):
         image.header.set_intent(intent.code, intent.df, intent.name.encode()[:15])
@@ -38,7 +38,7 @@ def with_intent(image: Any, intent: Intent) -> Any:
     elif isinstance(image, nib.GiftiImage):
         image.darrays[0].intent = number
         image.darrays[0].meta.update(intent.metadata(), Name=intent.name)
-    elif isinstance(image, nib.Cifti2Image):
+    elif isinstance(image, nib.Cifti2Image) and any(image.header.get_index_map(0).named_maps):
         # The intent of the NIfTI container is taken: it says which kind of CIFTI file this is.
         named = next(image.header.get_index_map(0).named_maps)
         named.map_name = intent.name

@@ -10,6 +10,7 @@ import pandas as pd
 from fwerbayes.errors import InputError, check_positive
 from fwerbayes.io.data import read_observations
 from fwerbayes.io.images import ImageFile, exists, is_path, open_map
+from fwerbayes.io.matrices import is_numpy_file, is_pconn
 from fwerbayes.io.regions import read_region, read_values
 from fwerbayes.io.surface_files import SurfaceReader, surface_space
 from fwerbayes.io.tables import is_table_file, read_table
@@ -33,7 +34,7 @@ class BareMap:
 
 def is_single_map(path: str) -> bool:
     """Whether a file holds one map, as opposed to a series of observations."""
-    if not exists(path):
+    if not exists(path) or is_numpy_file(path) or is_pconn(path):
         return False
     if is_table_file(path):
         return len(read_table(path)) == 1

@@ -8,9 +8,10 @@ import numpy as np
 
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.images import ImageFile, is_path, reading
+from fwerbayes.io.matrices import read_matrix
 from fwerbayes.io.spheres import Sphere, positions_mm, sample_nearest
 from fwerbayes.io.surface_files import SurfaceReader
-from fwerbayes.spaces import Columns, Space, Surface, Volume
+from fwerbayes.spaces import Cells, Columns, Connectome, Space, Surface, Volume
 from fwerbayes.spaces.volume import in_mm
 
 
@@ -24,6 +25,11 @@ def _freesurfer_label(space: Surface, path: Any) -> np.ndarray:
 
 def _read(space: Space, source: Any, role: str) -> tuple[np.ndarray, str]:
     """Values in the shape of the space's mask, or one for each element; and a name."""
+    if isinstance(space, Cells):
+        labels = space.labels if isinstance(space, Connectome) and space.is_named else None
+        source = read_matrix(source, role).in_order(labels, "the data")
+        if isinstance(space, Connectome) and source.shape == space.mask.shape:
+            source = np.where(source == 0, source.T, source)  # Either triangle will do.
     if isinstance(source, np.ndarray | list) or not isinstance(space, Volume | Surface):
         values = np.asarray(source)
         shapes = space.mask.shape, (space.n_elements,)

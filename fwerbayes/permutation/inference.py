@@ -14,6 +14,7 @@ from fwerbayes.permutation.statistics import Clusters, MapStatistic, Tfce, Voxel
 from fwerbayes.provenance import Fact, RegionSearched
 from fwerbayes.resampling import RunKeywords, RunOptions
 from fwerbayes.results import Result
+from fwerbayes.spaces import Connectome
 
 
 def permute(
@@ -46,7 +47,8 @@ def permute(
     statistics : str or sequence, optional
         Any of "voxel", "cluster" (extent and mass), "tfce", "uncorrected" (with FDR), and
         `MapStatistic` objects. By default "voxel" and "tfce"; without TFCE where elements have no
-        neighbours, and with "cluster" if a forming threshold is given.
+        neighbours, and with "cluster" if a forming threshold is given. For connectomes, "voxel"
+        and "cluster", which is the network-based statistic.
     n_resamples : int
         Shuffles, the unshuffled data included; all distinct ones if there are no more.
     alternative : {"two-sided", "greater", "less"}
@@ -118,6 +120,8 @@ def permute(
     if statistics is None:
         forms_clusters = cluster_p is not None or cluster_threshold is not None
         statistics = ["voxel", *["cluster"] * forms_clusters, *["tfce"] * has_neighbours]
+        if isinstance(model.study.space, Connectome):
+            statistics = ["voxel", "cluster"]
     built_in = {statistic.name: statistic for statistic in (Voxel(), clusters, tfce)}
     chosen, uncorrected = chosen_statistics(statistics, built_in, has_neighbours)
     settings = Settings(

@@ -11,7 +11,7 @@ from fwerbayes.models.linear.kernels import SMALL_RESIDUAL
 from fwerbayes.permutation.z_scale import z_maps
 from fwerbayes.resampling import oriented
 from fwerbayes.spaces import Space
-from fwerbayes.topology import Excursions, Neighbours, Sweeper
+from fwerbayes.topology import Excursions, Neighbours, Sweeper, sweeper_of
 
 # How far float32 can move a product of unit vectors, with room to spare.
 ROUNDING = 1e-6
@@ -63,7 +63,7 @@ class Neighbourhoods:
     def sweeper(self, connectivity: int, device: Device) -> Sweeper:
         neighbours = self.neighbours(connectivity)
         assert neighbours is not None
-        return self._cache.get((connectivity, device.name), lambda: Sweeper(neighbours, device))
+        return self._cache.get((connectivity, device.name), lambda: sweeper_of(neighbours, device))
 
 
 @dataclass(frozen=True, eq=False)

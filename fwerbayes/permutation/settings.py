@@ -61,6 +61,6 @@ def chosen_statistics(
         if hasattr(statistic, "connectivity") and not has_neighbours:
             raise InputError(
                 f"The statistic {statistic.name!r} needs to know which elements are neighbours. "
-                "Give images, or surface data with a mesh, or use statistics=('voxel',)."
+                "Give images, a mesh or an adjacency, or use statistics=('voxel',)."
             )
     return chosen, "uncorrected" in names

@@ -14,6 +14,7 @@ from fwerbayes.results import Result
 from fwerbayes.results.outcomes import effect_units, number
 from fwerbayes.results.summary import analysable, counted, sidedness, statistic_name
 from fwerbayes.sentences import REASONS, sentence, shuffles_phrase
+from fwerbayes.spaces import Connectome
 
 # Facts of a method that are worded below, or that a paper has no use for.
 _NOT_QUOTED = (
@@ -174,7 +175,12 @@ def _clusters(result: Result) -> Iterator[Sentence]:
     touching = "along the mesh, weighted by vertex area"
     if space.kind == "volume":
         touching = f"by {options.get('connectivity', 6)}-neighbour connectivity"
+    is_network = isinstance(space, Connectome)
+    if space.is_graph:
+        touching = "that shared a region" if is_network else "along the given adjacency"
     text = f"Clusters joined {space.nouns} of one sign {touching}"
+    is_nbs = is_network and "p_fwe_mass" in result.declared
+    text += ", as in the network-based statistic" * is_nbs
     if "cluster_threshold" in result.declared:
         heights = [
             f"{result.kind(i)} = {float(result.values('cluster_threshold', i)):.3g}"
@@ -183,7 +189,7 @@ def _clusters(result: Result) -> Iterator[Sentence]:
         text += f"; the cluster-forming threshold was {joined(list(dict.fromkeys(heights)))}"
         if not options.get("cluster_threshold"):
             text += f", an uncorrected p of {options['cluster_p'] or 0.001:g} in each tail"
-    yield Sentence(text)
+    yield Sentence(text, ("Zalesky et al., 2010",) * is_nbs)
 
 
 def _permutation(result: Result) -> Iterator[Sentence]:

@@ -60,4 +60,6 @@ REFERENCES = {
     "Worsley et al., 1996": "Worsley KJ, Marrett S, Neelin P, Vandal AC, Friston KJ, Evans AC "
     "(1996). A unified statistical approach for determining significant signals in images of "
     "cerebral activation. Human Brain Mapping 4:58-73.",
+    "Zalesky et al., 2010": "Zalesky A, Fornito A, Bullmore ET (2010). Network-based statistic: "
+    "identifying differences in brain networks. NeuroImage 53:1197-1207.",
 }

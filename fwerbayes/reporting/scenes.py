@@ -17,7 +17,7 @@ from fwerbayes.reporting.figures import Row
 from fwerbayes.reporting.grids import Grid
 from fwerbayes.reporting.maximum import plot_maximum
 from fwerbayes.results.summary import statistic_name
-from fwerbayes.spaces import Space, Surface, Volume
+from fwerbayes.spaces import Cells, Space, Surface, Volume
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ class Scene:
             self._outlines = views.projections(self.grid)
         elif isinstance(space, Surface) and not np.isnan(space.grayordinates.sizes).any():
             self._outlines = views.surface_views(space)
+        elif isinstance(space, Cells):
+            self._outlines = [views.matrix_view(space)]
 
     def _grid(self, mask: np.ndarray) -> Grid:
         assert isinstance(self.space, Volume)

@@ -33,6 +33,8 @@ def _strongest(reading: Reading, clusters: Clusters) -> str:
     text = f"The strongest is {statistic_name(reading.result, reading.position)} = {height}"
     if "x" in row and np.isfinite(row["x"]):
         text += f" at ({', '.join(f'{round(row[axis], 1) + 0.0:g}' for axis in 'xyz')}) mm"
+    if "region_1" in row:
+        text += f", between the regions {row['region_1']} and {row['region_2']}"
     for key in {"column", "parcel", "label"} & set(row.index):
         text += f", in {row[key]}"
     return text + "."

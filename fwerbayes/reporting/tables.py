@@ -31,7 +31,19 @@ _HEADINGS = {
     "p_uncorrected_cluster": "p of extent, uncorrected",
     "p_fdr_peak": "p, peak FDR",
 }
-_PLACE = ("column", "parcel", "structure", "vertex", "x", "y", "z")
+_INDICES = tuple(f"index_{axis}" for axis in range(1, 5))
+_PLACE = (
+    "column",
+    "parcel",
+    "region_1",
+    "region_2",
+    *_INDICES,
+    "structure",
+    "vertex",
+    "x",
+    "y",
+    "z",
+)
 
 
 @dataclass(frozen=True)

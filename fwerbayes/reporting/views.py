@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from fwerbayes.reporting.grids import Grid
-from fwerbayes.spaces import Surface
+from fwerbayes.spaces import Cells, Surface
 from fwerbayes.spaces.grayordinates import ABSENT
 
 PIXELS = 300
@@ -81,6 +81,15 @@ def slices(grid: Grid, interest: np.ndarray, count: int = 4) -> list[View]:
 def central_slices(grid: Grid) -> list[View]:
     centre = np.median(np.argwhere(grid.elements >= 0), axis=0).astype(int)
     return [_slice(grid, axis, centre[axis]) for axis in range(3)]
+
+
+def matrix_view(space: Cells) -> View:
+    """Each cell gets whole pixels, so that none is lost."""
+    cells = space.cells
+    for axis, count in enumerate(cells.shape):
+        cells = np.repeat(cells, max(max(PIXELS, *space.cells.shape) // count, 1), axis)
+    across, down = space.axis_titles
+    return View(f"{down} by {across}", np.where(cells < 0, 1, 0.9), partial(_looked_up, cells))
 
 
 def _points_on(corners: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -22,12 +22,12 @@ from fwerbayes.results.colours import COLOURS, POSITIVE_COLOURS
 from fwerbayes.results.findings import Findings
 from fwerbayes.results.summary import counted, statistic_name
 from fwerbayes.results.tables import PEAK_DISTANCE_MM, Clusters
-from fwerbayes.spaces import Surface, Volume
+from fwerbayes.spaces import Cells, Connectome, Surface, Volume
 
 # One column of a journal is 89 mm, and type below 7 points is refused.
 _WIDTH, _TYPE_SIZE = 3.5, 7
 _TOP, _BOTTOM = 0.42, 0.42
-_MOST_SLICES, _MOST_NAMED = 4, 70
+_MOST_SLICES, _MOST_NAMED, _MOST_REGIONS_NAMED = 4, 70, 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,6 +189,31 @@ def _matrix(labels: np.ndarray, shown: _Shown) -> Figure:
     return figure
 
 
+def _cells(space: Cells, shown: _Shown) -> Figure:
+    """A connectome's matrix, or such as sensors against time."""
+    figure, (axes,) = _panels(1, 1)
+    height, cells = 2.9 + _TOP + _BOTTOM + 0.3, space.cells
+    names = space.labels if isinstance(space, Connectome) and space.is_named else np.empty(0)
+    is_named = 0 < names.size <= _MOST_REGIONS_NAMED
+    figure.set_figheight(height)
+    left, bottom = 0.3 if is_named else 0.15, (_BOTTOM + (0.9 if is_named else 0.4)) / height
+    axes.set_position((left, bottom, 0.97 - left, 1 - bottom - _TOP / height))
+    values = np.append(shown.values, np.nan)[cells]
+    common: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
+    axes.imshow(values * 0, cmap="gray", vmin=-12, vmax=1, **common)
+    scale = Normalize(shown.low, shown.high)
+    axes.imshow(np.where(values == 0, np.nan, values), shown.colours, scale, **common)
+    axes.tick_params(labelsize=_TYPE_SIZE, length=2)
+    for axis, title, turn in zip((axes.xaxis, axes.yaxis), space.axis_titles, (90, 0), strict=True):
+        if is_named:
+            texts = [" ".join(str(name).split())[:14] for name in names]
+            axis.set_ticks(range(names.size), texts, parse_math=False, rotation=turn)
+        else:
+            axis.set_major_locator(MaxNLocator(6, integer=True))
+            axis.set_label_text(title, size=_TYPE_SIZE)
+    return figure
+
+
 def _annotate(figure: Figure, shown: _Shown, lines: list[str], statistic: str) -> None:
     height = figure.get_figheight()
     for number, line in enumerate(lines):
@@ -219,6 +244,8 @@ def plot_survivors(result: Findings, name: str, contrast: int, background: Any) 
             figure = _slices(space, shown, peaks[: -1 if kept.any() else None], background)
         elif isinstance(space, Surface) and space.grayordinates.triangles.size:
             figure = _surfaces(space, shown)
+        elif isinstance(space, Cells):
+            figure = _cells(space, shown)
         else:
             figure = _matrix(space.element_labels(), shown)
     label = result.declared[name].label or name

@@ -46,8 +46,8 @@ class Result(Findings):
         Returns
         -------
         image
-            A nibabel or nilearn image, or a Series for a table of measures. Outside the mask, a
-            p map holds 1, and most others 0.
+            A nibabel or nilearn image, a Series for a table of measures, or a matrix for a
+            connectome. Outside the mask, a p map holds 1, and most others 0.
 
         Examples
         --------
@@ -139,6 +139,31 @@ class Result(Findings):
         True
         """
         return tables.peak_table(self, by, atlas, min_distance)
+
+    def edges(self, by: str | None = None) -> pd.DataFrame:
+        """A row for each edge of a connectome that survives.
+
+        Parameters
+        ----------
+        by : str, optional
+            As for `clusters`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `clusters`, with each edge's own values. ``cluster`` numbers its
+            network, and ``region_1`` and ``region_2`` are its ends.
+
+        Examples
+        --------
+        >>> import numpy as np, fwerbayes as fb
+        >>> data = np.random.default_rng(0).normal(size=(12, 5, 5))
+        >>> data[:, 1, 3] += 5
+        >>> result = fb.correct(fb.fit(data + data.mT))
+        >>> result.edges()[["region_1", "region_2"]].values.tolist()
+        [[1, 3]]
+        """
+        return tables.edge_table(self, by)
 
     def plot(
         self, name: str | None = None, contrast: int | str = 0, *, background: Any = "auto"

@@ -16,6 +16,7 @@ from fwerbayes.results.findings import Findings
 from fwerbayes.results.folders import check_output, safe_names, staged, writing
 from fwerbayes.results.netcdf import RESULT_FILE
 from fwerbayes.results.summary import METHODS, summary
+from fwerbayes.spaces import Connectome
 
 # Marks a folder of several results, and lists the files that lie beside their folders.
 _COMPARISON = ".fwerbayes-comparison"
@@ -99,7 +100,8 @@ def _open_first(result: Findings, written: dict[str, list[str]]) -> str:
         for stem, text in files.items()
         if stem in written
     ]
-    return "\n".join(["Open first:", "  clusters.tsv: what survives, and where", *lines])
+    table = "edges" if isinstance(result.space, Connectome) else "clusters"
+    return "\n".join(["Open first:", f"  {table}.tsv: what survives, and where", *lines])
 
 
 def write_result(result: Findings, folder: Path, atlas: Any = None) -> None:
@@ -120,6 +122,8 @@ def write_result(result: Findings, folder: Path, atlas: Any = None) -> None:
         written = dict(zip(planned, pool.map(write, planned), strict=True))
     write_table(clusters, folder / "clusters.tsv")
     write_table(peaks, folder / "peaks.tsv")
+    if isinstance(result.space, Connectome):
+        write_table(tables.edge_table(result, None), folder / "edges.tsv")
     text = f"{summary(result)}\n\n{_open_first(result, written)}\n"
     (folder / "summary.txt").write_text(text, encoding="utf-8")
     files = sorted(entry.name for entry in folder.iterdir())

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from fwerbayes.errors import check_choice, check_range
+from fwerbayes.errors import InputError, check_choice, check_range
 from fwerbayes.io.atlases import Atlas
 from fwerbayes.io.spheres import positions_mm
 from fwerbayes.results.findings import Findings
 from fwerbayes.results.variable import is_p_value
+from fwerbayes.spaces import Connectome
 from fwerbayes.topology import Neighbours, label_clusters
 
 # SPM's default.
@@ -122,6 +123,9 @@ class Clusters:
         table = self.rows(self.peaks, regions)
         return table if regions is None else table.assign(regions=self.shares(regions))
 
+    def member_table(self) -> pd.DataFrame:
+        return self.rows(self.members[np.argsort(self.numbers[self.members], kind="stable")], None)
+
     def peak_table(self, regions: np.ndarray | None, min_distance: float) -> pd.DataFrame:
         table = self.rows(self.separate_peaks(min_distance), regions)
         table.insert(2, "peak", table.groupby("cluster").cumcount() + 1)
@@ -139,6 +143,14 @@ def _each_contrast(result: Findings, by: str | None) -> Iterator[Clusters]:
 def cluster_table(result: Findings, by: str | None, atlas: Any) -> pd.DataFrame:
     regions = None if atlas is None else Atlas(atlas).regions(result.space)
     return _joined([found.table(regions) for found in _each_contrast(result, by)])
+
+
+def edge_table(result: Findings, by: str | None) -> pd.DataFrame:
+    if not isinstance(result.space, Connectome):
+        raise InputError(
+            f"Only connectomes have edges, and this result has {result.space.nouns}. Use clusters."
+        )
+    return _joined([found.member_table() for found in _each_contrast(result, by)])
 
 
 def peak_table(

@@ -1,8 +1,10 @@
-"""Geometry: where the elements of volumes, surfaces and tables are, and which of them touch."""
+"""Geometry: where the elements of images, tables and graphs are, and which of them touch."""
 
 from fwerbayes.spaces.base import Space
 from fwerbayes.spaces.cifti import Cifti, Parcels
 from fwerbayes.spaces.columns import Columns
+from fwerbayes.spaces.connectomes import Connectome, ParcelConnectome
+from fwerbayes.spaces.graphs import Cells, Graph, Samples
 from fwerbayes.spaces.meshes import Mesh
 from fwerbayes.spaces.surface import Surface
 from fwerbayes.spaces.surface_formats import Gifti, Hemispheres, NiftiOverlay, Overlay
@@ -10,7 +12,22 @@ from fwerbayes.spaces.volume import Volume
 
 SPACES: dict[str, type[Space]] = {
     space.kind: space
-    for space in (Volume, Columns, Gifti, Overlay, NiftiOverlay, Hemispheres, Cifti, Parcels)
+    for space in (
+        *(Volume, Columns, Gifti, Overlay, NiftiOverlay, Hemispheres, Cifti, Parcels),
+        *(Graph, Samples, Connectome, ParcelConnectome),
+    )
 }
 
-__all__ = ["SPACES", "Columns", "Mesh", "Space", "Surface", "Volume"]
+__all__ = [
+    "SPACES",
+    "Cells",
+    "Columns",
+    "Connectome",
+    "Graph",
+    "Mesh",
+    "ParcelConnectome",
+    "Samples",
+    "Space",
+    "Surface",
+    "Volume",
+]

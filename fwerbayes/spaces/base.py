@@ -34,6 +34,11 @@ class Space(ABC):
     def n_elements(self) -> int:
         return int(np.count_nonzero(self.mask))
 
+    @property
+    def is_graph(self) -> bool:
+        """Whether elements have neighbours, but no places in a volume or on a mesh."""
+        return getattr(self, "links", None) is not None
+
     def subset(self, keep: np.ndarray) -> Self:
         """The space of the elements where `keep` is true."""
         mask = np.zeros(self.mask.shape, bool)

@@ -41,7 +41,7 @@ class Cifti(Surface):
 
 
 class Parcels(Cifti):
-    """Parcellated files, whose elements have names and no neighbours."""
+    """Parcellated files, whose elements have names and no mesh."""
 
     kind = "parcels"
     noun = "parcel"

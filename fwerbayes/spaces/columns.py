@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.spaces.base import Geometry, Space
+from fwerbayes.topology import Neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class Columns(Space):
 
     labels: np.ndarray
 
-    def neighbours(self, connectivity: int) -> None:
+    def neighbours(self, connectivity: int) -> Neighbours | None:
         return None
 
     def image(self, values: np.ndarray, background: float = 0.0) -> pd.Series:

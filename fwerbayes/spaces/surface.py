@@ -10,19 +10,24 @@ import numpy as np
 
 from fwerbayes.errors import check_choice
 from fwerbayes.spaces.base import Geometry, Space
+from fwerbayes.spaces.graphs import link_geometry, linked
 from fwerbayes.spaces.grayordinates import Grayordinates
 from fwerbayes.topology import Neighbours
 
 
 @dataclass(frozen=True, eq=False)
 class Surface(Space):
-    """The `grayordinates` where `mask` is true. `template` is a blank file of their format."""
+    """The `grayordinates` where `mask` is true. `template` is a blank file of their format.
+
+    `links` are the pairs of neighbours in a user's own graph, which takes the place of a mesh.
+    """
 
     noun = "vertex"
 
     grayordinates: Grayordinates
     template: bytes = b""
     coverage: np.ndarray | None = None
+    links: np.ndarray | None = None
 
     @classmethod
     def whole(cls, grayordinates: Grayordinates, template: bytes = b"") -> Self:
@@ -34,6 +39,8 @@ class Surface(Space):
 
     def neighbours(self, connectivity: int) -> Neighbours | None:
         check_choice("connectivity", connectivity, (6, 18, 26))
+        if self.links is not None:
+            return linked(self.mask, self.links)
         if connectivity not in self._neighbours:
             self._neighbours[connectivity] = self.grayordinates.neighbours(self.mask, connectivity)
         return self._neighbours[connectivity]
@@ -75,6 +82,8 @@ class Surface(Space):
         arrays["template"] = ("byte",), np.frombuffer(self.template, np.uint8)
         if self.coverage is not None:
             arrays["coverage"] = ("place",), self.coverage
+        if self.links is not None:
+            arrays |= link_geometry(self.links)
         # NetCDF takes a dimension of length 0 for an unlimited one.
         return {name: entry for name, entry in arrays.items() if entry[1].size}
 
@@ -84,4 +93,5 @@ class Surface(Space):
             {"triangles": np.empty((0, 3), np.int32), **arrays}
         )
         template = arrays["template"].tobytes() if "template" in arrays else b""
-        return cls(arrays["mask"].astype(bool), grayordinates, template, arrays.get("coverage"))
+        mask = arrays["mask"].astype(bool)
+        return cls(mask, grayordinates, template, arrays.get("coverage"), arrays.get("links"))

@@ -1,7 +1,16 @@
 """Clusters and TFCE on a neighbour structure. Arrays only."""
 
 from fwerbayes.topology.neighbours import Neighbours
-from fwerbayes.topology.sweeps import Excursions, Sweeper, label_clusters
+from fwerbayes.topology.networks import SharedNodes
+from fwerbayes.topology.sweeps import Excursions, Sweeper, label_clusters, sweeper_of
 from fwerbayes.topology.tfce import TfceIntegral
 
-__all__ = ["Excursions", "Neighbours", "Sweeper", "TfceIntegral", "label_clusters"]
+__all__ = [
+    "Excursions",
+    "Neighbours",
+    "SharedNodes",
+    "Sweeper",
+    "TfceIntegral",
+    "label_clusters",
+    "sweeper_of",
+]

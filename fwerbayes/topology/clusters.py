@@ -40,7 +40,7 @@ def gather(
 
 
 @inner
-def _root(parents: np.ndarray, entry: int) -> np.uint32:
+def root_of(parents: np.ndarray, entry: int) -> np.uint32:
     """Parents only ever rise, so a pointer that another thread has outdated still leads there."""
     root = parents[parents[np.uint32(entry)]]
     while parents[root] != root:
@@ -51,8 +51,8 @@ def _root(parents: np.ndarray, entry: int) -> np.uint32:
 
 
 @inner
-def _unite(parents: np.ndarray, first: int, second: int) -> None:
-    a, b = _root(parents, first), _root(parents, second)
+def unite(parents: np.ndarray, first: int, second: int) -> None:
+    a, b = root_of(parents, first), root_of(parents, second)
     while a != b:
         lower, upper = min(a, b), max(a, b)
         found = atomic_cas(parents, lower, lower, upper)
@@ -85,7 +85,7 @@ def _link(
     for again in range(start, stop):
         other = sign * entries[np.uint32(np.int64(site) + offsets[np.uint64(again)])]
         if other > 0:
-            _unite(parents, entry, other)
+            unite(parents, entry, other)
 
 
 @separate
@@ -127,7 +127,7 @@ def connect(
                 _link(entry, site, offsets, later[line], starts[line + 1], by_site, own)
             wait_for_team()
             for place in range(first_thread(), count, thread_step()):
-                site, root = np.uint32(pairs[row, place, 0]), _root(own, place + 1)
+                site, root = np.uint32(pairs[row, place, 0]), root_of(own, place + 1)
                 by_site[site] = 0
                 atomic_add(sums[root], 0, size_of(sizes, site))
                 atomic_add(sums[root], 1, size_of(sizes, site) * np.abs(values[row, place, 1]))

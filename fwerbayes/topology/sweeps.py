@@ -6,10 +6,13 @@ import numpy as np
 
 from fwerbayes.devices import CPU, Device, DeviceArray, DeviceCache
 from fwerbayes.devices.kernels import TEAM
-from fwerbayes.topology import clusters
+from fwerbayes.topology import clusters, networks
 from fwerbayes.topology.landscape import Terrain, terrain_of
 from fwerbayes.topology.neighbours import Neighbours
+from fwerbayes.topology.networks import SharedNodes
 from fwerbayes.topology.tfce import TfceIntegral, enhance, largest
+
+_LEAST_HEIGHT = 1e-30
 
 
 @dataclass(frozen=True)
@@ -90,17 +93,79 @@ class Sweeper:
         members = np.flatnonzero(np.abs(signs) > 0)
         values = np.sign(signs[members]).astype(np.float32)
         pairs = np.column_stack([self.sites[members], values.view(np.int32)])
-        roots = self._connect(Excursions(pairs[None], np.array([members.size], np.int32)))[1][0]
-        while not np.array_equal(roots, above := roots[roots]):
-            roots = above
-        order = np.where(values > 0, 0, members.size) - roots[1:].astype(np.int64)
+        roots = self._roots(Excursions(pairs[None], np.array([members.size], np.int32)))
         labels = np.zeros(signs.size, np.int32)
+        order = np.where(values > 0, 0, roots.max(initial=0)) - roots.astype(np.int64)
         labels[members] = np.unique(order, return_inverse=True)[1] + 1
         return labels
+
+    def _roots(self, found: Excursions) -> np.ndarray:
+        """For each element of one map's list, a number above 0 that its cluster shares."""
+        return _flattened(self._connect(found)[1][0])[1:]
+
+
+def _flattened(parents: np.ndarray) -> np.ndarray:
+    while not np.array_equal(parents, above := parents[parents]):
+        parents = above
+    return parents
+
+
+class NetworkSweeper(Sweeper):
+    """For edges that touch where they share a node."""
+
+    def __init__(self, neighbours: SharedNodes, device: Device = CPU) -> None:
+        super().__init__(neighbours, device)
+        self._ends, self._n_nodes = device.put(neighbours.ends), 2 * neighbours.n_nodes
+
+    def _lists(self, found: Excursions) -> tuple[DeviceArray, ...]:
+        values = self.device.view(found.pairs, self.device.xp.float32)
+        return found.pairs, values, found.counts, self._ends
+
+    def _separate_nodes(self, n_maps: int) -> DeviceArray:
+        xp = self.device.xp
+        return self.device.zeros((n_maps, 1), xp.uint32) + xp.arange(self._n_nodes, dtype=xp.uint32)
+
+    def _connect(self, found: Excursions) -> tuple[DeviceArray, DeviceArray]:
+        device, n_maps = self.device, found.counts.shape[0]
+        parents, threads = self._separate_nodes(n_maps), (n_maps, TEAM)
+        totals = device.zeros((n_maps, 2, self._n_nodes), device.xp.float64)
+        device.launch(networks.join_nodes, threads, *self._lists(found), parents)
+        device.launch(networks.add_edges, threads, *self._lists(found), parents, totals)
+        return device.xp.max(totals, axis=2), parents
+
+    def _roots(self, found: Excursions) -> np.ndarray:
+        edges, bits = found.pairs[0].T
+        return _flattened(self._connect(found)[1][0])[2 * self._ends[edges, 0] + (bits < 0)] + 1
+
+    def tfce(self, maps: DeviceArray, tfce: TfceIntegral, alternative: str) -> DeviceArray:
+        device, xp, n_maps = self.device, self.device.xp, maps.shape[0]
+        found = self.excursions(tfce.rescaled(maps, device), _LEAST_HEIGHT, alternative)
+        words = device.view(xp.reshape(found.pairs, (n_maps, -1)), xp.uint64)
+        words = device.sorted_by_upper_half(words, found.counts)
+        pairs = xp.reshape(device.view(words, xp.int32), (n_maps, -1, 2))
+        scores = device.zeros(maps.shape, xp.float64)
+        device.launch(
+            networks.enhance_edges,
+            n_maps,
+            *(*self._lists(Excursions(pairs, found.counts)), float(tfce.e)),
+            *(self._separate_nodes(n_maps), device.zeros((n_maps, self._n_nodes), xp.uint32)),
+            *(device.zeros((n_maps, pairs.shape[1] + 1), xp.uint32) for _ in range(2)),
+            scores,
+        )
+        return scores
+
+    def largest_tfce(self, maps: DeviceArray, tfce: TfceIntegral, alternative: str) -> DeviceArray:
+        return self.device.xp.max(self.tfce(maps, tfce, alternative), axis=1)
+
+
+def sweeper_of(neighbours: Neighbours, device: Device = CPU) -> Sweeper:
+    if isinstance(neighbours, SharedNodes):
+        return NetworkSweeper(neighbours, device)
+    return Sweeper(neighbours, device)
 
 
 def label_clusters(signs: np.ndarray, neighbours: Neighbours | None) -> np.ndarray:
     """Number the connected sets of one sign from 1. Without neighbours, each element is a set."""
     if neighbours is None:
         return (np.cumsum(signs != 0) * (signs != 0)).astype(np.int32)
-    return Sweeper(neighbours).labels(signs)
+    return sweeper_of(neighbours).labels(signs)

@@ -17,6 +17,7 @@ CASES = {
     "tfce": ({}, {"alternative": "greater"}),
     "large": ({}, {"statistics": ("cluster", "tfce"), "connectivity": 26, "cluster_p": 0.05}),
     "mesh": ({}, {"statistics": ("cluster", "tfce"), "tfce_e": 1, "cluster_p": 0.05}),
+    "connectome": ({}, {"statistics": ("cluster", "tfce"), "cluster_p": 0.05}),
     "bootstrap": ({}, {"statistics": ("voxel", "cluster")}),
     "freedman-lane": ({"contrasts": T}, {"statistics": "voxel", "nuisance": "freedman-lane"}),
     "region": ({}, {"roi": np.indices((9, 8, 7))[0] < 6}),
@@ -65,6 +66,9 @@ def run(case, device, n_resamples=110, **running):
         volumes[6:, :, :, 2], volumes[:, 6:, :, 9] = np.nan, np.nan
     if case == "mesh":
         model = fb.fit(volumes.reshape(-1, 14).T, mesh=_sheet(78))
+    elif case == "connectome":
+        matrices = volumes.reshape(-1, 14).T[:, :400].reshape(14, 20, 20)
+        model = fb.fit(matrices + matrices.mT)
     else:
         design = DESIGN if "contrasts" in fitting else "age" if "each" in fitting else None
         model = fb.fit(naive.image(volumes), design, **fitting)

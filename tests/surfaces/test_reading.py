@@ -8,7 +8,7 @@ from fwerbayes import InputError
 from fwerbayes.io import read_mesh, read_observations, read_values
 from fwerbayes.io.surface_files import SurfaceReader
 from fwerbayes.io.writing import write_map
-from fwerbayes.spaces import SPACES
+from fwerbayes.spaces import SPACES, Surface
 
 
 def matrix_of(observations):
@@ -38,7 +38,7 @@ def inputs(brain, kind):
     return brain.cifti(maps), (brain.left, brain.right), maps
 
 
-@pytest.mark.parametrize("kind", sorted(set(SPACES) - {"volume", "columns"}))
+@pytest.mark.parametrize("kind", sorted(k for k, v in SPACES.items() if issubclass(v, Surface)))
 def test_every_format_is_read_saved_and_given_back(brain, tmp_path, kind):
     data, mesh, maps = inputs(brain, kind)
     keep = np.arange(maps.shape[1]) % 7 != 0

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from fwerbayes.bayes.calibration.segments import Segments
-from fwerbayes.bayes.fields.graph import Graph
 from fwerbayes.devices import Device, DeviceArray, DeviceCache
 from fwerbayes.resampling import uniforms
 from fwerbayes.spaces import Space
+from fwerbayes.topology import SharedNodes
 
 # A cell's radius in steps between neighbours. A window is about three cells across.
 RADII = (2, 3, 5, 8)
@@ -30,11 +30,11 @@ class Windows:
     _cache: DeviceCache = field(default_factory=DeviceCache)
 
     @classmethod
-    def of(cls, cell: np.ndarray, around: np.ndarray) -> "Windows":
+    def of(cls, cell: np.ndarray, around: sparse.csr_array) -> "Windows":
         counts, own = np.bincount(cell), np.arange(cell.size)
-        others = cell[around]
-        first, slot = np.nonzero(others > cell[:, None])
-        pairs = np.ones(first.size, bool), (cell[first], others[first, slot])
+        first, second = np.repeat(cell, np.diff(around.indptr)), cell[around.indices]
+        crossing = np.flatnonzero(second > first)
+        pairs = np.ones(crossing.size, bool), (first[crossing], second[crossing])
         borders = sparse.csr_array(pairs, shape=(counts.size,) * 2)
         touching = borders + borders.T + sparse.eye_array(counts.size, dtype=bool, format="csr")
         members = sparse.csr_array((np.ones(cell.size, bool), (cell, own)))
@@ -49,15 +49,16 @@ class Windows:
 def windows_of(space: Space) -> Iterator[Windows]:
     """From narrow to wide; none if the elements have no neighbours."""
     neighbours = space.neighbours(6)
-    if neighbours is None:
+    # Any two edges of a connectome are at most two steps apart, so no window is local.
+    if neighbours is None or isinstance(neighbours, SharedNodes):
         return
-    around = Graph.of(neighbours).around
+    count = neighbours.sites.size
+    around = neighbours.adjacency() + sparse.eye_array(count, dtype=bool, format="csr")
     # An element joins the one of lowest lot within the radius. The lots are fixed, and random so
     # that the cells come out round on any graph.
-    lots = np.argsort(uniforms(0, 0, 1, len(around))[0]).astype(np.int32)
-    slots = np.ascontiguousarray(around.T, np.intp)
+    lots = np.argsort(uniforms(0, 0, 1, count)[0]).astype(np.int32)
     for radius in range(1, RADII[-1] + 1):
-        lots = np.minimum(lots, lots[slots].min(axis=0))
+        lots = np.minimum.reduceat(lots[around.indices], around.indptr[:-1])
         if radius in RADII:
             windows = Windows.of((np.cumsum(np.bincount(lots) > 0) - 1)[lots], around)
             yield windows

@@ -10,6 +10,7 @@ from fwerbayes.bayes.protocol import Evidence
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import InputError
 from fwerbayes.spaces import Space
+from fwerbayes.topology import SharedNodes
 
 N_BANDS = 32
 # More maps than this barely sharpen the noise's spectrum.
@@ -22,6 +23,8 @@ _MOST_PATTERNS = 4
 _EFFECT_VARIANCE = 9.0
 # In standard errors: sharp effects must not pass for a pattern.
 _LARGEST_SCORE = 4.0
+# A filter's series must span the largest hub's eigenvalue, and every element pays for that.
+_MOST_NEIGHBOURS = 64
 
 
 def graph_of(space: Space, device: Device = CPU) -> Graph:
@@ -30,6 +33,13 @@ def graph_of(space: Space, device: Device = CPU) -> Graph:
         raise InputError(
             f"A spatial prior needs to know which {space.nouns} are neighbours. Fit the model to "
             "images, or give it a mesh or an adjacency, or use prior='mixture'."
+        )
+    if space.is_graph and (
+        isinstance(neighbours, SharedNodes) or np.diff(neighbours.starts).max() > _MOST_NEIGHBOURS
+    ):
+        raise InputError(
+            f"A spatial prior takes graphs with up to {_MOST_NEIGHBOURS} neighbours for each "
+            f"{space.noun}, and no connectomes. Use prior='mixture'."
         )
     return Graph.of(neighbours, device)
 
