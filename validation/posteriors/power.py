@@ -34,14 +34,14 @@ def _row(label, name, runs, draw):
         with single_threaded_blas():
             shuffled = Shuffled(model, 1.0, seed)
             both = shuffled.survivors_of_largest_t(), shuffled.survivors()
-        shares.append([each[truth > truth.max() / 2].mean() for each in both])
+        shares.append([each[truth > truth.max() / 2 * (name == "bumps")].mean() for each in both])
     by_t, moderated = np.mean(shares, axis=0)
     return [label, name, runs, f"{by_t:.1%}", f"{moderated:.1%}", f"{moderated / by_t:.2f}"]
 
 
 def power(runs):
     for group in groups(step=2):
-        for name in ("ball", "bumps", "scattered"):
+        for name in ("ball", "ball of equal t", "bumps", "scattered"):
             yield _row(group.name, name, max(runs // 10, 1), lambda rng, g=group: g)
     for label, settings in _SIMULATED.items():
         yield _row(label, "ball", max(runs // 25, 1), lambda rng, s=settings: simulated(*s, rng))

@@ -118,6 +118,9 @@ TRUTHS = {
     "none": lambda group, rng: 0 * group.error,
     "faint": lambda group, rng: 1.2 * group.error * group.ball(0.3, rng),
     "ball": lambda group, rng: group.height * group.ball(0.02, rng),
+    "ball of equal t": lambda group, rng: (
+        group.height * group.error / np.median(group.error) * group.ball(0.02, rng)
+    ),
     "bumps": lambda group, rng: 1.5 * group.height * (group.bumps(4, 3, rng) - 0.05).clip(0),
     "scattered": lambda group, rng: group.height * group.scattered(0.02, rng),
     "dense": lambda group, rng: 4 * group.height * group.scattered(0.8, rng),
