@@ -49,6 +49,7 @@ class Sweeper:
     def excursions(self, maps: DeviceArray, threshold: float, alternative: str) -> Excursions:
         """The elements that are at or beyond the threshold in a tested tail."""
         device, xp = self.device, self.device.xp
+        maps = xp.astype(maps, xp.float32, copy=False)
         words = device.empty(maps.shape, xp.uint64)
         counts = device.zeros(maps.shape[0], xp.int32)
         low = np.float32(-np.inf if alternative == "greater" else -threshold)

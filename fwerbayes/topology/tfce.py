@@ -34,6 +34,7 @@ class TfceIntegral:
     def rescaled(self, maps: DeviceArray, device: Device) -> DeviceArray:
         """Heights whose exact integral with `h` = 2 is this integral of the maps."""
         xp = device.xp
+        maps = xp.astype(maps, xp.float32, copy=False)  # The kernels read their bits.
         if self.step is not None:
             return self._stepped(maps, self.step, device)
         if self.h == 2:

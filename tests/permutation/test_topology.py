@@ -130,6 +130,14 @@ def test_the_maximum_from_candidates_is_that_of_the_whole_map(kind, integral):
         )
 
 
+def test_maps_in_float64():
+    sweeper, maps = Sweeper(Neighbours.of_lattice(np.ones((30, 28, 26), bool))), large_maps()[:2]
+    found, expected = (
+        sweeper.largest_tfce(each, TfceIntegral(), "less") for each in (maps.astype(float), maps)
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_smooth_maps_are_not_sorted_whole(monkeypatch):
     sweeper = Sweeper(Neighbours.of_lattice(np.ones((30, 28, 26), bool)))
     monkeypatch.delattr(tfce, "sweep_all")
