@@ -26,6 +26,16 @@ class Device:
     # Maps whose clusters are found at the same time, each with its own scratch space.
     parallel_maps = 1
 
+    def pass_bytes(self, data_bytes: int) -> int:
+        """What a worker may use for the shuffles that share one pass over so much data.
+
+        Large data are slow to go through, above all on a disk. Their size alone decides, so that
+        the batches, and with them the rounding, are the same wherever the data are.
+        """
+        if self.is_gpu:
+            return self.batch_bytes
+        return max(self.batch_bytes, min(data_bytes // 16, 320 * 2**20))
+
     def put(self, array: np.ndarray) -> DeviceArray:
         return np.ascontiguousarray(array)
 

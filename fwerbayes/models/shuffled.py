@@ -67,8 +67,13 @@ class ShuffledFit(ABC):
     kind: str
     device: Device
     n_elements: int
-    screen: Screen | None = None
+    # What a pass over the data reads.
+    data_bytes: int = 0
     pure_flips: PureFlips | None = None
+
+    @property
+    def screen(self) -> Screen | None:
+        return None
 
     @property
     @abstractmethod

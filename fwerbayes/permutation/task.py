@@ -81,8 +81,8 @@ class Maxima:
             count_name(name, i) for i, each in self.measurements.items() for name in each.floors
         ]
 
-    def _at_once(self, bytes_each: int) -> int:
-        return max(min(self.device.batch_bytes // bytes_each, self.device.block_size), 1)
+    def _at_once(self, bytes_each: int, data_bytes: int = 0) -> int:
+        return max(min(self.device.pass_bytes(data_bytes) // bytes_each, self.device.block_size), 1)
 
     def _screening(self, fit: ShuffledFit) -> tuple[float | None, int] | None:
         """The threshold and connectivity for the fit's screen; None if whole maps are needed."""
@@ -92,7 +92,7 @@ class Maxima:
     def _batch_size(self, fit: ShuffledFit) -> int:
         if fit.screen and (screening := self._screening(fit)):
             return fit.screen.batch_size(screening[0])
-        return self._at_once(_MAP_BYTES * fit.n_elements * len(fit.contrasts))
+        return self._at_once(_MAP_BYTES * fit.n_elements * len(fit.contrasts), fit.data_bytes)
 
     @property
     def block_size(self) -> int:
@@ -104,7 +104,7 @@ class Maxima:
         swept = self._at_once(2 * _MEASURING_BYTES * fit.n_elements)
         # A GPU's budget is a hard one, and most of it goes to the measuring.
         each = max(4 * len(fit.contrasts), 16) if self.device.is_gpu else len(fit.contrasts)
-        formed = self._at_once(_MAP_BYTES * fit.n_elements * each)
+        formed = self._at_once(_MAP_BYTES * fit.n_elements * each, fit.data_bytes)
         for start in range(0, len(draws), formed):
             maps = fit.maps(draws[start : start + formed])
             for row, contrast in enumerate(fit.contrasts):

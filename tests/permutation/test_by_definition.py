@@ -1,6 +1,7 @@
 """The fast shuffles against Freedman-Lane on shuffled data."""
 
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -162,6 +163,27 @@ def test_variance_groups(small, contrast, shuffle):
     result = permute(model, n_resamples=10, shuffle=shuffle)
     np.testing.assert_allclose(result.values("stat"), maps[0], rtol=1e-5)
     np.testing.assert_allclose(result.values("null_voxel"), np.abs(maps).max(axis=1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shuffle", ["flip", "permute"])
+@pytest.mark.parametrize("contrast", [[0, 1, 0, 0], [[0, 1, 0, 0], [0, 0, 1, 0]]])
+def test_large_interleaved_variance_groups_in_float32(contrast, shuffle):
+    """One group is far quieter at a voxel of the last tile, which then needs float64."""
+    groups, volumes = np.arange(45) % 3, naive.smooth_noise(45, (7, 6, 7))
+    volumes *= 1 + groups
+    volumes[-1, -1, -1, groups == 1] *= 1e-4
+    design = np.column_stack([np.ones(45), groups == 1, groups == 2, np.cos(np.arange(45))])
+    model = fb.fit(naive.image(volumes), design, contrast, variance_groups=groups)
+    statistic, draws = partial(naive.welch, groups=groups), draws_of(model, 3, shuffle)
+    maps = naive.freedman_lane(volumes.reshape(-1, 45).T, design, contrast, draws, statistic)
+    (fit,) = model.shuffled([0], model.shuffles([0], shuffle))
+    with mock.patch.object(type(fit.device), "tile_width", 1):
+        np.testing.assert_allclose(fit.maps(draws)[0], maps, rtol=2e-4, atol=2e-5)
+    options = {"statistics": ("voxel", "cluster"), "cluster_threshold": 1.5, "shuffle": shuffle}
+    result = permute(model, n_resamples=3, **options)
+    np.testing.assert_allclose(result.values("null_voxel"), np.abs(maps).max(axis=1), rtol=1e-4)
+    masses = [naive.cluster_maps(each.reshape(7, 6, 7), 1.5)[1].max() for each in maps]
+    np.testing.assert_allclose(result.values("null_mass"), masses, rtol=1e-4)
 
 
 def test_two_variance_groups_give_welchs_t_and_df(small):

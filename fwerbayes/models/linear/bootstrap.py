@@ -9,6 +9,7 @@ from fwerbayes.design.partition import Partition, centred, orthonormal
 from fwerbayes.devices import Device, DeviceCache
 from fwerbayes.models.linear.directions import orthonormalise
 from fwerbayes.models.linear.nuisance_free import NuisanceFree
+from fwerbayes.models.linear.screen import TileScreen
 from fwerbayes.models.shuffled import ShuffledFit, Tile
 
 # A resample of a few distinct units can be fitted exactly. Its t is then huge, and finite.
@@ -30,6 +31,7 @@ class BootstrapShuffles(ShuffledFit):
         self.contrasts, self.kind, self.device = (contrast,), kind, device
         self._data, self._partition, self._cache = data, partition, DeviceCache()
         self.n_elements, nuisance = data.lengths.size, partition.nuisance
+        self.data_bytes = data.residuals.nbytes
         self._scheme, units = shuffling.scheme, shuffling.flip_units
         assert units is not None
         self._df = len(units) - nuisance.shape[1] - partition.tested.shape[1]
@@ -38,6 +40,11 @@ class BootstrapShuffles(ShuffledFit):
         if within.shape[1] + units.max() + 1 == nuisance.shape[1]:
             nuisance = within
         self._columns = np.hstack([nuisance, partition.tested]).T
+
+    @property
+    def screen(self) -> TileScreen:
+        df, (n_columns, n) = (self._partition.tested.shape[1], self._df), self._columns.shape
+        return TileScreen(self, df, n, n_columns + 1)
 
     @property
     def scale(self) -> np.ndarray:

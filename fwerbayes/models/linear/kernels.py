@@ -112,6 +112,29 @@ def squared_level(largest: float, threshold: float) -> float:
     return level * np.abs(level) / (1 + level * level)
 
 
+@kernel(inline="always")
+def _note(
+    ratio: float,
+    row: int,
+    element: int,
+    up: float,
+    down: float,
+    thresholds: np.ndarray,
+    largest: np.ndarray,
+    sites: np.ndarray,
+    pairs: np.ndarray,
+    heights: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    turned = max(ratio * up, ratio * down)
+    atomic_raise(largest, row, turned)
+    if turned >= thresholds[row]:
+        place = atomic_add(counts, row, 1)
+        if place < pairs.shape[1]:
+            pairs[row, place, 0] = sites[element]
+            heights[row, place, 1] = ratio
+
+
 @kernel
 def record(
     r: float,
@@ -139,13 +162,44 @@ def record(
     if residual < SMALL_RESIDUAL:
         residual = _exact_residual(row, element, directions, residuals, weights, tested)
     ratio = r / np.sqrt(residual)
-    turned = max(ratio * up, ratio * down)
-    atomic_raise(largest, row, turned)
-    if turned >= thresholds[row]:
-        place = atomic_add(counts, row, 1)
-        if place < pairs.shape[1]:
-            pairs[row, place, 0] = sites[element]
-            heights[row, place, 1] = ratio
+    _note(ratio, row, element, up, down, thresholds, largest, sites, pairs, heights, counts)
+
+
+@kernel(fastmath={"contract"})
+def extreme_ratios(
+    signal: np.ndarray,
+    noise: np.ndarray,
+    first_map: int,
+    first_element: int,
+    up: float,
+    down: float,
+    thresholds: np.ndarray,
+    largest: np.ndarray,
+    sites: np.ndarray,
+    pairs: np.ndarray,
+    heights: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """As `extremes`, for a tile of any statistic that is signal / sqrt(noise)."""
+    for map_row in range(first_row(), signal.shape[0], row_step()):
+        row = first_map + map_row
+        level = max(min(largest[row], thresholds[row]), np.float64(-1e9))
+        floor, passing = np.float32(level * np.abs(level) - _MARGIN * level * level), False
+        for column in range(first_thread(), signal.shape[1], thread_step()):
+            value = signal[map_row, column]
+            passing |= (
+                max(value * up, value * down) * np.abs(value) >= floor * noise[map_row, column]
+            )
+        if not passing:
+            continue
+        for column in range(first_thread(), signal.shape[1], thread_step()):
+            value = signal[map_row, column]
+            if max(value * up, value * down) * np.abs(value) >= floor * noise[map_row, column]:
+                _note(
+                    np.float64(value) / np.sqrt(np.float64(noise[map_row, column])),
+                    row, first_element + column,
+                    up, down, thresholds, largest, sites, pairs, heights, counts,
+                )  # fmt: skip
 
 
 @kernel(fastmath={"contract"})

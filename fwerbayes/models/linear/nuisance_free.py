@@ -1,12 +1,29 @@
 """The data without one contrast's nuisance, rebuilt from the residuals that all contrasts share."""
 
+import copy
+
 import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray, DeviceCache
+from fwerbayes.devices.kernels import first_row, first_thread, row_step, separate, thread_step
 
 # Several contrasts keep their own copies only while these take no more than this in all.
 COPIES_BYTES = 200 * 2**20
-_CHUNK_VALUES = 2**18
+
+
+@separate
+def _rebuild(
+    residuals: np.ndarray, weights: np.ndarray, tested: np.ndarray, values: np.ndarray
+) -> None:
+    """In one pass, which is a third of the time that array code takes."""
+    for row in range(first_row(), values.shape[0], row_step()):
+        weight = np.float32(weights[row, 0])
+        for column in range(first_thread(), values.shape[1], thread_step()):
+            values[row, column] = weight * residuals[row, column]
+        for part in range(tested.shape[0]):
+            weight = np.float32(weights[row, part + 1])
+            for column in range(first_thread(), values.shape[1], thread_step()):
+                values[row, column] += weight * tested[part, column]
 
 
 class NuisanceFree:
@@ -31,6 +48,7 @@ class NuisanceFree:
         self.residuals, self.tested = residuals, tested
         self._keeps_copy = n_contrasts == 1 or n_contrasts * residuals.nbytes <= COPIES_BYTES
         self._shared, self._own = shared, DeviceCache()
+        self._order: np.ndarray | None = None
 
     def on(self, device: Device) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
         """The residuals, the weights, and the tested directions as rows."""
@@ -38,13 +56,26 @@ class NuisanceFree:
         own = self._own.get("parts", lambda: (device.put(self.weights), device.put(self.tested.T)))
         return residuals, *own
 
+    def reordered(self, order: np.ndarray) -> "NuisanceFree":
+        """The same, but `rebuilt` and `tile` give the observations in this order."""
+        if (order == np.arange(order.size)).all():
+            return self
+        other = copy.copy(self)
+        other._order, other._own = order, DeviceCache()
+        return other
+
+    def _in_order(self, values: DeviceArray, device: Device) -> DeviceArray:
+        if (order := self._order) is None:
+            return values
+        return device.xp.take(values, self._own.get("order", lambda: device.put(order)), axis=1)
+
     def rebuilt(self, start: int, stop: int, device: Device, dtype: object) -> DeviceArray:
         xp, (residuals, weights, tested) = device.xp, self.on(device)
         chosen = slice(start, min(stop, len(self.weights)))
         mix = xp.astype(weights[chosen, :], dtype)
         values = mix[:, 1:] @ xp.astype(tested, dtype)
         values += mix[:, :1] * residuals[chosen, :]
-        return values
+        return self._in_order(values, device)
 
     def in_units(self, elements: slice | np.ndarray) -> np.ndarray:
         """Some elements before scaling, as float64 (elements x observations) on the host."""
@@ -53,20 +84,29 @@ class NuisanceFree:
         values += parts[:, :1] * self.residuals[elements]
         return values
 
+    def _formed(self, start: int, stop: int, device: Device) -> DeviceArray:
+        residuals, weights, _ = self.on(device)
+        tested = self._own.get("tested", lambda: device.put(self.tested.T.astype(np.float32)))
+        values = device.empty((stop - start, residuals.shape[1]), device.xp.float32)
+        parts = residuals[start:stop, :], weights[start:stop, :], tested
+        device.launch(_rebuild, values.shape, *parts, values)
+        return self._in_order(values, device)
+
     def _whole(self, device: Device) -> DeviceArray:
         count, n = self.residuals.shape
+        if self._order is None:
+            return self._formed(0, count, device)
         whole = device.empty((count, n), device.xp.float32)
-        step = max(_CHUNK_VALUES // n, device.tile_width)
-        for start in range(0, count, step):
-            stop = min(start + step, count)
-            whole[start:stop, :] = self.rebuilt(start, stop, device, device.xp.float32)
+        for start in range(0, count, device.tile_width):
+            stop = min(start + device.tile_width, count)
+            whole[start:stop, :] = self._formed(start, stop, device)
         return whole
 
     def tile(self, start: int, stop: int, device: Device) -> DeviceArray:
         """Some elements, as float32 (elements x observations)."""
+        stop = min(stop, len(self.weights))
         if not self.tested.size:
-            return self.on(device)[0][start : min(stop, len(self.weights)), :]
+            return self._in_order(self.on(device)[0][start:stop, :], device)
         if not self._keeps_copy:
-            return self.rebuilt(start, stop, device, device.xp.float32)
-        whole = self._own.get("whole", lambda: self._whole(device))
-        return whole[start : min(stop, len(self.weights)), :]
+            return self._formed(start, stop, device)
+        return self._own.get("whole", lambda: self._whole(device))[start:stop, :]

@@ -24,10 +24,14 @@ class OrdinaryShuffles(ShuffledFit):
         self.contrasts, self.kind, self.df = tuple(contrasts), kind, df
         self.products, self._effect_scales = products, effect_scales
         self.device, self.n_elements = products.device, products.data.lengths.size
-        self.screen = ProductScreen(products, kind, df)
+        self.data_bytes = products.data.residuals.nbytes
         if n_units := products.designs[0].n_flipped * (len(contrasts) == 1):
             data = partial(products.data.rebuilt, device=CPU, dtype=np.float64)
             self.pure_flips = PureFlips(data, products.tested, n_units)
+
+    @property
+    def screen(self) -> ProductScreen:
+        return ProductScreen(self.products, self.kind, self.df)
 
     @property
     def scale(self) -> np.ndarray:

@@ -11,6 +11,10 @@ from fwerbayes.models.linear import kernels
 from fwerbayes.models.linear.directions import Directions, ShuffledDesign
 from fwerbayes.models.linear.nuisance_free import NuisanceFree
 
+_MANY_OBSERVATIONS = 1000
+# Just below the size at which the allocator gives each tile fresh pages.
+_MOST_TILE_VALUES = 7 * 2**20
+
 
 @dataclass(frozen=True, eq=False)
 class Products:
@@ -46,7 +50,11 @@ class Products:
             for first in firsts
         ]
         # A tile with fewer rows is wider, so that it has the same size.
-        width = device.tile_width * max(device.tile_rows // max(group * n_directions, 32), 1)
+        widening = device.tile_rows // max(group * n_directions, 32)
+        if n > _MANY_OBSERVATIONS and not device.is_gpu:
+            # BLAS packs the rows anew for each tile, so tiles are as wide as memory allows.
+            widening = _MOST_TILE_VALUES // (n * device.tile_width)
+        width = device.tile_width * max(widening, 1)
         for start in range(0, self.data.lengths.size, width):
             pause()
             elements = self.data.tile(start, start + width, device)

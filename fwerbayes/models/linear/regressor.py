@@ -25,7 +25,7 @@ class ShuffledRegressor:
     n_flipped = 0
 
     def __init__(
-        self, partition: Partition, shuffling: Shuffling, df: float, sample: ResidualSample
+        self, partition: Partition, shuffling: Shuffling, df: float, sample: ResidualSample | None
     ) -> None:
         self._scheme, self._df, self._blocks = shuffling.scheme, df, shuffling.held
         tested, self._nuisance = partition.tested, partition.nuisance
@@ -40,6 +40,7 @@ class ShuffledRegressor:
         self._partners = np.empty((0, len(tested)))
         self._covariance = None
         if shuffling.flip_units is not None:
+            assert sample is not None
             noise = sample.within(self._blocks)
             partners = noise.partners(partition, shuffling.flip_units)
             self._partners = partners.T[: max(int(df) - 1, 0)]

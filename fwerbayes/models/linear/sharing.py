@@ -36,7 +36,8 @@ def shuffled_design(
     partition: Partition, shuffling: Shuffling, sample: Callable[[], ResidualSample]
 ) -> ShuffledDesign:
     if shuffling.null.nuisance == "regressor" and moving_nuisance(partition, shuffling.scheme).size:
-        return ShuffledRegressor(partition, shuffling, residual_df(partition), sample())
+        noise = None if shuffling.flip_units is None else sample()
+        return ShuffledRegressor(partition, shuffling, residual_df(partition), noise)
     return FreedmanLane(partition, shuffling.scheme)
 
 
