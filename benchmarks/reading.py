@@ -17,7 +17,13 @@ from benchmarks.common import print_table, seconds
 from fwerbayes.fitting import group
 
 N, FORMULA = 200, "group + age + motion + sex + C(site) + education"
-CHECKS = "check_same_content", "screen", "check_coded_nuisance", "noise_facts"
+CHECKS = (
+    "check_same_content",
+    "check_no_summary",
+    "check_observations",
+    "check_coded_nuisance",
+    "noise_facts",
+)
 
 
 def write_study(folder):

@@ -119,6 +119,11 @@ MODEL = Group(
         type=click.Choice(["auto", "data", "missing"]),
         help="What exact zeros mean.  [default: auto]",
     ),
+    click.option(
+        "--screen/--no-screen",
+        default=None,
+        help="Refuse copies, masks and other units among the data.  [default: yes]",
+    ),
     click.option("--center/--no-center", default=None, help="Centre covariates.  [default: yes]"),
     click.option("--events", multiple=True, metavar="FILE", help="For BOLD runs: one for each."),
     click.option("--confounds", multiple=True, metavar="FILE", help="For BOLD runs: one for each."),

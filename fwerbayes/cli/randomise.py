@@ -70,6 +70,7 @@ _FLAGS = Group(
     _flag("-P", "shuffles", "Write the shuffles."),
     _flag("--glm_output", "glm", "Write the estimates, contrasts and variances."),
     _flag("--quiet", "quiet", "Print nothing."),
+    _flag("--no-screen", "no_screen", "Take copies, masks and other units among the volumes."),
     _flag("-V", "verbose", "Has no effect."),
     *(
         click.option(

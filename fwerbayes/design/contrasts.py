@@ -35,7 +35,33 @@ def _in_words(row: np.ndarray, design: Design) -> str:
     return "the estimate of " + " ".join(parts).removeprefix("+ ") + " ..." * (used.size > 12)
 
 
+def _by_name(frame: pd.DataFrame, design: Design, source: str) -> pd.DataFrame:
+    """Put named weights in the design's order. Names that say nothing leave them in their own."""
+    given = [str(name).casefold() for name in frame.columns]
+    wanted = [name.casefold() for name in design.columns]
+    if len(given) == len(wanted) and set(frame.columns) == set(design.columns):
+        return frame[list(design.columns)]
+    if sorted(given) == sorted(wanted):
+        return frame.iloc[:, [given.index(name) for name in wanted]]
+    levels = {str(level).casefold() for own in design.levels.values() for level in own}
+    misplaced = (
+        name in wanted or (name in levels and not is_number(name))
+        for name, column in zip(given, wanted, strict=False)
+        if name != column and f"{name}]" not in column
+    )
+    if any(misplaced):
+        raise InputError(
+            f"{source} has weights for {listing(frame.columns)}, but the design's columns are "
+            f"{listing(design.columns)}. Use those names, or an expression such as 'a - b'."
+        )
+    return frame
+
+
 def _of_weights(weights: Any, design: Design, source: str = "A contrast") -> Contrast:
+    if isinstance(weights, pd.Series):
+        weights = _by_name(weights.to_frame().T, design, source).iloc[0]
+    elif isinstance(weights, pd.DataFrame):
+        weights = _by_name(weights, design, source)
     try:
         array = np.atleast_1d(np.asarray(weights, np.float64))
     except (TypeError, ValueError):
@@ -73,8 +99,7 @@ def _of_file(file: Table, design: Design, earlier: list[Contrast]) -> Iterator[C
     frame = frame.drop(columns=[*filter(is_row_names, frame)])
     if frame.shape[1] > 1 and frame.iloc[:, 0].map(lambda cell: isinstance(cell, str)).all():
         frame = frame.set_index(frame.columns[0])
-    if set(frame.columns) == set(design.columns):
-        frame = frame[list(design.columns)]
+    frame = _by_name(frame, design, name)
     matrix = numeric_matrix(frame, name)
     t_rows = np.array([contrast.weights[0] for contrast in earlier if contrast.kind == "t"])
     if not _lists_f_tests(frame, name, len(t_rows), len(design.columns)):

@@ -19,7 +19,7 @@ from fwerbayes.io.channels import by_element, check_variances, of_elements, read
 from fwerbayes.io.images import is_path
 from fwerbayes.io.observations import SUGGESTED_COVERAGE, Inventory, Observations, least_count
 from fwerbayes.io.pairing import check_same_contrast, pair
-from fwerbayes.io.screening import check_same_content
+from fwerbayes.io.strays import check_same_content
 from fwerbayes.models.base import Model, Study
 from fwerbayes.models.elementwise.model import ElementModel
 from fwerbayes.models.elementwise.problem import Problem
@@ -113,7 +113,8 @@ class Channels:
             with _blaming(role):
                 # Any coverage will do here: the data and all their channels are judged together.
                 found = opener(source, mask=mask, zeros=zeros, min_coverage=1e-9)
-                check_same_content(found.files or ())
+                if given["screen"]:
+                    check_same_content(found.files or ())
             if not may_share:
                 check_same_contrast(tables.data, found)
             ways = {"match": given["match"], "may_share": may_share}

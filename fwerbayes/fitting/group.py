@@ -23,7 +23,8 @@ from fwerbayes.io.adjacency import Adjacency
 from fwerbayes.io.data import is_second_level_model, open_observations
 from fwerbayes.io.matching import POSITION
 from fwerbayes.io.rows import Table, read_contrast_files
-from fwerbayes.io.screening import check_same_content, screen
+from fwerbayes.io.screening import check_observations
+from fwerbayes.io.strays import check_no_summary, check_same_content
 from fwerbayes.models.base import Model, Study
 from fwerbayes.models.linear.each import EachModel
 from fwerbayes.models.linear.mixed import linear_model
@@ -128,6 +129,7 @@ def fit(
     adjacency: Any = None,
     zeros: str = "auto",
     center: bool = True,
+    screen: bool = True,
 ) -> Model:
     """Fit a general linear model at every voxel, vertex or column.
 
@@ -185,6 +187,8 @@ def fit(
         background, unless its values fade to them.
     center : bool
         Centre the continuous covariates of a formula that has a mean.
+    screen : bool
+        Refuse a copy, a mask, a map of variances or other units among the observations.
 
     Returns
     -------
@@ -227,16 +231,19 @@ def fit(
     )
     inventory = opener(data, mask=mask, zeros=zeros, min_coverage=min_coverage)
     inventory = inventory if adjacency is None else Adjacency.read(adjacency).added_to(inventory)
-    check_same_content(inventory.files or ())
+    if screen:
+        check_same_content(inventory.files or ())
     if design is None and is_second_level_model(data):
         design = pd.DataFrame(data.design_matrix_)
-        if table is None and match is None and not design.index.astype(str).str.match("sub").all():
+        if table is None and match is None and design.index.dtype.kind != "O":
             match = POSITION  # As nilearn fitted it.
 
     given = {"design": design, "each": terms.values(), **groupings}
     tables = Tables.matched_to(inventory, participants, given, match, missing == "drop")
+    if screen:
+        check_no_summary(inventory, tables.keep)
     further = {"variances": variances, "voxelwise": voxelwise, "min_coverage": min_coverage}
-    further |= {"match": match, "zeros": zeros, "mask": mask}
+    further |= {"match": match, "zeros": zeros, "mask": mask, "screen": screen}
     channels = Channels.paired_with(tables, further, opener)
     plan = partial(_plan, independent=independent, whole_blocks=whole_blocks, center=center)
     stand_ins = stand_ins_for([*channels.covariates], len(tables.names))
@@ -255,9 +262,9 @@ def fit(
     observations = inventory.read(tables.keep)
     if aligned := channels.read(observations, tables.names):
         observations = aligned.data
-    if (complete := aligned.complete if aligned else observations).space.n_elements:
+    if screen and (complete := aligned.complete if aligned else observations).space.n_elements:
         may_differ = rules.variance_groups is not None or variances is not None
-        screen(complete, tables.names, variances_differ=may_differ)
+        check_observations(complete, tables.names, variances_differ=may_differ)
     facts += coverage_facts(observations, tables.names)
     facts += [ContrastWeights(c.name, tuple(map(tuple, c.weights.tolist()))) for c in asked]
     frame = pd.DataFrame(chosen.matrix, tables.names, list(chosen.columns))

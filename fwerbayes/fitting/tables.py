@@ -11,6 +11,7 @@ from fwerbayes.design.covariates import formula_columns
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io import cells
 from fwerbayes.io.ids import id_key, is_text, names_subjects
+from fwerbayes.io.labels import subjects_of
 from fwerbayes.io.matching import NO_ROW, POSITION
 from fwerbayes.io.observations import Inventory
 from fwerbayes.io.rows import Rows, Table
@@ -173,17 +174,17 @@ class Tables:
             ):
                 ids = rows.table[rows.subject]
                 if ids.notna().any() or not rows.matched_by:
-                    keys = [*map(id_key, rows.complete(rows.subject))]
+                    keys = subjects_of(rows.complete(rows.subject))
                     yield keys, str(rows.subject), names_subjects(rows.subject)
         if self.data.labels:
-            yield self._kept(self.data.labels.subjects()), "", False
+            yield self._kept(self.data.labels.subjects), "", False
         if (
             self.main
             and self.main.matched_by
             and not (self.data.labels and self.data.labels.has_subjects)
         ):
             column = self.main.matched_by[0]
-            yield [*map(id_key, self.main.table[column])], str(column), False
+            yield subjects_of(self.main.table[column]), str(column), False
 
     def subjects(self) -> tuple[np.ndarray, RepeatedSubjects] | None:
         """Each observation's subject, where some of several subjects have more than one."""

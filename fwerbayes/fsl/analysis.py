@@ -89,7 +89,9 @@ class _Analysis:
         data = read_data(given)
         voxelwise = {f"x{column + 1}": path for column, path in plan.voxelwise.items()}
         keywords: Given = {"blocks": plan.blocks, "whole_blocks": whole, "voxelwise": voxelwise}
-        model = fit(data, plan.design, contrasts, zeros="data", **keywords)
+        model = fit(
+            data, plan.design, contrasts, zeros="data", screen=not given["no_screen"], **keywords
+        )
         assert isinstance(model, LinearModel | ElementModel)  # Only a formula gives any other.
         self.model = model
         # A test that cannot be shuffled is refused before the first one has run for an hour.

@@ -37,7 +37,7 @@ def read_data(given: Given) -> Observations:
     path, mask = image_path(given["input"]), None
     if given["mask"]:
         data, opened = ImageFile.open(path), ImageFile.open(image_path(given["mask"]), "mask")
-        opened.check_grid(data.shape, data.image.affine, path)
+        opened.check_grid(data.shape, data.affine, path)
         inside = opened.single_volume() > 0.5
         if not inside.any():
             raise InputError(f"No voxel of {opened.name} is above 0.5. Give another mask.")

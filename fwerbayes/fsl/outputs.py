@@ -47,7 +47,7 @@ class Outputs:
             converted = self._kind(image.dataobj, image.affine)
             converted.set_qform(*image.get_qform(coded=True))
             converted.set_sform(*image.get_sform(coded=True))
-            converted.header.set_xyzt_units("mm")
+            converted.header.set_xyzt_units(image.header.get_xyzt_units()[0])
             image = converted
         image.to_filename(path)
 

@@ -18,10 +18,12 @@ Where = Callable[[int], str]
 # What SPSS, Stata and clinical databases write for a missing value.
 _NINES = [digit * (10**n - 1) // 9 for digit in (7, 8, 9) for n in range(3, 8)]
 LARGE_MISSING_CODES = (997, 998, 999.9, -999.9, *_NINES, *(-code for code in _NINES))
-MISSING_CODES = (-1, -9, 99, -99, *LARGE_MISSING_CODES)
+MISSING_CODES = (-1, -9, 99, -77, -88, -99, -100, -997, -998, -1000, *LARGE_MISSING_CODES)
 # Such as (3.5), $40, >89 or 12 kg.
 _NUMBER_LIKE = re.compile(r"\W*\d")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?|Err:\d+|<NA>|NaT")
+# A letter or digit, or a genotype such as +/-.
+_LABEL = re.compile(r"\w|[+-]/[+-]")
 _NO_ANSWER = re.compile(r"unknown|missing|tbd|n\.?[ad]\.?|not (available|known)|-?9{2,}", re.I)
 
 
@@ -35,7 +37,9 @@ def check_codes(values: np.ndarray, where: Where, codes: Sequence[float], remedy
             continue
         gap, span = max(others.min() - code, code - others.max()), np.ptp(others)
         far = gap > 2 * span and others.size > 3 and abs(code) > 9
-        if far or (code < 0 < others.min() and (code <= -99 or gap > max(10, 0.3 * span))):
+        # A score from 0 up may well be -1 once, but not -99.
+        is_negative = others.min() >= 0 if code <= -77 else code < 0 < others.min()
+        if far or (is_negative and (code <= -77 or gap > max(10, 0.3 * span))):
             raise InputError(
                 f"{where(int(np.argmax(values == code)))}, while the rest lie from "
                 f"{others.min():g} to {others.max():g}. If that stands for a missing value, "
@@ -44,9 +48,14 @@ def check_codes(values: np.ndarray, where: Where, codes: Sequence[float], remedy
 
 
 def _is_slip(rare: str, common: str) -> bool:
-    """Whether one is the other with a letter lost, added or out of place."""
+    """Whether one is the other's initial, or has a letter lost, added, wrong or out of place."""
+    if len(common) > 3 and rare.casefold() == common[0].casefold() and rare.isalpha():
+        return True
     if len(common) < 5 or rare[0] != common[0] or any(map(str.isdigit, rare + common)):
         return False
+    # Groups are often told apart by their last letter, as in siteA and siteB.
+    if len(rare) == len(common) > 5 and rare[-1] == common[-1]:
+        return sum(map(str.__ne__, rare, common)) == 1 or sorted(rare) == sorted(common)
     added = abs(len(rare) - len(common)) == 1 and SequenceMatcher(None, rare, common).ratio() > 0.9
     return added or sorted(rare) == sorted(common)
 
@@ -62,7 +71,7 @@ def check_spellings(values: pd.Series, where: Where) -> None:
     counts, spellings = values.value_counts(), defaultdict[str, list[str]](list)
     only_signs = not any(re.search(r"\w", value) for value in counts.index)
     for value in counts.index:
-        if _SPREADSHEET_ERROR.fullmatch(value) or not (only_signs or re.search(r"\w", value)):
+        if _SPREADSHEET_ERROR.fullmatch(value) or not (only_signs or _LABEL.search(value)):
             row = int(np.argmax(values == value))
             raise InputError(f"{where(row)}, which is no group. Correct it, or write n/a.")
         variants = spellings[_spelling(value)]

@@ -17,6 +17,8 @@ from fwerbayes.io.labels import REPEAT_WORDS, SESSION, SUBJECT, VISIT_WORDS, Lab
 SEVERAL = "\0"
 # The key of a link that finds a column's values anywhere in the names.
 _IN_TEXT = ""
+# A shorter word, such as the m of 12m, begins a group's name by chance.
+_LEAST_STEM = 3
 # The headers that a word before a number is short for. In t1 it is never the treatment.
 _LONG_FORMS = {
     SESSION: ("session",),
@@ -114,7 +116,7 @@ def subject_links(column: Any, values: pd.Series, labels: Labels) -> list[Link]:
         links = [max((_under_key(column, c, labels, SUBJECT) for c in ways), key=lambda k: k.reach)]
         if not links[0].counts and is_text(values):
             within = _in_text(column, cells, labels)
-            owners = {pair for pair in zip(within.found, labels.subjects(), strict=True) if pair[0]}
+            owners = {pair for pair in zip(within.found, labels.subjects, strict=True) if pair[0]}
             # A group's name stands in the names of many subjects.
             links = [within] if len(owners) == len(within.counts) else []
     else:
@@ -193,6 +195,37 @@ def repeat_links(table: pd.DataFrame, labels: Labels) -> Iterator[Link]:
             named = [column for column in usable if _is_named(column, (*VISIT_WORDS, "session"))]
         links = (_under_key(column, _keys(table[column]), labels, key) for column in named)
         yield from (link for link in links if link.is_complete)
+
+
+def _hinted(column: Any, cells: list[str | None], labels: Labels) -> Link:
+    """The group that each name hints at, as patients/ and pat01 do at patient."""
+    groups = {cell for cell in cells if cell and cell.isalpha()}
+    own_words = labels.own_words
+    vocabulary = {word for own in own_words for word in own if len(word) >= _LEAST_STEM}
+    stems = defaultdict(set)
+    for group in groups:
+        for length in range(_LEAST_STEM, len(group) + 1):
+            stems[group[:length]].add(group)
+    hints = {
+        word: {word} & groups or {word.removesuffix("s")} & groups or stems.get(word, set())
+        for word in vocabulary
+    }
+    found = (_only(set().union(*(hints.get(word, ()) for word in own))) for own in own_words)
+    return Link(column, _IN_TEXT, cells, [None if group == SEVERAL else group for group in found])
+
+
+def stated_values(table: pd.DataFrame, labels: Labels) -> Iterator[Link]:
+    """What the names say of some columns. It may be too little to match by, but it can refute."""
+    for link in repeat_links(table, labels):
+        # ses-1 may well be time 0, so only text and the session's own column count.
+        if len(link.counts) > 1 and (not link.key or plain(link.column).startswith("session")):
+            yield link
+    for column, values in table.items():
+        if has_letters(values):
+            link = _hinted(column, _keys(values), labels)
+            # Among random ids, a few hold such a word by chance.
+            if 4 * link.counts.total() >= len(link.found):
+                yield link
 
 
 def varies_within(table: pd.DataFrame, link: Link | None) -> pd.DataFrame:

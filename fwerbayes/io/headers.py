@@ -125,7 +125,7 @@ def _in_header(image: Any) -> Content | None:
     return next(map(Content, kinds), None)
 
 
-def _in_name(name: str) -> Content | None:
+def content_in_name(name: str) -> Content | None:
     name = Path(name).name.lower()
     kinds = (k for words, k in _NAMES.items() if re.search(rf"(?<![a-z])({words})(?![a-z])", name))
     return next((Content(kind, source="name") for kind in kinds), None)
@@ -138,7 +138,8 @@ def stated_content(image: Any, name: str) -> list[Content]:
     except (ValueError, OverflowError, ElementTree.ParseError):
         stated = Content("something that cannot be read")
     # Our own maps are named after the user's contrasts, which may be called anything.
-    named = None if stated and _description(image).startswith("fwerbayes") else _in_name(name)
+    is_ours = stated and _description(image).startswith("fwerbayes")
+    named = None if is_ours else content_in_name(name)
     return [each for each in (stated, named) if each]
 
 

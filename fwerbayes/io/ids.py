@@ -15,10 +15,15 @@ _ID_WORDS = "id|label|code|number|num|nr|no|name|key"
 _SUBJECT_HEADER = re.compile(
     rf"(src)?({_OF_SUBJECT})s?({_ID_WORDS})?|({_OF_PERSON}|pat|pt|ppt)({_ID_WORDS})|[eiprs]id|mrn"
 )
-_ENDS_IN_ID = re.compile(r"([\W_][iI][dD]|[a-z]Id|ID)$")
+# But not in a word such as COVID or AMYLOID.
+_ENDS_IN_ID = re.compile(
+    r"(?!.*(COVID|[A-Z]{3}OID|LIPID|VALID|FLUID|ACID|RAPID|GRID|\bMID|_MID|AMID)$)"
+    r".*([\W_][iI][dD]|[a-z]Id|ID)"
+)
 _NOT_OF_SUBJECT = re.compile(
     "site|scan|fam|fid|group|ses|visit|run|im(a?g)|batch|cent(er|re)|cohort|pair|twin|block|cond|task"
     "|trial|school|class|mother|father|parent|litter|cage|time|wave|map|file|series|acq|row|arm"
+    "|dx|diag|treat|drug|dose|geno|sex|gender|race|hosp|clinic|device|protocol"
 )
 _ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0")
 
@@ -66,7 +71,7 @@ def names_subjects(header: Any) -> bool:
 
 def may_announce_ids(header: Any) -> bool:
     name = plain(header)
-    ends_in_id = _ENDS_IN_ID.search(str(header)) and not _NOT_OF_SUBJECT.match(name)
+    ends_in_id = _ENDS_IN_ID.fullmatch(str(header)) and not _NOT_OF_SUBJECT.match(name)
     return bool(ends_in_id or names_subjects(header) or re.fullmatch(f"id|{_OF_PERSON}", name))
 
 

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, Self
 
@@ -33,6 +34,11 @@ _NUMBER = re.compile(r"(?:([^\W\d_]+)[-_ .]?)?(\d+)")
 _REPEAT = re.compile(
     r"(?<![a-z])(ses-[a-z\d]+|(ses|sess|session|run|visit|vis|timepoint|time|tp|wave)[-_ ]?\d+"
     r"|(pre|post|baseline|follow-?up)(?![a-z]))"
+)
+# These may also number the subjects themselves, as in patients/scan07.
+_MAYBE_REPEAT = re.compile(
+    r"(?<![a-z])((t|v|scan|rep|day|week|wk|month|year|fu)[-_ ]?\d+"
+    r"|(test|retest|bl|fu)(?![a-z]))"
 )
 
 
@@ -69,17 +75,37 @@ def labels_in(path: str) -> dict[str, set[str]]:
     return {key: values for key, values in labels.items() if values}
 
 
+def _without_repeats(names: Sequence[str]) -> list[str]:
+    """The names, made equal where they differ only in their session, visit or run."""
+    units = [_REPEAT.sub("", name) for name in names]
+    if all(map(_MAYBE_REPEAT.search, units)):
+        rows = Counter(wider := [_MAYBE_REPEAT.sub("", unit) for unit in units])
+        # A study has more subjects than visits, and more subjects than groups.
+        if len(rows) >= max(3, *rows.values()):
+            return wider
+    return units
+
+
+def subjects_of(ids: Iterable[Any]) -> list[str]:
+    """Whose each id is. FreeSurfer's subjects, for one, are scans such as sub-01_ses-2."""
+    ids = [str(value).casefold() for value in ids]
+    pairs = zip(_without_repeats(ids), ids, strict=True)
+    # Where nothing else is left, as of TP01, the word was no visit's.
+    return [id_key(unit if words(unit) else whole) for unit, whole in pairs]
+
+
 @dataclass(frozen=True, eq=False)
 class Labels:
     """`by_key` has each observation's values under a key such as "sub" or "ses".
 
     `texts` has the words in which an id may stand whole. `units` is the same for observations
-    that differ only in their session or run.
+    that differ only in their session or run. `subjects` says whose each is, as far as names tell.
     """
 
     by_key: dict[str, list[set[str]]]
     texts: list[tuple[str, ...]]
     units: list[str]
+    subjects: list[str]
 
     @classmethod
     def of_files(cls, files: Sequence[str]) -> Self:
@@ -94,7 +120,11 @@ class Labels:
             {v for found, same in zip(varying, shared, strict=True) for v in found[i] - same}
             for i in range(len(files))
         ]
-        return cls(by_key, list(map(words, paths)), [_REPEAT.sub("", path) for path in paths])
+        units, subjects = [_REPEAT.sub("", path) for path in paths], _without_repeats(paths)
+        if _most_have(by_key.get(SUBJECT, [])):
+            pairs = zip(by_key[SUBJECT], subjects, strict=True)
+            subjects = [",".join(sorted(label)) or name for label, name in pairs]
+        return cls(by_key, list(map(words, paths)), units, subjects)
 
     @classmethod
     def of_columns(cls, frame: pd.DataFrame) -> Self:
@@ -106,19 +136,22 @@ class Labels:
             for header, values in frame.items()
         }
         texts = [words(" ".join(map(str, row))) for row in frame.to_numpy(object)]
-        return cls(by_key, texts, list(map(id_key, frame[subject])))
+        return cls(by_key, texts, list(map(id_key, frame[subject])), subjects_of(frame[subject]))
 
     @property
     def has_subjects(self) -> bool:
         """Whether most observations carry a subject's label. The others are strays."""
-        return 2 * sum(map(bool, self.by_key.get(SUBJECT, ()))) > len(self.units)
+        return _most_have(self.by_key.get(SUBJECT, []))
 
-    def subjects(self) -> list[str]:
-        """Whose each observation is, as far as its name tells."""
-        if not self.has_subjects:
-            return self.units
-        pairs = zip(self.by_key[SUBJECT], self.units, strict=True)
-        return [",".join(sorted(own)) or unit for own, unit in pairs]
+    @cached_property
+    def own_words(self) -> list[set[str]]:
+        """The words of each name, without those that all names have."""
+        shared = set.intersection(*map(set, self.texts))
+        return [set(text) - shared for text in self.texts]
+
+
+def _most_have(labels: list[set[str]]) -> bool:
+    return 2 * sum(map(bool, labels)) > len(labels)
 
 
 def natural_key(path: str) -> str:

@@ -97,7 +97,10 @@ class Matcher:
                 if match is None:
                     self._check_ids_agree(rows, column)
                 return rows, (column,)
-        return self._by_values(self._id_link(match))
+        rows, columns = self._by_values(self._id_link(match))
+        if columns and match is None:
+            self._check_names_agree(rows, columns)
+        return rows, columns
 
     @cached_property
     def _contents(self) -> np.ndarray:
@@ -129,6 +132,7 @@ class Matcher:
                     f"{files[other]}. Add a column of ids, or list the files in the order of the "
                     "rows and give match='position'."
                 )
+        self._check_names_agree(rows, ())
         return rows
 
     def _check_all_found(self, rows: np.ndarray, column: Any) -> None:
@@ -242,24 +246,22 @@ class Matcher:
             if links[0].choices[position] and (not self.drop or (spare and columns[2:])):
                 raise self._unclear([position], sorted(links[0].choices[position]))
         self._check_all_found(rows, columns[0])
-        self._check_labels_agree(rows, columns)
         return rows, columns
 
-    def _check_labels_agree(self, rows: np.ndarray, columns: tuple[Any, ...]) -> None:
+    def _check_names_agree(self, rows: np.ndarray, columns: tuple[Any, ...]) -> None:
         """The names may also state a group or session that the match did not need."""
-        labels = self.data.labels
-        assert labels is not None
+        labels = self.data.labels or self.data.source_labels
         others = self.table[[column for column in self.used if column not in columns]]
-        for link in evidence.repeat_links(others, labels):
-            # ses-1 may well be time 0, so only text and the session's own column count.
-            if len(link.counts) > 1 and (not link.key or plain(link.column).startswith("session")):
-                for i in np.flatnonzero(rows != NO_ROW):
-                    if link.cells[rows[i]] not in (None, link.found[i]):
-                        raise InputError(
-                            f"{self.name} gives {self.data.names[i]} the {link.column} "
-                            f"{str(self.table[link.column][rows[i]])!r} in row {rows[i] + 1}, but "
-                            f"its name says {link.found[i]!r}. Correct the table or the name."
-                        )
+        for link in evidence.stated_values(others, labels) if labels else ():
+            for i in np.flatnonzero(rows != NO_ROW):
+                if link.found[i] and link.cells[rows[i]] not in (None, link.found[i]):
+                    raise InputError(
+                        f"{self.name} gives {self.data.names[i]} the {link.column} "
+                        f"{str(self.table[link.column][rows[i]])!r} in row {rows[i] + 1}, but its "
+                        f"name says {link.found[i]!r}. Correct the table or the name, or add a "
+                        "column of file names. If the table is right, give "
+                        f"match={columns[0] if columns else POSITION!r}."
+                    )
 
     def _may_share(self, own: list[int], links: list[Link]) -> bool:
         """A subject's sessions and runs share a row, if the table does not speak of them."""

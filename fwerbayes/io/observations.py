@@ -85,8 +85,15 @@ class Inventory:
     @cached_property
     def labels(self) -> Labels | None:
         if self.files:
-            return Labels.of_files(self.files)
+            return self.source_labels
         return Labels.of_columns(self.ids) if self.ids is not None and self.ids.size else None
+
+    @cached_property
+    def source_labels(self) -> Labels | None:
+        """Those of each observation's file, even if it holds a whole group."""
+        if not self.on_disk or len(self.sources) == 1:
+            return None
+        return Labels.of_files(np.repeat(self.sources, self.sizes).tolist())
 
     @cached_property
     def names(self) -> list[str]:

@@ -23,7 +23,7 @@ def _by_entities(ours: Labels, theirs: Labels, may_share: bool) -> tuple[Keys, K
     A covariate may come from another session than the data, if it is every subject's only one.
     """
     keys = [SUBJECT]
-    if not may_share or len(set(theirs.subjects())) < len(theirs.units):
+    if not may_share or len(set(theirs.subjects)) < len(theirs.units):
         further = (SESSION, RUN) if may_share else (SESSION, RUN, "task", "contrast")
         keys += [key for key in further if key in ours.by_key and key in theirs.by_key]
     first, second = (

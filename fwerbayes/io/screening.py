@@ -1,40 +1,25 @@
 """One look at the observations, before any work: is each of them another subject's map?"""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.observations import Observations
 
-_CONTENT = re.compile(
-    r"stat-[a-z]+|(?<![a-z])(varcope|variance|resms|[tzf]stat|spm[tf]|[tz]_?map)(?![a-z])"
-)
 # Two maps with this many different values are not alike by chance.
 _MANY_VALUES = 20
 # Real subjects' spreads lie close together: in wager30, the largest is 1.8 times the next.
 _SCALE_GAP = 12
+# A sample is read in stretches, since neighbours lie together in memory.
 _STRETCHES = 16
+# Fewer elements than this may be one region; a brain has 28,000 voxels of 4 mm.
 _WHOLE_BRAIN = 20_000
-_REMEDY = "Leave it out, or narrow the pattern."
-
-
-def check_same_content(files: Sequence[str]) -> None:
-    """Refuse files whose names say that they hold different things."""
-    kinds = defaultdict(list)
-    for file in files:
-        found = _CONTENT.search(PurePath(file).name.lower())
-        kinds[found[0] if found else ""].append(file)
-    if len(kinds) > 1:
-        # Of two equally common kinds, the effects are the wanted one.
-        usual, *_, odd = sorted(kinds, key=lambda k: (-len(kinds[k]), k not in ("", "stat-effect")))
-        raise InputError(
-            f"By their names, {listing(kinds[odd], 2)} and {listing(kinds[usual], 2)} hold "
-            "different kinds of map. Give only each subject's effect, by narrowing the pattern."
-        )
+# With fewer elements, an observation has no spread to speak of.
+_FEW_ELEMENTS = 8
+OVERRIDE = "If the data are as they should be, give screen=False (--no-screen)."
+_REMEDY = f"Leave it out, or narrow the pattern. {OVERRIDE}"
 
 
 def _sample(data: Observations) -> np.ndarray:
@@ -66,7 +51,7 @@ def _check_copies(data: Observations, sample: np.ndarray, names: Sequence[str]) 
         if np.array_equal(a, b) and np.unique(a).size >= min(_MANY_VALUES, _enough(a)):
             raise InputError(
                 f"{names[copy]} is a copy of {names[original]}: all their values are the same. "
-                "Replace it with the right data, or leave it out."
+                f"Replace it with the right data, or leave it out. {OVERRIDE}"
             )
 
 
@@ -113,48 +98,76 @@ def _noise(sample: np.ndarray, rows: np.ndarray) -> float:
     return float(np.median(np.abs(np.diff(sample[rows[:8]], axis=0))))
 
 
+def _split_by_scale(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """The fewer observations beyond a wide gap in `scales`, the rest, and the factor between."""
+    if len(scales) < 4 or not scales.all():
+        return None
+    order = np.argsort(scales)
+    steps = scales[order[1:]] / scales[order[:-1]]
+    # A wide range of scales is the data's own.
+    if steps.max() < _SCALE_GAP or np.median(steps) ** len(steps) > 20 * _SCALE_GAP:
+        return None
+    cut = steps.argmax() + 1
+    odd, rest = sorted([order[cut:], order[:cut]], key=len)
+    return odd, rest, np.median(scales[odd]) / np.median(scales[rest])
+
+
+def _is_near(ratio: Any, factor: float) -> Any:
+    return (ratio > factor / 5) & (ratio < factor * 5)
+
+
+def _rescaled_maps(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """Other units stretch the tails as much as the middle. A wide activation does not."""
+    size = ordered.shape[1]
+    if not (split := _split_by_scale(ordered[:, -1 - size // 4] - ordered[:, size // 4])):
+        return None
+    odd, rest, factor = split
+    ranges = np.abs(ordered[:, [0, -1]] - np.median(ordered, axis=1, keepdims=True)).max(axis=1)
+    return split if _is_near(np.median(ranges[odd]) / np.median(ranges[rest]), factor) else None
+
+
+def _rescaled_measures(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """The spread of a few values can be small by chance, so their size is compared."""
+    sizes = np.abs(sample)
+    if not (split := _split_by_scale(sizes.mean(axis=1))):
+        return None
+    odd, rest, factor = split
+    with np.errstate(all="ignore"):
+        by_column = np.median(sizes[odd], axis=0) / np.median(sizes[rest], axis=0)
+    if not (sample > 0).all():
+        # Signed values come near 0 by chance, and one of them may be an outlier.
+        is_clear = odd.size == 1 and by_column.size > 2 and np.median(by_column) > 2 * _SCALE_GAP
+    elif by_column.size > 2:
+        is_clear = _is_near(by_column, factor).all()
+    else:
+        # One or two measures tell only if they are as steady as volumes or thicknesses are.
+        is_steady = (sample[rest].max(axis=0) < 3 * sample[rest].min(axis=0)).all()
+        is_clear = rest.size > 5 and odd.size == 1 and is_steady
+        is_clear = is_clear and _is_near(by_column, factor).all()
+    return split if is_clear else None
+
+
 def _check_scales(
     sample: np.ndarray, ordered: np.ndarray, names: Sequence[str], may_differ: bool
 ) -> None:
-    size = ordered.shape[1]
-    spreads = ordered[:, -1 - size // 4] - ordered[:, size // 4]
-    if size < 8:
-        # The spread of so few values can be small by chance, but not their size.
-        spreads = np.abs(ordered).mean(axis=1) * ((ordered[:, 0] > 0).all() and size > 2)
-    if len(ordered) < 4 or not spreads.all():
+    is_map = sample.shape[1] >= _FEW_ELEMENTS
+    if not (split := _rescaled_maps(ordered) if is_map else _rescaled_measures(sample)):
         return
-    order = np.argsort(spreads)
-    steps = spreads[order[1:]] / spreads[order[:-1]]
-    cut = int(steps.argmax()) + 1
-    # A wide range of scales is the data's own.
-    if steps.max() < _SCALE_GAP or np.median(steps) ** len(steps) > 20 * _SCALE_GAP:
-        return
-    odd, rest = sorted([order[cut:], order[:cut]], key=len)
-    factor = np.median(spreads[odd]) / np.median(spreads[rest])
-
-    def is_scaled(ratio: float) -> bool:
-        return bool(0.2 < ratio / factor < 5)
-
-    ranges = np.abs(ordered[:, [0, -1]] - np.median(ordered, axis=1, keepdims=True)).max(axis=1)
-    if size >= 8 and not is_scaled(np.median(ranges[odd]) / np.median(ranges[rest])):
-        return
-    with np.errstate(all="ignore"):
-        by_column = np.median(sample[odd], axis=0) / np.median(sample[rest], axis=0)
-    if size < 8 and not all(map(is_scaled, by_column)):
-        return
+    odd, rest, factor = split
     # A large effect widens a group's maps, but leaves the differences between them as they are.
-    if odd[1:].size and (
-        may_differ or not is_scaled(_noise(sample, odd) / (_noise(sample, rest) or np.nan))
+    if odd.size > 1 and (
+        may_differ or not _is_near(_noise(sample, odd) / (_noise(sample, rest) or np.nan), factor)
     ):
         return
     raise InputError(
         f"The values of {listing((names[row] for row in np.sort(odd)), 3)} are about "
         f"{max(factor, 1 / factor):.0f} times {'larger' if factor > 1 else 'smaller'} than those "
-        "of the other observations. Bring all to the same units, or leave out what does not belong."
+        "of the other observations. Bring all to the same units, or leave out what does not "
+        f"belong. {OVERRIDE}"
     )
 
 
-def screen(data: Observations, names: Sequence[str], *, variances_differ: bool) -> None:
+def check_observations(data: Observations, names: Sequence[str], *, variances_differ: bool) -> None:
     """Refuse a copy, a mask, a map of variances, or observations in other units."""
     sample = _sample(data)
     ordered = np.sort(sample, axis=1)

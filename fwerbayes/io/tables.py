@@ -72,6 +72,10 @@ def _split(text: str, separator: str, path: str) -> pd.DataFrame:
 _strip = np.frompyfunc(lambda cell: cell.strip() if isinstance(cell, str) else None, 1, 1)
 
 
+def _are_row_numbers(column: np.ndarray) -> bool:
+    return list(column) == [str(row + 1) for row in range(len(column))]
+
+
 def _cells(path: str) -> tuple[np.ndarray, str]:
     """The table's cells as text, without comments, titles and empty rows or columns."""
     if Path(path).suffix.lower() in SPREADSHEET_SUFFIXES:
@@ -100,6 +104,10 @@ def _cells(path: str) -> tuple[np.ndarray, str]:
         return cells[filled].reshape(len(cells), -1), separator
     lengths = pd.notna(cells).sum(axis=1)
     width = np.bincount(lengths).argmax()
+    if lengths[0] == width - 1 and _are_row_numbers(cells[1:, 0]) and not is_number(cells[0, 0]):
+        # R's write.table gives its row names no header, not even an empty one.
+        cells = np.vstack([["", *cells[0, :-1]], cells[1:]])
+        filled, lengths = cells.astype(bool), pd.notna(cells).sum(axis=1)
     used = np.flatnonzero(filled[:, :width].any(axis=0))
     for row in np.flatnonzero((lengths <= used.max(initial=0)) | filled[:, width:].any(axis=1))[:1]:
         raise InputError(
@@ -155,7 +163,9 @@ def _with_header(cells: np.ndarray, path: str, separator: str) -> pd.DataFrame:
         )
     if not names[0]:  # The row names of pandas and R.
         is_numbered = all(cell.isdigit() for cell in body[:, 0])
-        names[0] = "Unnamed: 0" if is_numbered or "id" in names else "id"
+        # pandas adds such a column each time that a table is read and saved.
+        unnamed = f"Unnamed: 0.{len(names)}" if "Unnamed: 0" in names else "Unnamed: 0"
+        names[0] = unnamed if is_numbered or "id" in names else "id"
     if (index := pd.Index(names)).has_duplicates:
         raise InputError(
             f"{path} has several columns named {listing(index[index.duplicated()].unique())}. "
@@ -174,7 +184,7 @@ def _has_header(top: list[str]) -> bool:
 def _could_be_names(matrix: np.ndarray) -> bool:
     """Whether the first row of numbers is unlike the rest, as labels or times of columns are."""
     top, body = matrix[0], matrix[1:]
-    if len(body) < 3 or len(top) < 2 or len(set(top)) < len(top) or np.isnan(top).any():
+    if len(body) < 3 or len(set(top)) < len(top) or np.isnan(top).any():
         return False
     steps = np.diff(matrix, axis=1)
     low, high = np.fmin.reduce(body), np.fmax.reduce(body)
@@ -184,7 +194,8 @@ def _could_be_names(matrix: np.ndarray) -> bool:
     rising = (steps > 0).all(axis=1) & (len(top) > 7)
     likenesses = np.array([whole, even, rising])
     only_top = likenesses[:, 0] & ~likenesses[:, 1:].any(axis=1)
-    return bool(only_top.any() or (whole[0] and 2 * apart.sum() > len(top)))
+    # A lone number is whole by chance, so it must lie apart too.
+    return bool((len(top) > 1 and only_top.any()) or (whole[0] and 2 * apart.sum() > len(top)))
 
 
 def read_table(source: str | os.PathLike[str], *, measures: bool = False) -> pd.DataFrame:

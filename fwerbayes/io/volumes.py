@@ -75,7 +75,8 @@ class _Stack:
         if bits != (last.zero, last.not_finite):
             background = zero & (self.zeros != "data")
             if self.zeros != "missing" and (background & self.asked).any():
-                background = volume_background(zero.T, not_finite.T).T
+                is_rounded = volume.dtype.kind in "iu" or bool(rounding)
+                background = volume_background(zero.T, not_finite.T, is_rounded).T
             self._last = last = _Coverage(*bits, _packed(background))
         return last
 

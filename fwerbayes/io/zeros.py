@@ -20,15 +20,20 @@ _FADES, _DROPS = 0.5, 0.7
 _LEAST_BORDER = 50
 # An image of whole numbers that are mostly below this holds counts, not rounded intensities.
 _LARGE_COUNT = 20
+# So many rounded values are not 0 side by side by chance.
+_LEAST_ROUNDED_PATCH = 8
 # Doubt about a smaller share of the elements is settled by leaving them out.
 _NEGLIGIBLE_SHARE = 0.01
 _DATA, _UNCLEAR, _MISSING = range(3)
 
 
-def volume_background(zero: np.ndarray, not_finite: np.ndarray) -> np.ndarray:
+def volume_background(
+    zero: np.ndarray, not_finite: np.ndarray, is_rounded: bool = False
+) -> np.ndarray:
     """The zeros that are joined to the image's outside, which is the array's edge or NaN.
 
-    In an image that also has enclosed zeros, a small patch at the edge is taken for data too.
+    In an image that also has enclosed zeros, a small patch at the edge is taken for data too. So
+    it is in any image that `is_rounded` to integers, where a value is often 0 by chance.
     """
     from scipy import ndimage
 
@@ -47,12 +52,13 @@ def volume_background(zero: np.ndarray, not_finite: np.ndarray) -> np.ndarray:
         np.moveaxis(outside, axis, 0)[[0, -1]] = True
     joined = np.zeros(n_patches + 1, bool)
     joined[patches[outside]] = True
-    if joined[1:].all():
+    if joined[1:].all() and not is_rounded:
         return zero
-    sizes = np.bincount(patches.ravel())
+    sizes = np.bincount(patches.ravel(), minlength=2)
     sizes[1:][sizes[1:].argmax()] += np.count_nonzero(zero) - sizes[1:].sum()
     background = zero.copy()
-    background[*box] &= (joined & (sizes >= 0.01 * zero.size))[patches]
+    least = max(0.01 * zero.size, _LEAST_ROUNDED_PATCH * is_rounded)
+    background[*box] &= (joined & (sizes >= least))[patches]
     return background
 
 
@@ -84,7 +90,9 @@ def _is_counts(row: np.ndarray) -> bool:
     present = row[row > 0]
     if not present.size or not np.ptp(present):
         return True
-    return not (present % 1).any() and bool(np.mean(present > _LARGE_COUNT) < 0.1)
+    # Counts that can be 0 are often 1 or 2.
+    are_small = np.mean(present > _LARGE_COUNT) < 0.1 and np.mean(present <= 2) > 0.02
+    return not (present % 1).any() and bool(are_small)
 
 
 def _border_sums(row: np.ndarray, gap: np.ndarray, mean: np.ndarray, adjacency: Any) -> Any:

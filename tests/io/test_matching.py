@@ -222,7 +222,14 @@ def scheme(model):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["sub-{}_ses-{}.nii", "sub-{}_task-a_run-{}.nii", "P{}/run{}/cope1.nii", "s{}_visit{}.nii"],
+    [
+        "sub-{}_ses-{}.nii",
+        "sub-{}_task-a_run-{}.nii",
+        "P{}/run{}/cope1.nii",
+        "s{}_visit{}.nii",
+        "P{}_t{}.nii",
+        "day{1}/m{0}.nii",
+    ],
 )
 def test_file_names_make_subjects_the_units(write_maps, pattern):
     files = write_maps({pattern.format(*key): 0 for key in itertools.product(range(6), (1, 2))})
@@ -232,6 +239,66 @@ def test_file_names_make_subjects_the_units(write_maps, pattern):
     assert "of 6 subjects, by their names" in repr(model)
     assert not fb.fit(files, subjects="none").exchangeability.subjects
     assert not fb.fit(files[:2]).exchangeability.subjects
+
+
+def test_scans_that_number_the_subjects_are_no_repeats(write_maps):
+    files = write_maps({f"{g}/scan{i}.nii": 0 for g in "abc" for i in range(4)})
+    assert not fb.fit(files).exchangeability.subjects
+
+
+@pytest.mark.parametrize("pattern", ["sub-{}_ses-{}", "P{}_tp{}", "{}.v{}"])
+def test_ids_of_scans_make_subjects_the_units(write_maps, pattern):
+    scans = [pattern.format(*key) for key in itertools.product(range(6), (1, 2))]
+    files, table = write_maps({f"{scan}.nii": 0 for scan in scans}), {"subject": scans}
+    for model in (
+        fb.fit(files, table=table),
+        fb.fit(MEASURES, table=table),
+        fb.fit(MEASURES.set_axis(scans)),
+    ):
+        assert model.exchangeability.blocks.tolist() == np.repeat(range(6), 2).tolist()
+
+
+@pytest.mark.parametrize("header", ["COVID", "AMYLOID", "diagnosis_id"])
+def test_a_group_is_not_taken_for_the_subjects(header):
+    model = fb.fit(MEASURES, f"C({header})", table={header: [1, 2, 3] * 4})
+    assert (model.df, model.exchangeability.subjects) == (9, False)
+
+
+@pytest.mark.parametrize("pattern", ["{}s/sub-{}.nii", "{:.3}{}.nii", "{}s/{:c}.nii"])
+def test_position_yields_to_groups_in_the_names(write_maps, pattern):
+    groups = {"control": 0, "patient": 5}
+    files = write_maps({pattern.format(g, i): groups[g] for g in groups for i in range(103, 109)})
+    planted(files, "group", table=GROUPS)
+    with pytest.raises(fb.InputError, match=r"'patient' in row 1, but its name says 'control'"):
+        fb.fit(files, "group", table=GROUPS[::-1].reset_index(drop=True))
+
+
+def test_a_4d_image_for_each_group(tmp_path):
+    for group, level in ("controls", 0), ("patients", 5):
+        naive.image(0.1 * naive.smooth_noise(6) * (1 - level) + level).to_filename(
+            tmp_path / f"{group}.nii"
+        )
+    planted(tmp_path / "*.nii", "group", table=GROUPS)
+    with pytest.raises(fb.InputError, match="its name says 'control'"):
+        fb.fit(tmp_path / "*.nii", "group", table=GROUPS[::-1])
+
+
+def test_match_holds_over_a_group_in_the_names(write_maps):
+    files = write_maps(
+        {f"{'patients' if i < 7 else 'controls'}/sub-{i}.nii": 5 * (i % 2) for i in NUMBERS}
+    )
+    with pytest.raises(fb.InputError, match="give match='id'"):
+        fb.fit(files, "group", table=GROUPS.assign(id=IDS))
+    planted(files, "group", table=GROUPS.assign(id=IDS), match="id")
+
+
+def test_named_weights_go_by_their_names(files, tmp_path):
+    design = pd.DataFrame({"control": 1 - SORTED % 2, "patient": SORTED % 2}, IDS)
+    (tmp_path / "c.csv").write_text("Patient,Control\n1,-1\n")
+    planted(files, design, pd.Series({"patient": 1, "control": -1}))
+    planted(files, design, tmp_path / "c.csv")
+    with pytest.raises(fb.InputError, match="but the design's columns are"):
+        fb.fit(files, "group", tmp_path / "c.csv", table=GROUPS.assign(id=IDS))
 
 
 @pytest.mark.parametrize("header", ["patient_id", "PTID", "Subject Code", "mouse", "child_id"])
@@ -334,8 +401,12 @@ MEASURES = pd.DataFrame(np.random.default_rng(0).normal(0, 0.2, (12, 3)), column
             MEASURES.set_axis(pd.Index(np.array(NUMBERS) ** 3, name="code")).reset_index(),
             GROUPS.assign(id=SORTED**3),
         ),
+        (MEASURES.set_axis(np.array(NUMBERS) + 100), GROUPS.assign(participant_id=SORTED + 100)),
+        (MEASURES.assign(code=np.array(NUMBERS) ** 3), GROUPS.assign(code=SORTED**3)),
+        (MEASURES.assign(Nr=NUMBERS), GROUPS.assign(Nr=SORTED)),
+        (MEASURES.assign(Proband=NUMBERS), GROUPS.assign(Proband=SORTED)),
     ],
-    ids=range(4),
+    ids=range(8),
 )
 def test_a_data_table_is_matched_by_id(data, table):
     assert planted(data, "group", table=table).study.space.element_labels().tolist() == [*"xyz"]

@@ -2,9 +2,11 @@ import shutil
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 
 import fwerbayes as fb
+from fwerbayes.cli import main
 from tests import naive
 
 VOLUMES = naive.smooth_noise(12).astype(np.float32)
@@ -41,12 +43,46 @@ def test_what_is_no_subjects_map_is_refused(volumes, message):
     for data in forms(volumes):
         with pytest.raises(fb.InputError, match=message):
             fb.fit(data)
+        assert fb.fit(data, screen=False).df == 11
 
 
-def test_a_few_measures_in_other_units():
-    thickness = rng.normal(2.5, 0.1, (12, 4))
+@pytest.mark.parametrize(("mean", "n_columns"), [(25, 4), (25, 2), (25, 1), (0, 4)])
+def test_a_few_measures_in_other_units(mean, n_columns):
+    measures = rng.normal(mean, 1, (12, n_columns))
     with pytest.raises(fb.InputError, match=r"'row 3' are about \d+ times larger"):
-        fb.fit(thickness * np.where(np.arange(12) == 2, 1000, 1)[:, None])
+        fb.fit(measures * np.where(np.arange(12) == 2, 1000, 1)[:, None])
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 3, 5])
+def test_a_few_skewed_or_signed_measures_pass(n_columns):
+    draws = np.random.default_rng(1).normal(size=(20, 8, n_columns))
+    for measures in *draws, *np.exp(draws), *draws**2:
+        assert fb.fit(measures).df == 7
+
+
+@pytest.mark.parametrize("name", ["mean.nii", "tpl_mask.nii", "MNI152_template.nii"])
+def test_a_map_that_is_named_as_nobodys(write_maps, tmp_path, name):
+    write_maps({f"sub-{i}_cond-mask{i % 2}.nii": 0 for i in range(6)} | {name: 0})
+    assert fb.fit(tmp_path / "sub-*.nii").df == 5
+    write_maps({f"sub-{i}.nii": 0 for i in range(6)} | {name: 0}, tmp_path / "all")
+    with pytest.raises(fb.InputError, match=f"{name} is among the observations"):
+        fb.fit(tmp_path / "all" / "*.nii")
+
+
+def test_a_row_of_means_is_no_subject():
+    frame = pd.DataFrame(rng.normal(size=(6, 2)), [f"s{i}" for i in range(6)])
+    frame.loc["Mean"] = frame.mean()
+    with pytest.raises(fb.InputError, match="Mean is among"):
+        fb.fit(frame)
+
+
+@pytest.mark.parametrize("command", [["correct"], ["randomise", "-1", "-n", "9", "-i"]])
+def test_the_command_line_can_insist(tmp_path, command):
+    naive.image(with_fifth(100 * VOLUMES[..., 4])).to_filename(tmp_path / "all.nii")
+    words = [*command, str(tmp_path / "all.nii"), "-o", str(tmp_path / "out")]
+    for more, status in ([], "2"), (["--no-screen"], "0"):
+        with pytest.raises(SystemExit, match=status):
+            main([*words, *more])
 
 
 @pytest.mark.parametrize(
@@ -78,7 +114,14 @@ def test_files_are_named(write_maps, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kinds", [("stat-effect", "stat-variance"), ("cope1", "varcope1"), ("con_0001", "spmT_0001")]
+    "kinds",
+    [
+        ("stat-effect", "stat-variance"),
+        ("cope1", "varcope1"),
+        ("con_0001", "spmT_0001"),
+        ("effect", "variance"),
+        ("beta", "pvalue"),
+    ],
 )
 def test_a_pattern_that_catches_two_kinds_of_map(write_maps, tmp_path, kinds):
     write_maps({f"sub-{i}_{kind}.nii": 0 for i in range(4) for kind in kinds})
@@ -97,5 +140,5 @@ def test_real_outliers_pass(reference):
     model = fb.fit(folder / "con_*.img", mask=folder / "mask.img")
     assert model.study.space.n_elements == 31_079
     assert f"most extreme observation is {folder / 'con_00810016.img'}" in repr(model)
-    with pytest.raises(fb.InputError, match=r"mask\.img holds only 1"):
+    with pytest.raises(fb.InputError, match=r"mask\.img is among the observations"):
         fb.fit([folder / "con_*.img", folder / "mask.img"])

@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,6 +160,59 @@ def test_codes_that_act_as_a_factor(codes, offsets, n_elements):
     assert fb.fit(data, "group + I(site)", table=table).df == 33
     assert fb.fit(data, "group + site", "site", table=table).df == 33
     assert fb.fit(data, "group + C(site)", table=table).df == 35 - len(codes)
+
+
+def test_codes_that_act_as_a_factor_in_one_region():
+    data, table = sites([1, 2, 3], [0, 0, 0], 400)
+    data[table.site == 2, :10] += 6
+    with pytest.raises(fb.InputError, match=r"C\(site\)"):
+        fb.fit(data, "group + site", "group", table=table)
+
+
+@pytest.mark.parametrize("formula", ["time + scanner", "time + scanner + subject"])
+def test_codes_that_change_within_subjects(formula):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"subject": np.repeat(range(20), 2), "time": ["a", "b"] * 20})
+    table["scanner"] = rng.integers(1, 4, 40)
+    data, scanner = rng.normal(size=(40, 30)), table[["scanner"]].to_numpy()
+    data += 5 * rng.normal(size=(20, 30))[table.subject]
+    assert fb.fit(data + 4 * scanner, formula, "time", table=table).contrast_names == ("time",)
+    with pytest.raises(fb.InputError, match=r"C\(scanner\)"):
+        fb.fit(data + 4 * (scanner == 2), formula, "time", table=table)
+
+
+@pytest.mark.parametrize(
+    ("cells", "refused"),
+    [
+        (["control"] * 5 + ["contrel"] + ["patient"] * 6, True),
+        (["male"] * 5 + ["M"] + ["female"] * 6, True),
+        (["centreA"] * 5 + ["centreB"] + ["centreC"] * 6, False),
+        (["WT", "+/-", "-/-"] * 4, False),
+        ([*range(0, 66, 6), -99], True),
+        ([*range(20, 64, 4), -77], True),
+        ([*range(0, 66, 6), -1], False),
+    ],
+    ids=range(7),
+)
+def test_slips_are_told_from_values(cells, refused):
+    data = np.random.default_rng(0).normal(size=(12, 3))
+    with pytest.raises(fb.InputError, match="holds") if refused else contextlib.nullcontext():
+        assert fb.fit(data, "x", table={"x": cells}).contrast_names == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("header", "start"), [('"a"\t"b"', '"{}"\t'), (",Unnamed: 0,a,b", "{0},{0},")]
+)
+def test_row_numbers_as_r_and_pandas_leave_them(tmp_path, header, start):
+    rows = [start.format(i) + f"{i**0.5}{start[-1]}{i**1.5}" for i in range(1, 9)]
+    (tmp_path / "t.txt").write_text("\n".join([header, *rows]))
+    assert fb.fit(tmp_path / "t.txt").study.space.element_labels().tolist() == ["a", "b"]
+
+
+def test_one_numbered_region_is_no_subject(tmp_path):
+    (tmp_path / "t.csv").write_text("1001\n2.5\n2.1\n2.8\n2.4\n")
+    with pytest.raises(fb.InputError, match="could name the columns"):
+        fb.fit(tmp_path / "t.csv")
 
 
 @pytest.mark.parametrize("n_elements", [1, 300])

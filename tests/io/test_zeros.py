@@ -36,6 +36,7 @@ def without_slab(volumes):
     [
         ((1000 + 50 * NOISE).round().astype(np.int16), np.int16),
         ((120 + 20 * NOISE).round().astype(np.uint8), np.uint8),
+        ((12 + NOISE).round().astype(np.int16), np.int16),
         (1000 + 50 * NOISE, np.int16),
         (7 + 3 * NOISE, np.int16),
         (np.exp(NOISE / 2), np.float32),
@@ -48,6 +49,10 @@ def test_a_missing_slab_is_no_coverage(tmp_path, values, dtype):
     expected = BRAIN & (GRID[2, ..., 0] >= 4)
     for mask in None, BRAIN:
         np.testing.assert_array_equal(analysed(tmp_path / "all.nii.gz", mask=mask), expected)
+
+
+def test_integers_that_are_0_by_chance_are_data():
+    assert analysed(np.random.default_rng(1).integers(-9, 10, (6, 6, 6, 12), np.int16)).all()
 
 
 def grey_matter(centre, depth=0.9):
