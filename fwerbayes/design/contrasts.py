@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 
 from fwerbayes.design import expressions
 from fwerbayes.design.matrix import Design
-from fwerbayes.design.partition import Contrast
+from fwerbayes.design.partition import NEGLIGIBLE, Contrast
 from fwerbayes.errors import InputError, check_count, listing
 from fwerbayes.io.ids import is_row_names
 from fwerbayes.io.rows import Table
@@ -214,6 +214,18 @@ def _items(given: Any, design: Design) -> Iterator[tuple[str, Any]]:
             yield from _items(item, design)
     else:
         yield "", given
+
+
+def check_not_fitted_by_subject(contrasts: Sequence[Contrast], design: Design) -> None:
+    """How subjects differ in an effect is its error. A term that fits that leaves none."""
+    for term, columns in design.crossed_with_subjects.items():
+        for contrast in contrasts:
+            if (np.abs(contrast.weights[:, columns]) > NEGLIGIBLE).any():
+                raise InputError(
+                    f"The term {term} fits each subject's own {contrast.name!r}, so no variation "
+                    "between subjects is left to test it by. Give the subjects a plain term, as in "
+                    "'group * time + subject'; effects may then still differ between them."
+                )
 
 
 def read_contrasts(given: Any, design: Design) -> list[Contrast]:

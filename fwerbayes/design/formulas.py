@@ -195,6 +195,11 @@ def formula_design(formula: str, rows: Rows, center: bool) -> Design:
         level_mean=level_mean,
         tested=tuple(str(term) for term in fitted if not _holds(term, subject)),
         subject_columns=tuple(own.tolist()),
+        crossed_with_subjects={
+            str(term): np.concatenate([positions for _, positions in coded.blocks[str(term)]])
+            for term in fitted
+            if term.degree > 1 and _holds(term, subject)
+        },
         coded={
             name: coded.columns.index(name)
             for name in continuous

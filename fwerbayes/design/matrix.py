@@ -22,6 +22,7 @@ class Design:
     levels: each factor's levels. level_mean: the weights that give the mean of a factor's level.
     tested: the terms to test when no contrast is given.
     subject_columns: those of the subjects' own term. The others are the design without that term.
+    crossed_with_subjects: the columns of each term such as time:subject.
     coded: the position of each covariate of a few whole numbers, which may be a factor's codes.
     """
 
@@ -34,6 +35,7 @@ class Design:
     level_mean: Callable[[str, Any], np.ndarray] | None = None
     tested: tuple[str, ...] = ()
     subject_columns: tuple[int, ...] = ()
+    crossed_with_subjects: Mapping[str, np.ndarray] = field(default_factory=dict)
     coded: Mapping[str, int] = field(default_factory=dict)
     facts: tuple[Fact, ...] = ()
 

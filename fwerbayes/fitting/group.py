@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.design.block_trees import tree_of_levels
-from fwerbayes.design.contrasts import read_contrasts
+from fwerbayes.design.contrasts import check_not_fitted_by_subject, read_contrasts
 from fwerbayes.design.exchangeability import Exchangeability
 from fwerbayes.design.matrix import Design, matrix_design
 from fwerbayes.design.partition import Contrast
@@ -258,6 +258,8 @@ def fit(
             rebuild=lambda values: plan(tables, design, voxelwise=values)[0],
             contrasts_of=partial(_contrasts, contrasts),
         )
+    if rules.subjects and whole_blocks is not False:
+        check_not_fitted_by_subject(asked, chosen)
 
     observations = inventory.read(tables.keep)
     if aligned := channels.read(observations, tables.names):

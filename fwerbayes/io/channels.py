@@ -8,6 +8,7 @@ import numpy as np
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.observations import Inventory, Observations
 from fwerbayes.spaces import Columns, Connectome, Space, Surface, Volume
+from fwerbayes.spaces.volume import grid_shift
 
 _CHUNK_VALUES = 2**18
 
@@ -45,12 +46,7 @@ def _is_alike(space: Space, other: Space) -> bool:
     if space.mask.shape != other.mask.shape:
         return False
     if isinstance(space, Volume) and isinstance(other, Volume):
-        corners = np.array([(*corner, 1) for corner in np.ndindex(2, 2, 2)]) * (
-            *space.mask.shape,
-            1,
-        )
-        shift = np.linalg.norm(corners @ (space.affine - other.affine).T, axis=1).max()
-        return shift <= 0.01 * space.voxel_sizes.min()  # As among the data's own images.
+        return not grid_shift(space.mask.shape, other.affine, space.affine)
     if isinstance(space, Surface) and isinstance(other, Surface):
         ours, theirs = space.grayordinates, other.grayordinates
         return np.array_equal(ours.vertices, theirs.vertices) and _same_structures(space, other)

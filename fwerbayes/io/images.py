@@ -21,7 +21,7 @@ from nibabel.volumeutils import apply_read_scaling
 from fwerbayes.errors import InputError
 from fwerbayes.io.afni import brick_scales, selected, split_selector
 from fwerbayes.io.observations import MAX_ELEMENTS, MAX_OBSERVATIONS
-from fwerbayes.spaces.volume import MM_PER_UNIT, in_mm, spatial_unit
+from fwerbayes.spaces.volume import MM_PER_UNIT, grid_shift, in_mm, spatial_unit
 
 # Deflate cannot pack data more tightly than this.
 _MOST_PACKING = {".gz": 1032, ".mgz": 1032}
@@ -200,18 +200,16 @@ class ImageFile:
         return volume
 
     def check_grid(self, shape: tuple[int, ...], affine: np.ndarray, reference: str) -> None:
-        """Refuse another grid. Affines may differ by rounding: a hundredth of a voxel."""
+        """Refuse another grid. `affine` leads to millimetres."""
         remedy = "Resample it to that grid, for example with nilearn.image.resample_to_img."
         if self.shape != tuple(shape):
             raise InputError(
                 f"{self.name} has the shape {self.shape}, but {reference} has {shape}. {remedy}"
             )
-        corners = np.array([(*corner, 1) for corner in np.ndindex(2, 2, 2)]) * (*shape, 1)
         # A mask that was made from the data's affine seldom has their unit.
         units = MM_PER_UNIT if spatial_unit(self.image) == "mm" else [spatial_unit(self.image)]
         readings = (in_mm(self.image.affine, unit) for unit in units)
-        shift = min(np.linalg.norm(corners @ (own - affine).T, axis=1).max() for own in readings)
-        if shift > 0.01 * nib.affines.voxel_sizes(affine).min():
+        if shift := min(grid_shift(shape, own, affine) for own in readings):
             raise InputError(
                 f"{self.name} is not on the grid of {reference}: it is shifted, flipped or "
                 f"scaled, by up to {shift:.3g} mm. {remedy}"

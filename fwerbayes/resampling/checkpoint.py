@@ -15,6 +15,8 @@ import numpy as np
 from fwerbayes import __version__
 from fwerbayes.errors import InputError
 
+DEVICE_FILE = "device.txt"
+
 
 def fingerprint(analysis: object) -> str:
     import joblib
@@ -47,7 +49,7 @@ def _writing(root: Path) -> Iterator[None]:
 
 def agreed_device(root: Path, proposed: str | None = None) -> str | None:
     """The kind of device, "cpu" or "cuda", that the first run to propose one left in the folder."""
-    path = root / "device.txt"
+    path = root / DEVICE_FILE
     with _writing(root):
         if proposed:
             root.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from fwerbayes.errors import InputError, listing
+from fwerbayes.resampling.checkpoint import DEVICE_FILE
 
 _STAGING = ".fwerbayes-writing-"
 _FINGERPRINT = re.compile(r"[0-9a-f]{40}")
@@ -45,8 +46,12 @@ def writing(place: str | os.PathLike[str]) -> Iterator[None]:
 
 
 def _holds_no_result(entry: Path) -> bool:
-    """Whether it is hidden, an empty folder or a checkpoint, which ends in fingerprints."""
-    if entry.name.startswith(".") or _FINGERPRINT.fullmatch(entry.name):
+    """Whether it is hidden, an empty folder or a checkpoint: a device's name and fingerprints."""
+    if (
+        entry.name.startswith(".")
+        or entry.name == DEVICE_FILE
+        or _FINGERPRINT.fullmatch(entry.name)
+    ):
         return True
     return entry.is_dir() and not entry.is_symlink() and all(map(_holds_no_result, entry.iterdir()))
 

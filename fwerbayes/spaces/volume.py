@@ -27,6 +27,13 @@ def in_mm(affine: np.ndarray, unit: str, power: int = 1) -> np.ndarray:
     return np.vstack([np.asarray(affine[:3], np.float64) * MM_PER_UNIT[unit] ** power, affine[3]])
 
 
+def grid_shift(shape: tuple[int, ...], affine: np.ndarray, reference: np.ndarray) -> float:
+    """How far a grid's corners lie from the reference's; 0 for rounding, a hundredth of a voxel."""
+    corners = np.array([(*corner, 1) for corner in np.ndindex(2, 2, 2)]) * (*shape, 1)
+    shift = float(np.linalg.norm(corners @ (affine - reference).T, axis=1).max())
+    return shift if shift > 0.01 * nib.affines.voxel_sizes(reference).min() else 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Volume(Space):
     """The true voxels of `mask`, in C order. `codes` are NIfTI's qform and sform codes.

@@ -7,6 +7,7 @@ import pytest
 from scipy import ndimage, stats
 
 import fwerbayes as fb
+from fwerbayes.cli import main
 from tests import naive
 
 VOLUMES = naive.smooth_noise(8).astype(np.float32) + 0.5
@@ -251,3 +252,16 @@ def test_units_are_kept(tmp_path, unit, size):
     for written in nib.load(folder / "c1_stat.nii.gz"), fb.load(folder).img("stat"):
         assert written.header.get_xyzt_units()[0] == unit
         np.testing.assert_allclose(written.affine, affine)
+
+
+def test_randomise_keeps_microns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FSLOUTPUTTYPE", "NIFTI2")
+    volumes = naive.smooth_noise(6)
+    for name, values in ("all", volumes), ("mask", np.ones(volumes.shape[:3])):
+        image = nib.Nifti1Image(values, np.diag([50, 50, 50, 1]))
+        image.header.set_xyzt_units("micron")
+        image.to_filename(f"{name}.nii")
+    with pytest.raises(SystemExit, match="0"):
+        main(["randomise", "-i", "all", "-m", "mask", "-o", "out", "-1"])
+    assert nib.load("out_tstat1.nii").header.get_xyzt_units()[0] == "micron"

@@ -323,6 +323,16 @@ def test_a_column_given_as_subjects_is_their_term():
     assert (model.contrast_names, model.df) == (("time",), 5)
 
 
+@pytest.mark.parametrize(
+    ("formula", "contrast"), [("time * id", "time"), ("time * id", "b - a"), ("g + g:id", "g")]
+)
+def test_an_effect_that_is_fitted_for_each_subject_is_refused(formula, contrast):
+    table = {"id": np.repeat(range(3), 4), "time": [*"ab"] * 6, "g": np.repeat([*"xxy"], 4)}
+    with pytest.raises(fb.InputError, match="no variation between subjects"):
+        fb.fit(MEASURES, formula, contrast, table=table)
+    assert fb.fit(MEASURES, "age + time * id", "age", table=table | {"age": SORTED}).df == 5
+
+
 def test_a_subjects_sessions_and_runs_share_a_row(write_maps):
     names = itertools.product(NUMBERS, ("a", "b"), (1, 2))
     files = write_maps({f"sub-{i:02d}/ses-{s}/run-{r}.nii": 5 * (i % 2) for i, s, r in names})
