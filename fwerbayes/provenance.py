@@ -84,6 +84,13 @@ class EachScore(Fact):
     lacking: tuple[tuple[int, ...], ...]
 
 
+class DataStored(Fact):
+    """The data were kept in a folder. A `temporary` one was taken because they would not fit."""
+
+    folder: str
+    temporary: bool
+
+
 class VarianceGroups(Fact):
     count: int
 

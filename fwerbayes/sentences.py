@@ -81,6 +81,13 @@ def _(fact: facts.EachScore) -> str:
 
 
 @sentence.register
+def _(fact: facts.DataStored) -> str:
+    if fact.temporary:
+        return "The data would not fit in memory, and were streamed from a temporary folder."
+    return f"The data were streamed from the store {fact.folder}."
+
+
+@sentence.register
 def _(fact: facts.VarianceGroups) -> str:
     return f"{fact.count} variance groups: t is Welch's v, and F is Welch's G."
 

@@ -125,6 +125,11 @@ MODEL = Group(
         help="Refuse copies, masks and other units among the data.  [default: yes]",
     ),
     click.option("--center/--no-center", default=None, help="Centre covariates.  [default: yes]"),
+    click.option(
+        "--store",
+        metavar="DIR",
+        help="Keep the data here in place of memory. A read that was stopped goes on.",
+    ),
     click.option("--events", multiple=True, metavar="FILE", help="For BOLD runs: one for each."),
     click.option("--confounds", multiple=True, metavar="FILE", help="For BOLD runs: one for each."),
     click.option(

@@ -18,6 +18,7 @@ from fwerbayes.errors import InputError, check_choice
 from fwerbayes.fitting.channels import Channels, check_options, coverage_facts, element_model
 from fwerbayes.fitting.residuals import check_coded_nuisance, noise_facts
 from fwerbayes.fitting.scores import read_scores, score_terms
+from fwerbayes.fitting.storage import open_store, read_data
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables, is_formula
 from fwerbayes.io.adjacency import Adjacency
 from fwerbayes.io.data import is_second_level_model, open_observations
@@ -130,6 +131,7 @@ def fit(
     zeros: str = "auto",
     center: bool = True,
     screen: bool = True,
+    store: Any = None,
 ) -> Model:
     """Fit a general linear model at every voxel, vertex or column.
 
@@ -189,6 +191,10 @@ def fit(
         Centre the continuous covariates of a formula that has a mean.
     screen : bool
         Refuse a copy, a mask, a map of variances or other units among the observations.
+    store : path, optional
+        A folder that holds the data in place of memory, with room for twice their size. Volumes
+        are read into it once, and a read that was stopped goes on. By default, volumes that would
+        not fit in memory go to a temporary folder.
 
     Returns
     -------
@@ -211,11 +217,13 @@ def fit(
     check_choice("zeros", zeros, ("auto", "data", "missing"))
     check_choice("missing", missing, ("refuse", "drop"))
     check_options(min_coverage, voxelwise, design)
-    if each is not None and (min_coverage < 1 or variances is not None or voxelwise):
+    by_element = bool(min_coverage < 1 or variances is not None or voxelwise)
+    if each is not None and by_element:
         raise InputError(
             "each does not go with min_coverage, variances or voxelwise. Put the scores in the "
             "formula, one fit at a time."
         )
+    store = open_store(store, by_element)
     independent = isinstance(subjects, str) and subjects == NO_SUBJECTS
     groupings = {"blocks": blocks, "variance_groups": variance_groups}
     groupings["subjects"] = None if independent else subjects
@@ -261,7 +269,8 @@ def fit(
     if rules.subjects and whole_blocks is not False:
         check_not_fitted_by_subject(asked, chosen)
 
-    observations = inventory.read(tables.keep)
+    observations, store, stored = read_data(inventory, tables.keep, store, may_store=not by_element)
+    facts += stored
     if aligned := channels.read(observations, tables.names):
         observations = aligned.data
     if screen and (complete := aligned.complete if aligned else observations).space.n_elements:
@@ -271,6 +280,7 @@ def fit(
     facts += [ContrastWeights(c.name, tuple(map(tuple, c.weights.tolist()))) for c in asked]
     frame = pd.DataFrame(chosen.matrix, tables.names, list(chosen.columns))
     study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
+    study = replace(study, store=store)
     values = observations.values, observations.precision
     model: Model
     if terms:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from fwerbayes.errors import InputError
 from fwerbayes.io.labels import SUBJECT, Labels, labels_in
+from fwerbayes.io.store import Store
 from fwerbayes.spaces import Space
 
 MAX_OBSERVATIONS = 200_000
@@ -50,6 +51,18 @@ class Observations:
 
 
 @dataclass(frozen=True, eq=False)
+class Streaming:
+    """For data that can go straight from their files to a store: `read(keep, store)` does that.
+
+    No observation has more than `most_elements`, and `n_elements(keep)` reads one to tell.
+    """
+
+    read: Callable[[np.ndarray, Store], Observations]
+    most_elements: int
+    n_elements: Callable[[np.ndarray], int]
+
+
+@dataclass(frozen=True, eq=False)
 class Inventory:
     """Which observations there are, known before their values are read.
 
@@ -65,6 +78,7 @@ class Inventory:
     on_disk: bool = False
     ids: pd.DataFrame | None = None
     globbed: bool = False
+    streaming: Streaming | None = None
 
     def __post_init__(self) -> None:
         check_observation_count(self.count)

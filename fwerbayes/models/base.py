@@ -11,6 +11,7 @@ import pandas as pd
 from fwerbayes.design.exchangeability import Shuffling
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import InputError, listing
+from fwerbayes.io.store import Store
 from fwerbayes.models.linear.nuisance_free import COPIES_BYTES
 from fwerbayes.models.shuffled import ShuffledFit
 from fwerbayes.provenance import Fact
@@ -20,13 +21,21 @@ from fwerbayes.spaces import Space
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """What was analysed. The index of `design` names each observation."""
+    """What was analysed. The index of `design` names each observation.
+
+    With a `store`, whatever is as large as the data is kept there.
+    """
 
     space: Space
     sources: tuple[str, ...]
     left_out: dict[str, int] = field(default_factory=dict)
     design: pd.DataFrame | None = None
     facts: tuple[Fact, ...] = ()
+    store: Store | None = None
+
+    def empty(self, shape: tuple[int, int]) -> np.ndarray:
+        """Room for float32 (elements x observations)."""
+        return np.empty(shape, np.float32) if self.store is None else self.store.empty(shape)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 import fwerbayes as fb
+from fwerbayes.devices import CPU
+from fwerbayes.distributions import to_z
+from fwerbayes.permutation.z_scale import z_maps
 from tests import naive
 
 DESIGN = np.column_stack([np.repeat(np.eye(2), 7, axis=0), np.arange(14) % 5])
@@ -22,6 +25,15 @@ def test_contrasts_that_share_a_product_equal_their_analyses_alone(statistics):
             np.testing.assert_allclose(
                 together.values(variable, name), alone.values(variable), rtol=1e-4, atol=1e-9
             )
+
+
+@pytest.mark.parametrize(("kind", "df"), [("t", (3,)), ("t", (200,)), ("F", (3, 20))])
+def test_interpolated_z_is_exact_to_float32(kind, df):
+    values = np.append(0, np.geomspace(1e-9, 1e9, 5001)).astype(np.float32)
+    values = np.stack([values, values if kind == "F" else -values])
+    expected = to_z(values.astype(float), kind, df)
+    expected = np.maximum(expected, 0) if kind == "F" else expected
+    np.testing.assert_allclose(z_maps(values, kind, df, CPU), expected, rtol=1e-6, atol=1e-6)
 
 
 def test_a_region_is_the_analysis_of_its_voxels_alone():

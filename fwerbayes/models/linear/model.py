@@ -1,10 +1,8 @@
 """The general linear model, with one design for all elements."""
 
 import copy
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -20,15 +18,15 @@ from fwerbayes.models.linear.bootstrap import BootstrapShuffles
 from fwerbayes.models.linear.choice import NullChooser
 from fwerbayes.models.linear.diagnostics import ResidualSample
 from fwerbayes.models.linear.estimates import ordinary_estimate
+from fwerbayes.models.linear.least_squares import copy_rows, least_squares
 from fwerbayes.models.linear.nuisance_free import NuisanceFree
 from fwerbayes.models.linear.sharing import in_batches, shared_fit, shuffled_design, span_key
 from fwerbayes.models.linear.units import reduction
 from fwerbayes.models.linear.welch import WelchShuffles, group_df
 from fwerbayes.models.shuffled import ShuffledFit
-from fwerbayes.resampling import SIDES, available_cores, single_threaded_blas
+from fwerbayes.resampling import SIDES, single_threaded_blas
 from fwerbayes.spaces import Columns
 
-_CHUNK_VALUES = 2**16
 # Residuals are kept as float32, so a refit that leaves less than this of them leaves nothing.
 _ROUNDING = 2e-7
 
@@ -49,8 +47,7 @@ class LinearModel(Model):
         contrasts: Sequence[Contrast],
         exchangeability: Exchangeability,
     ) -> None:
-        self.study, self.exchangeability = study, exchangeability
-        self.contrasts = tuple(contrasts)
+        self.contrasts, self.exchangeability = tuple(contrasts), exchangeability
         self.contrast_names = tuple(contrast.name for contrast in contrasts)
         self._shared = DeviceCache()
         # One thread, so that every machine of a cluster rounds in the same way.
@@ -66,65 +63,13 @@ class LinearModel(Model):
             if exchangeability.variance_groups is not None:
                 group_df(span.basis, exchangeability.variance_groups)
             self._partitions = [span.partition(contrast) for contrast in contrasts]
-            self._fit(span.basis, columns, precision)
-
-    def _fit(
-        self, basis: np.ndarray, columns: Callable[[int, int], np.ndarray], precision: float | None
-    ) -> None:
-        n, count = len(basis), self.study.space.n_elements
-        rotation = basis.T @ np.hstack([basis[:, :0], *(each.tested for each in self._partitions)])
-        residuals, lengths = np.empty((count, n), np.float32), np.empty(count)
-        coordinates = np.empty((count, rotation.shape[1]))
-        varies, kept = np.ones(count, bool), np.ones(count, bool)
-        step = max(_CHUNK_VALUES // n, 256)
-
-        def fit_chunk(start: int) -> bytes:
-            here, data = slice(start, start + step), columns(start, min(start + step, count))
-            bits = data.view(np.uint64)
-            checksum = bits.sum(axis=0).tobytes() + bits.sum(axis=1).tobytes()
-            if precision is not None:
-                varies[here] = (data != data[0]).any(axis=0)
-            fit = basis.T @ data
-            data -= basis @ fit
-            length = np.sqrt(np.einsum("ij,ij->j", data, data))
-            if precision is not None:
-                size = np.hypot(length, np.linalg.norm(fit, axis=0))
-                kept[here] = varies[here] & (length > precision * size)
-            lengths[here] = np.maximum(length, 1e-150)
-            data *= 1 / lengths[here]
-            residuals[here], coordinates[here] = data.T, fit.T @ rotation
-            return checksum
-
-        starts, digest, filled = range(0, count, step), hashlib.sha256(), 0
-        threaded = len(starts) > 16  # A few chunks take less time than it does to start threads.
-        with ThreadPoolExecutor(min(available_cores(), 8) if threaded else 1) as pool:
-            for checksum in (pool.map if threaded else map)(fit_chunk, starts):
-                digest.update(checksum)
-        for start in starts:  # In place, since the residuals may fill half the memory.
-            rows = start + np.flatnonzero(kept[start : start + step])
-            if rows.size and rows[-1] + 1 != filled + rows.size:
-                for array in residuals, lengths, coordinates:
-                    array[filled : filled + rows.size] = array[rows]
-            filled += rows.size
-        self._leave_out(varies, kept)
-        self.kept, self._digest = kept, digest.hexdigest()
-        self.residuals, self._lengths = residuals[:filled], lengths[:filled]
-        edges = np.cumsum([partition.tested.shape[1] for partition in self._partitions])
-        self._coordinates = np.split(coordinates[:filled], edges[:-1].astype(int), axis=1)
-
-    def _leave_out(self, varies: np.ndarray, kept: np.ndarray) -> None:
-        study = self.study
-        if not kept.any():
-            raise InputError(
-                f"No {study.space.noun} of {study.sources[0]} has any noise: each is constant or "
-                "fitted exactly by the design. Check that the observations are not copies of one "
-                "another."
-            )
-        left_out = dict(study.left_out)
-        left_out["constant"] = left_out.get("constant", 0) + int((~varies).sum())
-        left_out["without residual variance"] = int((varies & ~kept).sum())
-        space = study.space if kept.all() else study.space.subset(kept)
-        self.study = replace(study, space=space, left_out=left_out)
+            tested = [each.tested for each in self._partitions]
+            directions = np.hstack([span.basis[:, :0], *tested])
+            fit = least_squares(study, columns, precision, span.basis, directions)
+        self.study, self.kept, self._digest = fit.study, fit.kept, fit.digest
+        self.residuals, self._lengths = fit.residuals, fit.lengths
+        edges = np.cumsum([each.shape[1] for each in tested], dtype=int)
+        self._coordinates = np.split(fit.coordinates, edges[:-1], axis=1)
 
     @property
     def identity(self) -> object:
@@ -143,7 +88,9 @@ class LinearModel(Model):
     def subset(self, keep: np.ndarray) -> "LinearModel":
         part = copy.copy(self)
         part.study = replace(self.study, space=self.study.space.subset(keep))
-        part.residuals, part._lengths = self.residuals[keep], self._lengths[keep]
+        rows, n = np.flatnonzero(keep), self.residuals.shape[1]
+        part.residuals = copy_rows(self.residuals, rows, self.study.empty((rows.size, n)))
+        part._lengths = self._lengths[keep]
         part._coordinates, part._shared = [each[keep] for each in self._coordinates], DeviceCache()
         return part
 

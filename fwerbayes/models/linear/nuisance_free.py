@@ -1,11 +1,13 @@
 """The data without one contrast's nuisance, rebuilt from the residuals that all contrasts share."""
 
-import copy
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray, DeviceCache
 from fwerbayes.devices.kernels import first_row, first_thread, row_step, separate, thread_step
+from fwerbayes.io.store import StoredRows, is_stored
 
 # Several contrasts keep their own copies only while these take no more than this in all.
 COPIES_BYTES = 200 * 2**20
@@ -46,9 +48,25 @@ class NuisanceFree:
         self.lengths = np.linalg.norm(parts, axis=1)
         self.weights = parts / self.lengths[:, None]
         self.residuals, self.tested = residuals, tested
-        self._keeps_copy = n_contrasts == 1 or n_contrasts * residuals.nbytes <= COPIES_BYTES
+        has_room = n_contrasts == 1 or n_contrasts * residuals.nbytes <= COPIES_BYTES
+        self._keeps_copy = has_room and not is_stored(residuals)
+        self._stored: StoredRows | None = None
         self._shared, self._own = shared, DeviceCache()
         self._order: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Residuals in a store travel as their path."""
+        state = dict(vars(self))
+        if self._stored or (stored := StoredRows.of(self.residuals)):
+            state.pop("residuals", None)
+            state["_stored"] = self._stored or stored
+        return state
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """Opened at first use, so that a worker's failure reaches the caller as an error."""
+        assert self._stored
+        return self._stored.open()
 
     def on(self, device: Device) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
         """The residuals, the weights, and the tested directions as rows."""
@@ -60,7 +78,8 @@ class NuisanceFree:
         """The same, but `rebuilt` and `tile` give the observations in this order."""
         if (order == np.arange(order.size)).all():
             return self
-        other = copy.copy(self)
+        other = object.__new__(NuisanceFree)  # A copy would let go of stored residuals.
+        vars(other).update(vars(self))
         other._order, other._own = order, DeviceCache()
         return other
 
