@@ -10,6 +10,7 @@ PARTS = (
     "elementwise",
     "randomise",
     "surfaces",
+    "graphs",
     "classical",
     "bayes",
     "results",

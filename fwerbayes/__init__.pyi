@@ -12,9 +12,12 @@ from .io import read_mesh as read_mesh
 from .io.spheres import sphere as sphere
 from .models import Model as Model
 from .multiplicity import adjust as adjust
+from .permutation import combine as combine
 from .permutation import permute as permute
+from .permutation import permute_jointly as permute_jointly
 from .reporting import report as report
 from .results import Result as Result
+from .results import conjunction as conjunction
 from .results import load as load
 from .simulation import simulate_study as simulate_study
 

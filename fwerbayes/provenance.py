@@ -201,7 +201,7 @@ class BlocksFitted(Fact):
 Reason = Literal[
     "", "mean", "variance groups", "within and between", "unequal sizes", "repeated", "fixed",
     "equal variances", "unequal variances", "skew", "first-level variances", "units differ",
-    "gaps",
+    "gaps", "shared",
 ]  # fmt: skip
 
 
@@ -247,6 +247,32 @@ class CommonDf(Fact):
     """Elements with fewer degrees of freedom were compared as if they had `df`."""
 
     df: float
+
+
+class JointFamily(Fact):
+    """This `model` was corrected with all the `models`, paired `by_id` or else by position."""
+
+    model: str
+    models: tuple[str, ...]
+    by_id: bool
+    references: ClassVar = ("Winkler et al., 2016", "Westfall and Young, 1993")
+
+
+class Combination(Fact):
+    """The `models` were combined at each element, paired `by_id` or else by position."""
+
+    method: str
+    models: tuple[str, ...]
+    by_id: bool
+
+
+class Conjunction(Fact):
+    """`method` gave the `contrasts` their p-values, as one family if `together`."""
+
+    contrasts: tuple[str, ...]
+    method: str
+    together: bool
+    references: ClassVar = ("Nichols et al., 2005",)
 
 
 class PseudoT(Fact):
@@ -371,6 +397,11 @@ class Guarantee(Fact):
 
 def facts_of(facts: Iterable[Fact], kind: type[AnyFact]) -> list[AnyFact]:
     return [fact for fact in facts if isinstance(fact, kind)]
+
+
+def has_known_distribution(facts: Iterable[Fact]) -> bool:
+    """Whether the statistic may be read as the t, F, z or chi-square that it is named after."""
+    return not any(isinstance(fact, PseudoT | Combination | Conjunction) for fact in facts)
 
 
 def to_record(fact: Any, text: str) -> dict[str, Any]:

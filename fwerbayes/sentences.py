@@ -181,6 +181,7 @@ REASONS = {
     "equal variances": "the residuals show no difference in variance that would matter",
     "unequal variances": "the noise's variance follows the tested effect",
     "skew": "the residuals are skewed",
+    "shared": "these hold for all the models",
     "first-level variances": "each observation has its own variance",
     "gaps": "gaps in coverage unbalance the design",
     "units differ": "they differ in their gaps or covariates",
@@ -233,6 +234,37 @@ def _(fact: facts.CommonDf) -> str:
     return (
         "The degrees of freedom differ by element, so statistics were compared, and thresholds "
         f"are stated, as the values that are equally rare with {fact.df:g}."
+    )
+
+
+def _pairing(by_id: bool) -> str:
+    return f"with the observations paired by {'their ids' if by_id else 'position'}"
+
+
+@sentence.register
+def _(fact: facts.JointFamily) -> str:
+    return (
+        f"The model {fact.model!r} is corrected in one family of {len(fact.models)} models "
+        f"({listing(fact.models, len(fact.models))}) by the same shuffles, {_pairing(fact.by_id)}; "
+        "any cluster or TFCE scores are compared by their rank within each model."
+    )
+
+
+@sentence.register
+def _(fact: facts.Combination) -> str:
+    return (
+        f"At each element, {listing(fact.models, len(fact.models))} are combined by "
+        f"{fact.method.title()}'s method, {_pairing(fact.by_id)}; a survivor has an effect in at "
+        "least one of them."
+    )
+
+
+@sentence.register
+def _(fact: facts.Conjunction) -> str:
+    return (
+        f"Each p is the largest of those of {listing(fact.contrasts, len(fact.contrasts))}, which "
+        f"were corrected {'as one family' if fact.together else 'one by one'}; it tests the null "
+        "that any one effect is absent."
     )
 
 

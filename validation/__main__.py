@@ -9,6 +9,7 @@ from validation.common import print_rates
 PARTS = (
     "designs",
     "families",
+    "modalities",
     "classical",
     "parametric",
     "elementwise",

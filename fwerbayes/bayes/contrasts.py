@@ -64,7 +64,7 @@ def read_contrasts(source: Any, **for_maps: Any) -> tuple[Study, list[TContrast]
     contrasts, skipped, facts = [], [], list[Fact]()
     for index, name in enumerate(source.contrast_names):
         estimate = source.estimate(index)
-        if estimate.standard_error is None:
+        if estimate.kind == "F":
             skipped.append(name)
             continue
         model, position = source.independent(index)

@@ -13,7 +13,17 @@ import click
 from fwerbayes import __version__
 from fwerbayes.errors import DeviceError, InputError, ShardFinished
 
-_COMMANDS = ("demo", "permute", "correct", "posterior", "compare", "randomise")
+_COMMANDS = (
+    "demo",
+    "permute",
+    "correct",
+    "posterior",
+    "compare",
+    "jointly",
+    "combine",
+    "conjunction",
+    "randomise",
+)
 
 
 class _LazyGroup(click.Group):

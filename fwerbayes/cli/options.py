@@ -144,7 +144,7 @@ MODEL = Group(
 )
 
 
-def _region(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+def region(text: str | None) -> Any:
     try:
         *centre, radius = map(float, (text or "").split(","))
     except ValueError:
@@ -158,7 +158,7 @@ TEST = Group(
     click.option(
         "--roi",
         metavar="FILE|X,Y,Z,R",
-        callback=_region,
+        callback=lambda context, parameter, text: region(text),
         help="Search only in this mask, or in this sphere in mm: a small-volume correction.",
     ),
     click.option(

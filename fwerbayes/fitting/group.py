@@ -280,7 +280,7 @@ def fit(
     facts += [ContrastWeights(c.name, tuple(map(tuple, c.weights.tolist()))) for c in asked]
     frame = pd.DataFrame(chosen.matrix, tables.names, list(chosen.columns))
     study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
-    study = replace(study, store=store)
+    study = replace(study, store=store, subject_ids=tables.subject_ids())
     values = observations.values, observations.precision
     model: Model
     if terms:

@@ -186,6 +186,18 @@ class Tables:
             column = self.main.matched_by[0]
             yield subjects_of(self.main.table[column]), str(column), False
 
+    def subject_ids(self) -> tuple[str, ...] | None:
+        """Ids that another study of these subjects would share: a column's, or the files'."""
+        try:
+            ids, column, _ = next(self._subject_ids())
+        except (StopIteration, InputError):  # There are none, or some are missing.
+            return None
+        if column or not self.data.files or not self.data.labels or self.data.labels.has_subjects:
+            return tuple(ids)
+        # The names of files differ by modality, but the numbers in them do not.
+        numbers = self._kept(self.data.labels.numbers)
+        return tuple(numbers) if all(numbers) and len({*numbers}) == len({*ids}) else None
+
     def subjects(self) -> tuple[np.ndarray, RepeatedSubjects] | None:
         """Each observation's subject, where some of several subjects have more than one."""
         candidates: Any = self._subject_ids()

@@ -143,6 +143,11 @@ class Labels:
         """Whether most observations carry a subject's label. The others are strays."""
         return _most_have(self.by_key.get(SUBJECT, []))
 
+    @property
+    def numbers(self) -> list[str]:
+        """The numbers that tell each file from the others; empty where it has none."""
+        return [",".join(sorted(own)) for own in self.by_key[_ANY_NUMBER]]
+
     @cached_property
     def own_words(self) -> list[set[str]]:
         """The words of each name, without those that all names have."""

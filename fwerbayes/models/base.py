@@ -24,6 +24,7 @@ class Study:
     """What was analysed. The index of `design` names each observation.
 
     With a `store`, whatever is as large as the data is kept there.
+    `subject_ids` says whose each observation is, in the form in which ids are compared.
     """
 
     space: Space
@@ -32,6 +33,7 @@ class Study:
     design: pd.DataFrame | None = None
     facts: tuple[Fact, ...] = ()
     store: Store | None = None
+    subject_ids: tuple[str, ...] | None = None
 
     def empty(self, shape: tuple[int, int]) -> np.ndarray:
         """Room for float32 (elements x observations)."""
@@ -122,6 +124,14 @@ class Model(ABC):
         self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU
     ) -> Sequence[ShuffledFit]:
         """Fits that between them hold each contrast once; those that can share a pass do."""
+
+    def is_skewed(self, family: Sequence[int], alternative: str) -> bool:
+        """Whether the noise may be too skewed for sign flips. True where that cannot be told."""
+        return True
+
+    def looking_for(self, alternative: str) -> "Model":
+        """Itself, unless its statistic depends on which tails are tested."""
+        return self
 
     def apart(self, contrasts: Sequence[int], shuffling: Shuffling) -> list[list[int]]:
         """Groups to be shuffled one after another, since each needs its own copy of the data."""

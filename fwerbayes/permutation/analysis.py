@@ -59,7 +59,8 @@ class Analysis:
         self.estimates = [self._estimate(contrast) for contrast in everyone]
         shared: dict[str, _SharedDraws] = {}
         for members in [everyone] if settings.family == "all" else [[i] for i in everyone]:
-            how = model.shuffles(members, **shuffling)
+            how = shuffling["shuffle"]  # It is settled already if other models share it.
+            how = how if isinstance(how, Shuffling) else model.shuffles(members, **shuffling)
             draws = Draws(how.scheme, settings.n_resamples, run.seed)
             observed = {i: self.estimates[i].as_shuffled or self.estimates[i] for i in members}
             family = ObservedFamily(observed, settings, neighbourhoods)

@@ -49,8 +49,7 @@ class ObservedFamily:
             self._observe(contrast, observed.pop(0), own)
 
     def _scale(self, estimate: Estimate) -> Scale:
-        alternative = "greater" if estimate.kind == "F" else self.settings.alternative
-        return Scale(estimate.kind, estimate.df, alternative, self.as_z)
+        return Scale.of(estimate.kind, estimate.df, self.settings.alternative, self.as_z)
 
     def _observe(self, contrast: int, maps: Maps, statistics: Sequence[MapStatistic]) -> None:
         counted = {}

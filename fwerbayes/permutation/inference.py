@@ -14,7 +14,23 @@ from fwerbayes.permutation.statistics import Clusters, MapStatistic, Tfce, Voxel
 from fwerbayes.provenance import Fact, RegionSearched
 from fwerbayes.resampling import RunKeywords, RunOptions
 from fwerbayes.results import Result
-from fwerbayes.spaces import Connectome
+from fwerbayes.spaces import Connectome, Space
+
+
+def searched(model: Model, roi: Any) -> tuple[Model, list[Fact]]:
+    """The model within a region of interest, if there is one."""
+    if roi is None:
+        return model, []
+    space = model.study.space
+    region = read_region(space, roi)
+    fact = RegionSearched(int(region.sum()), space.n_elements, space.nouns)
+    return model.subset(region) or Subset(model, region), [fact]
+
+
+def default_statistics(with_neighbours: Sequence[Space], forms_clusters: bool) -> list[str]:
+    if with_neighbours and all(isinstance(space, Connectome) for space in with_neighbours):
+        return ["voxel", "cluster"]
+    return ["voxel", *["cluster"] * forms_clusters, *["tfce"] * bool(with_neighbours)]
 
 
 def permute(
@@ -43,7 +59,7 @@ def permute(
     Parameters
     ----------
     model : Model
-        From `fit` or `fit_timeseries`.
+        From `fit`, `fit_timeseries` or `combine`.
     statistics : str or sequence, optional
         Any of "voxel", "cluster" (extent and mass), "tfce", "uncorrected" (with FDR), and
         `MapStatistic` objects. By default "voxel" and "tfce"; without TFCE where elements have no
@@ -105,12 +121,7 @@ def permute(
     check_model(model)
     check_choice("connectivity", connectivity, (6, 18, 26))
     check_choice("nuisance", nuisance, ("auto", "freedman-lane"))
-    facts: list[Fact] = []
-    if roi is not None:
-        space = model.study.space
-        region = read_region(space, roi)
-        model = model.subset(region) or Subset(model, region)
-        facts.append(RegionSearched(int(region.sum()), space.n_elements, space.nouns))
+    model, facts = searched(model.looking_for(alternative), roi)
     run, neighbourhoods = RunOptions.of(**options), Neighbourhoods(model.study.space)
     has_neighbours = neighbourhoods.neighbours(connectivity) is not None
     clusters = Clusters(p=cluster_p, threshold=cluster_threshold, connectivity=connectivity)
@@ -119,9 +130,7 @@ def permute(
     )
     if statistics is None:
         forms_clusters = cluster_p is not None or cluster_threshold is not None
-        statistics = ["voxel", *["cluster"] * forms_clusters, *["tfce"] * has_neighbours]
-        if isinstance(model.study.space, Connectome):
-            statistics = ["voxel", "cluster"]
+        statistics = default_statistics([model.study.space] * has_neighbours, forms_clusters)
     built_in = {statistic.name: statistic for statistic in (Voxel(), clusters, tfce)}
     chosen, uncorrected = chosen_statistics(statistics, built_in, has_neighbours)
     settings = Settings(

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fwerbayes.devices import CPU, Device, DeviceArray, DeviceCache
-from fwerbayes.distributions import quantile, to_z, upper_tail
+from fwerbayes.distributions import SIGNED_KINDS, quantile, to_z, upper_tail
 from fwerbayes.models.linear.kernels import SMALL_RESIDUAL
 from fwerbayes.permutation.z_scale import z_maps
 from fwerbayes.resampling import oriented
@@ -15,6 +15,8 @@ from fwerbayes.topology import Excursions, Neighbours, Sweeper, sweeper_of
 
 # How far float32 can move a product of unit vectors, with room to spare.
 ROUNDING = 1e-6
+# And a sum of several models' scores, which grow more slowly than their t.
+_COMBINED_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,27 @@ class Scale:
     alternative: str
     as_z: bool
 
+    @classmethod
+    def of(cls, kind: str, df: tuple[float, ...], alternative: str, as_z: bool) -> "Scale":
+        return cls(kind, df, alternative if kind in SIGNED_KINDS else "greater", as_z)
+
+    @property
+    def is_combined(self) -> bool:
+        return self.kind in ("z", "chi2")
+
+    @property
+    def rounding_near_zero(self) -> float:
+        """There the error is that of the product, and no longer relative."""
+        return _COMBINED_ROUNDING if self.is_combined else ROUNDING * self.df[-1] ** 0.5
+
     def rounding(self, stat: np.ndarray | float) -> np.ndarray:
         """The relative error that float32 can give a statistic of this size.
 
         The residual is 1 less a product, so its error grows as it shrinks, until the kernels
         turn to float64.
         """
+        if self.is_combined:
+            return np.full(np.shape(stat), _COMBINED_ROUNDING)
         squared = np.abs(stat) * self.df[0] if self.kind == "F" else np.square(stat)
         residual = 1 / (1 + squared / self.df[-1])
         return (4 if self.kind == "F" else 2) * ROUNDING / np.maximum(residual, SMALL_RESIDUAL)
@@ -85,7 +102,7 @@ class Maps:
         """Signed float32 heights that compare across the family: t as it is, or else z."""
         scale, xp = self.scale, self.device.xp
         values = xp.astype(self.values, xp.float32, copy=False)
-        as_z = scale.as_z or scale.kind == "F"
+        as_z = scale.as_z or scale.kind not in SIGNED_KINDS
         return z_maps(values, scale.kind, scale.df, self.device) if as_z else values
 
     def sweeper(self, connectivity: int) -> Sweeper:

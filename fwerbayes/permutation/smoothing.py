@@ -60,7 +60,7 @@ class Smoother:
     def pseudo_t(self, estimate: Estimate) -> Estimate:
         if estimate.effect is None or estimate.standard_error is None:
             raise InputError(
-                f"variance_smoothing is for t contrasts, and {estimate.name!r} is an F contrast. "
+                f"variance_smoothing is for t contrasts, and {estimate.name!r} is not one. "
                 "Test it in a run of its own."
             )
         error = np.sqrt(self(estimate.standard_error[None] ** 2, CPU)[0])

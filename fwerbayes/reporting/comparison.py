@@ -19,9 +19,9 @@ from fwerbayes.results.outcomes import Outcome, effect_units, outcomes
 from fwerbayes.results.summary import METHODS
 from fwerbayes.results.tables import PEAK_DISTANCE_MM, Clusters, listed_by
 from fwerbayes.simulation import Score
+from fwerbayes.spaces.overlap import same_places
 
 MAX_RESULTS = 12
-_WHERE = ("affine", "labels", "vertices", "voxels", "structures")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +103,6 @@ def _as_result(item: Any) -> Result:
     return item
 
 
-def _same_places(first: Any, other: Any) -> bool:
-    if first.kind != other.kind or first.mask.shape != other.mask.shape:
-        return False
-    ours, theirs = first.geometry(), other.geometry()
-    pairs = [(ours[name][1], theirs[name][1]) for name in _WHERE if name in ours]
-    return all(
-        np.allclose(a, b, atol=0.01) if a.dtype.kind == "f" else np.array_equal(a, b)
-        for a, b in pairs
-    )
-
-
 class Comparison:
     """`space` holds every element that any of the results has."""
 
@@ -125,7 +114,7 @@ class Comparison:
         self.results = [_as_result(item) for item in given]
         spaces: list[Any] = [result.space for result in self.results]
         for number, space in enumerate(spaces, 1):
-            if not _same_places(spaces[0], space):
+            if not same_places(spaces[0], space):
                 raise InputError(
                     f"Result {number} lies on another grid, mesh or table than the first. "
                     "Make a report for each."

@@ -12,7 +12,7 @@ from fwerbayes.reporting.references import REFERENCES
 from fwerbayes.reporting.wording import contrast_title, joined, test_name
 from fwerbayes.results import Result
 from fwerbayes.results.outcomes import effect_units, number
-from fwerbayes.results.summary import analysable, counted, sidedness, statistic_name
+from fwerbayes.results.summary import METHODS, analysable, counted, sidedness, statistic_name
 from fwerbayes.sentences import REASONS, sentence, shuffles_phrase
 from fwerbayes.spaces import Connectome
 
@@ -114,6 +114,8 @@ def _model(result: Result) -> Iterator[Sentence]:
         for i in range(len(result.contrasts))
     ]
     yield Sentence(f"We tested {joined(tested, '; ')}")
+    for combined in facts_of(result.facts, facts.Combination):
+        yield Sentence(sentence(combined).removesuffix("."), ("Winkler et al., 2016",))
     if facts_of(result.facts, facts.VarianceGroups):
         text = "Variances could differ between groups, by Welch's v and G statistics"
         yield Sentence(text, ("Winkler et al., 2014",))
@@ -204,6 +206,12 @@ def _permutation(result: Result) -> Iterator[Sentence]:
         )
 
 
+def _conjunction(result: Result) -> Iterator[Sentence]:
+    method = METHODS[facts_of(result.facts, facts.Conjunction)[0].method]
+    yield Sentence(f"{method} inference controlled the family-wise error rate {_control(result)}")
+    yield from _shuffles(result)
+
+
 def _tfce(result: Result) -> Iterator[Sentence]:
     options = result.options
     if "tfce" in result.declared:
@@ -287,6 +295,7 @@ def _inference(result: Result, units: str) -> Iterator[Sentence]:
     writers: dict[str, Callable[[Result], Iterator[Sentence]]] = {
         "permutation": _permutation,
         "classical": _classical,
+        "conjunction": _conjunction,
         "bayes": partial(_bayes, units=units),
     }
     yield from writers[result.method](result)

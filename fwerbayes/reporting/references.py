@@ -38,6 +38,8 @@ REFERENCES = {
     "meta-regression with a single covariate. Statistics in Medicine 22:2693-2710.",
     "Nichols and Holmes, 2002": "Nichols TE, Holmes AP (2002). Nonparametric permutation tests for "
     "functional neuroimaging: a primer with examples. Human Brain Mapping 15:1-25.",
+    "Nichols et al., 2005": "Nichols T, Brett M, Andersson J, Wager T, Poline JB (2005). Valid "
+    "conjunction inference with the minimum statistic. NeuroImage 25:653-660.",
     "Rosenblatt et al., 2018": "Rosenblatt JD, Finos L, Weeda WD, Solari A, Goeman JJ (2018). "
     "All-resolutions inference for brain imaging. NeuroImage 181:786-796.",
     "Smith and Nichols, 2009": "Smith SM, Nichols TE (2009). Threshold-free cluster enhancement: "
@@ -57,6 +59,9 @@ REFERENCES = {
     "Permutation inference for the general linear model. NeuroImage 92:381-397.",
     "Winkler et al., 2015": "Winkler AM, Webster MA, Vidaurre D, Nichols TE, Smith SM (2015). "
     "Multi-level block permutation. NeuroImage 123:253-268.",
+    "Winkler et al., 2016": "Winkler AM, Webster MA, Brooks JC, Tracey I, Smith SM, Nichols TE "
+    "(2016). Non-parametric combination and related permutation tests for neuroimaging. Human "
+    "Brain Mapping 37:1486-1511.",
     "Worsley et al., 1996": "Worsley KJ, Marrett S, Neelin P, Vandal AC, Friston KJ, Evans AC "
     "(1996). A unified statistical approach for determining significant signals in images of "
     "cerebral activation. Human Brain Mapping 4:58-73.",

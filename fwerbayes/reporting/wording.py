@@ -56,6 +56,10 @@ def _familiar_t_test(result: Result, contrast: int) -> str:
 
 def test_name(result: Result, contrast: int) -> str:
     """Such as "a one-sample t-test"."""
+    if result.method == "conjunction":
+        return "the minimum statistic"
+    if facts.facts_of(result.facts, facts.Combination):
+        return "non-parametric combination"
     kind = result.kind(contrast)
     if kind != "t":
         return {"F": "an F-test", "z": "a z-test", "chi2": "a chi-square test"}[kind]

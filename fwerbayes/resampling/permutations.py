@@ -115,7 +115,7 @@ class Permutations(Shuffles):
     ) -> None:
         self.n = n
         self._swaps: list[_Swap] = []
-        codes = np.arange(n) if labels is None else label_codes(labels)
+        codes = self.labels = np.arange(n) if labels is None else label_codes(labels)
         self._collect(blocks or BlockTree(tuple(range(n))), codes.tolist())
         self.n_distinct = math.prod(swap.n_orders for swap in self._swaps)
 

@@ -46,6 +46,8 @@ class Shuffles(Scheme):
 
     n_distinct: int
     flips: bool
+    # Where the list of draws takes some observations for interchangeable, codes that say which.
+    labels: np.ndarray | None = None
 
     def own(self, draws: np.ndarray) -> np.ndarray:
         """The draws with a column for each of this scheme's observations."""

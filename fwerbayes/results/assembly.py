@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fwerbayes.distributions import to_z
 from fwerbayes.models.base import Estimate, Study
-from fwerbayes.provenance import Fact, PseudoT, facts_of, to_record
+from fwerbayes.provenance import Fact, has_known_distribution, to_record
 from fwerbayes.results.findings import encodable
 from fwerbayes.results.result import Result
 from fwerbayes.results.variable import Variable
@@ -83,13 +83,13 @@ def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
     return coordinates
 
 
-def _shared_maps(estimate: Estimate, is_pseudo_t: bool) -> dict[str, Any]:
+def _shared_maps(estimate: Estimate, has_z: bool) -> dict[str, Any]:
     """What every method reports. Pseudo-t has no distribution to give it a z."""
     df: Any = estimate.df if estimate.welch_df is None else (*estimate.df[:-1], estimate.welch_df)
     effect, spread = estimate.effect, estimate.residual_sd
     return {
         "stat": estimate.stat,
-        "z": None if is_pseudo_t else to_z(estimate.stat, estimate.kind, df),
+        "z": to_z(estimate.stat, estimate.kind, df) if has_z else None,
         "effect": effect,
         "standard_error": estimate.standard_error,
         "cohens_d": None if effect is None or spread is None else effect / spread,
@@ -103,6 +103,25 @@ def _fact_records(study: Study, facts: Sequence[Fact]) -> list[dict[str, Any]]:
     of_study = dict.fromkeys(study.facts, True)
     every = of_study | {fact: False for fact in facts if fact not in of_study}
     return [to_record(fact, sentence(fact)) | {"of_study": flag} for fact, flag in every.items()]
+
+
+def revised(
+    result: Result,
+    arrays: Mapping[str, np.ndarray] | None = None,
+    *,
+    facts: Sequence[Fact] = (),
+    options: Mapping[str, Any] | None = None,
+) -> Result:
+    """With new values for some variables and options, and further facts."""
+    data = result.dataset.copy()
+    added = [to_record(fact, sentence(fact)) | {"of_study": False} for fact in facts]
+    for name, values in (arrays or {}).items():
+        data.variables[name].values = values
+    data.attrs.update(
+        facts=json.dumps(result.record("facts") + added, default=_plain),
+        options=json.dumps(result.options | dict(options or {})),
+    )
+    return Result(data, result.space)
 
 
 def build_result(
@@ -123,9 +142,9 @@ def build_result(
     With `list_all_clusters`, the default tables list every cluster of the map `cluster`,
     whether or not anything in it survives.
     """
-    is_pseudo_t = bool(facts_of(facts, PseudoT))
+    has_z = has_known_distribution([*study.facts, *facts])
     for position, row in enumerate(variables):
-        row.update(compact(_shared_maps(estimates[position], is_pseudo_t) | row, len(variables)))
+        row.update(compact(_shared_maps(estimates[position], has_z) | row, len(variables)))
         estimates[position] = estimates[position].within(np.empty(0, np.intp))
     names = dict.fromkeys(name for row in variables for name in row if row[name] is not None)
     known = VARIABLES | dict(declared or {})

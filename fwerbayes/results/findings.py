@@ -32,7 +32,7 @@ class Findings:
 
     @property
     def method(self) -> str:
-        """One of "permutation", "classical" and "bayes"."""
+        """One of "permutation", "classical", "bayes" and "conjunction"."""
         return str(self.dataset.attrs["method"])
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 
 from fwerbayes.errors import InputError, check_choice
 from fwerbayes.io.intents import STATISTIC_INTENTS, Intent, with_intent
-from fwerbayes.provenance import PseudoT, facts_of
+from fwerbayes.provenance import has_known_distribution
 from fwerbayes.results.findings import Findings
 from fwerbayes.results.outcomes import effect_units
 from fwerbayes.results.variable import is_p_value
@@ -31,8 +31,7 @@ def map_names(result: Findings) -> dict[str, str]:
 def _intent(result: Findings, name: str, contrast: int) -> Intent:
     if name == "z":
         return Intent(STATISTIC_INTENTS["z"], name)
-    # Pseudo-t follows no known distribution.
-    if name == "stat" and not facts_of(result.facts, PseudoT):
+    if name == "stat" and has_known_distribution(result.facts):
         df = () if result.dataset["df_varies"].values[contrast] else result.df(contrast)
         return Intent(STATISTIC_INTENTS[result.kind(contrast)], name, df)
     if result.declared[name].in_data_units:

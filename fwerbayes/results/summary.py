@@ -1,12 +1,17 @@
 """A result in words. They are ASCII, apart from the user's own names, so any console shows them."""
 
 from fwerbayes.distributions import SIGNED_KINDS
-from fwerbayes.provenance import PseudoT, RegionSearched, facts_of
+from fwerbayes.provenance import Combination, PseudoT, RegionSearched, facts_of
 from fwerbayes.results.findings import Findings, encodable
 from fwerbayes.results.outcomes import Outcome, key_numbers, outcomes
 from fwerbayes.spaces import Space
 
-METHODS = {"classical": "Classical", "permutation": "Permutation", "bayes": "Empirical Bayes"}
+METHODS = {
+    "classical": "Classical",
+    "permutation": "Permutation",
+    "bayes": "Empirical Bayes",
+    "conjunction": "Conjunction",
+}
 
 
 def counted(space: Space, count: int) -> str:
@@ -18,6 +23,8 @@ def statistic_name(result: Findings, contrast: int) -> str:
     """Such as "t(15)" or "F(2, 27)"."""
     if facts_of(result.facts, PseudoT):
         return f"pseudo-{result.kind(contrast)}"
+    for combination in facts_of(result.facts, Combination):
+        return f"{combination.method.title()}'s {result.kind(contrast)}"
     degrees = ", ".join(f"{number:g}" for number in result.df(contrast))
     return result.kind(contrast) + (f"({degrees})" if degrees else "")
 
@@ -25,7 +32,7 @@ def statistic_name(result: Findings, contrast: int) -> str:
 def sidedness(result: Findings, contrast: int | None = None) -> str:
     """Which effects are looked for, in one contrast or in all."""
     kinds = result.dataset["kind"].values if contrast is None else [result.kind(contrast)]
-    if not set(kinds) & set(SIGNED_KINDS):
+    if not (set(kinds) & set(SIGNED_KINDS) or facts_of(result.facts, Combination)):
         return "effects in any direction"
     tails = {"greater": "positive effects", "less": "negative effects"}
     return tails.get(result.options["alternative"], "two-sided")

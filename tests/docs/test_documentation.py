@@ -35,7 +35,15 @@ def test_example(path, scratch, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    "name", ["results.findings", "results.result", "io.spheres", "reporting.page"]
+    "name",
+    [
+        "results.findings",
+        "results.result",
+        "results.conjunctions",
+        "permutation.modalities",
+        "io.spheres",
+        "reporting.page",
+    ],
 )
 def test_docstring_examples(name, scratch):
     failed, attempted = doctest.testmod(import_module(f"fwerbayes.{name}"))

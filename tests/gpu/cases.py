@@ -18,6 +18,7 @@ CASES = {
     "large": ({}, {"statistics": ("cluster", "tfce"), "connectivity": 26, "cluster_p": 0.05}),
     "mesh": ({}, {"statistics": ("cluster", "tfce"), "tfce_e": 1, "cluster_p": 0.05}),
     "connectome": ({}, {"statistics": ("cluster", "tfce"), "cluster_p": 0.05}),
+    "combined": ({}, {"statistics": "voxel"}),
     "bootstrap": ({}, {"statistics": ("voxel", "cluster")}),
     "freedman-lane": ({"contrasts": T}, {"statistics": "voxel", "nuisance": "freedman-lane"}),
     "region": ({}, {"roi": np.indices((9, 8, 7))[0] < 6}),
@@ -72,6 +73,8 @@ def run(case, device, n_resamples=110, **running):
     else:
         design = DESIGN if "contrasts" in fitting else "age" if "each" in fitting else None
         model = fb.fit(naive.image(volumes), design, **fitting)
+    if case == "combined":
+        model = fb.combine([model, fb.fit(naive.image(naive.smooth_noise(14, seed=1)))])
     return fb.permute(model, n_resamples=n_resamples, device=device, **options, **running)
 
 

@@ -83,6 +83,10 @@ class MixedModel(Model):
         part, position = self._places[contrast]
         return self._parts[part].independent(position)
 
+    def is_skewed(self, family: Sequence[int], alternative: str) -> bool:
+        groups = self._grouped(family).items()
+        return any(self._parts[part].is_skewed(list(own), alternative) for part, own in groups)
+
     def shuffles(
         self,
         family: Sequence[int],

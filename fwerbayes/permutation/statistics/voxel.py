@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from fwerbayes.devices import DeviceArray
-from fwerbayes.permutation.maps import ROUNDING, Maps, Scale
+from fwerbayes.permutation.maps import Maps, Scale
 from fwerbayes.permutation.statistics.protocol import MapStatistic
 
 
@@ -27,8 +27,7 @@ class Voxel(MapStatistic):
         return {}  # Every result has the statistic.
 
     def tie_floor(self, name: str, scores: np.ndarray, observed: Maps) -> np.ndarray:
-        # Near 0 the error is that of the product, and no longer relative.
-        near_zero = ROUNDING * observed.scale.df[-1] ** 0.5
+        near_zero = observed.scale.rounding_near_zero
         return scores - observed.scale.rounding(scores) * np.abs(scores) - near_zero
 
     def to_family(self, scores: np.ndarray, scale: Scale) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Several models of the same subjects: one null for all, and their combination."""

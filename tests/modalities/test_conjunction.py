@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+import fwerbayes as fb
+from fwerbayes.cli import main
+from tests import naive
+
+
+def model(effects, n=14):
+    return fb.fit(np.random.default_rng(n).normal(effects, size=(n, len(effects))))
+
+
+@pytest.mark.parametrize("method", [fb.permute, fb.correct, fb.posterior])
+def test_only_where_every_effect_is_present(method):
+    options = {} if method is fb.correct else {"n_resamples": 200}
+    effects = [9, 3, 3, 0, 0, *[0] * 20], [0, 3, -3, 9, 0, *[0] * 20]
+    parts = [method(model(each, n), **options) for each, n in zip(effects, (14, 17), strict=True)]
+    both = fb.conjunction(parts)
+    assert np.flatnonzero(both.survivors()).tolist() == [1, 2]
+    assert both.values("same_sign")[1:3].tolist() == [1, 0]
+    expected = np.maximum(*(part.values(part.deciding) for part in parts))
+    np.testing.assert_array_equal(both.values(both.deciding), expected)
+    weakest = np.minimum(*(np.abs(part.values("z")) for part in parts))
+    np.testing.assert_allclose(np.abs(both.values("stat")), weakest)
+
+
+def test_chosen_contrasts_of_a_saved_result(tmp_path):
+    volumes = naive.smooth_noise(24, (6, 5, 4))
+    volumes[:3, ..., :8] += 4
+    volumes[2:, ..., 8:16] += 4
+    design, contrasts = np.repeat(np.eye(3), 8, axis=0), dict(zip("abc", np.eye(3), strict=True))
+    result = fb.permute(fb.fit(naive.image(volumes), design, contrasts), n_resamples=200)
+    folder = result.save(tmp_path / "all")
+    with pytest.raises(SystemExit, match="0"):
+        main(["conjunction", str(folder), "--contrast=a", "--contrast=b", "-o", f"{tmp_path}/both"])
+    both = fb.load(tmp_path / "both")
+    assert both.deciding == "p_fwe_voxel" and "as one family" in str(both)
+    assert set(np.nonzero(both.thresholded().get_fdata())[0]) == {2}
+    assert both.clusters()["size"].sum() == 20 and not fb.conjunction(result).survivors().any()
+    assert "Nichols et al., 2005" in fb.report(both).methods
+
+
+def test_bad_conjunctions():
+    first = fb.correct(model([1, 2]))
+    for other, message in [
+        (fb.correct(model([1, 2, 3])), "'result 2' lies on another grid"),
+        (fb.correct(model([1, 2]), alpha=0.01), "differ in alpha"),
+        (fb.permute(model([1, 2]), n_resamples=20), "results of one method"),
+        (model([1, 2]), "not a result"),
+    ]:
+        with pytest.raises(fb.InputError, match=message):
+            fb.conjunction([first, other])
+    with pytest.raises(fb.InputError, match="two or more contrasts"):
+        fb.conjunction(first)
