@@ -61,7 +61,8 @@ def _pack(words: np.ndarray, firsts: np.ndarray, width: int, keys: np.ndarray) -
     """A key is a row, 31 bits to sort by, and a place in the row, which has `width` bits."""
     for row in range(first_row(), words.shape[0], row_step()):
         for place in range(first_thread(), firsts[row + 1] - firsts[row], thread_step()):
-            order = np.uint64(row) << np.uint64(31) | words[row, place] >> np.uint64(32)
+            upper = words[row, place] << np.uint64(1) >> np.uint64(33)  # Without the sign bit.
+            order = np.uint64(row) << np.uint64(31) | upper
             keys[firsts[row] + place] = order << np.uint64(width) | np.uint64(place)
 
 

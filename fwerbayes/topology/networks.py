@@ -109,24 +109,22 @@ def enhance_edges(
         count, own, last = np.int64(counts[row]), parents[row], latest[row]
         for step in range(count):
             place = count - 1 - np.int64(step)
+            entry = np.uint32(place + 1)
             edge, value = pairs[row, place, 0], values[row, place, 1]
             a = root_of(own, _node(ends, edge, 0, value))
             b = root_of(own, _node(ends, edge, 1, value))
-            extents[row, place + 1] = extents[row, last[a]] + 1
-            following[row, last[a]] = place + 1
+            extents[row, entry] = extents[row, last[a]] + np.uint32(1)
+            following[row, last[a]] = entry
             if a != b:
-                extents[row, place + 1] += extents[row, last[b]]
-                following[row, last[b]] = place + 1
+                extents[row, entry] += extents[row, last[b]]
+                following[row, last[b]] = entry
                 own[min(a, b)] = max(a, b)
-            last[max(a, b)] = place + 1
+            last[max(a, b)] = entry
         for step in range(count):
             place = np.int64(step)
             below, extent = following[row, place + 1], np.float64(extents[row, place + 1])
-            high, low, score = (
-                np.float64(np.abs(values[row, place, 1])),
-                np.float64(0),
-                np.float64(0),
-            )
+            high = np.float64(np.abs(values[row, place, 1]))
+            low, score = np.float64(0), np.float64(0)
             if below > 0:
                 low = np.float64(np.abs(values[row, below - 1, 1]))
                 score = scores[row, pairs[row, below - 1, 0]]
