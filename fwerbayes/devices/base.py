@@ -52,7 +52,7 @@ class Device:
         return rows @ elements.T
 
     def sorted_by_upper_half(self, words: DeviceArray, counts: DeviceArray) -> DeviceArray:
-        """The first `counts` uint64 of each row, ordered by bits 32 to 62. It spoils `words`."""
+        """The first `counts` uint64 of each row, ordered by upper half. It spoils `words`."""
         return sorted_row_by_row(words, counts)
 
     def view(self, array: DeviceArray, dtype: Any) -> DeviceArray:

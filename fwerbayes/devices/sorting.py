@@ -7,7 +7,7 @@ import numpy as np
 from fwerbayes.devices.compilation import SEPARATE, compiled
 from fwerbayes.devices.kernels import first_row, first_thread, row_step, separate, thread_step
 
-# Three wide digits cover 31 bits. A short list is quicker with four narrow ones.
+# Three wide digits cover 32 bits. A short list is quicker with four narrow ones.
 _WIDE, _NARROW, _SHORT = 11, 8, 1500
 
 
@@ -58,11 +58,10 @@ def sorted_row_by_row(words: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 @separate
 def _pack(words: np.ndarray, firsts: np.ndarray, width: int, keys: np.ndarray) -> None:
-    """A key is a row, 31 bits to sort by, and a place in the row, which has `width` bits."""
+    """A key is a row, 32 bits to sort by, and a place in the row, which has `width` bits."""
     for row in range(first_row(), words.shape[0], row_step()):
         for place in range(first_thread(), firsts[row + 1] - firsts[row], thread_step()):
-            upper = words[row, place] << np.uint64(1) >> np.uint64(33)  # Without the sign bit.
-            order = np.uint64(row) << np.uint64(31) | upper
+            order = np.uint64(row) << np.uint64(32) | words[row, place] >> np.uint64(32)
             keys[firsts[row] + place] = order << np.uint64(width) | np.uint64(place)
 
 
@@ -81,7 +80,7 @@ def sorted_at_once(words: Any, counts: Any, device: Any) -> Any:
     counts = device.fetch(counts)
     longest = max(int(counts.max()), 1)
     result, width = device.empty((counts.size, longest), device.xp.uint64), longest.bit_length()
-    most = 2 ** (64 - 31 - width)
+    most = 2 ** (32 - width)
     for start in range(0, counts.size, most):
         stop = min(start + most, counts.size)
         firsts = np.append(0, np.cumsum(counts[start:stop], dtype=np.int64))

@@ -87,7 +87,7 @@ def test_every_kernel_compiles(sources):
 
 
 @pytest.mark.parametrize(
-    "case", ["voxel", "clusters", "F", "mixed", "large", "mesh", "gaps", "welch"]
+    "case", ["voxel", "clusters", "F", "mixed", "large", "mesh", "gaps", "welch", "connectome"]
 )
 def test_threads_in_any_order_give_the_cpus_answers(emulator, monkeypatch, case):
     monkeypatch.setattr(selection, "open_gpu", lambda: emulator)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 import fwerbayes as fb
 from fwerbayes.devices import selection
@@ -82,3 +83,16 @@ def test_a_planted_host_array_is_caught(pretend, monkeypatch):
     monkeypatch.setattr(OrdinaryShuffles, "maps", lambda *given: maps(*given) * np.ones(1, "f4"))
     with pytest.raises(TypeError):
         run("tfce", "cuda")
+
+
+@pytest.mark.parametrize("kind", ["graph", "connectome"])
+def test_graphs_give_the_cpus_answers(gpu, kind):
+    rng = np.random.default_rng(0)
+    data, hub = rng.normal(size=(10, 12, 12)), np.arange(144) % 3 == 0
+    if kind == "graph":
+        joined = np.eye(144, k=1, dtype=bool) | np.outer(np.arange(144) == 1, hub)
+        model = fb.fit(data.reshape(10, -1), adjacency=sparse.csr_array(joined | joined.T))
+    else:
+        model = fb.fit(data + data.transpose(0, 2, 1))
+    options = {"statistics": ("cluster", "tfce"), "cluster_p": 0.05, "n_resamples": 60}
+    assert_agree(*(fb.permute(model, device=name, **options) for name in ("cuda", "cpu")))

@@ -5,6 +5,7 @@ import pickle
 import threading
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -38,8 +39,10 @@ def test_auto_leaves_a_short_run_to_the_cpu(pretend):
     assert not pretend.launched
 
 
-def test_auto_times_both_devices(pretend):
-    # The pretend GPU is many times slower than the CPU.
+def test_auto_times_both_devices(pretend, monkeypatch):
+    # Only the GPU's work moves this clock.
+    clock = SimpleNamespace(perf_counter=lambda: len(pretend.put_shapes))
+    monkeypatch.setattr(placement, "time", clock)
     assert "Device: cpu (it was timed as faster than pretend gpu)." in str(MANY("auto"))
     assert pretend.launched
 

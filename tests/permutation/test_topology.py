@@ -168,8 +168,8 @@ def test_every_voxel_a_peak():
 
 @pytest.mark.parametrize("sort", [sorted_row_by_row, Gpu().sorted_by_upper_half])
 def test_sorting_by_the_upper_half_is_stable(sort):
-    words = np.random.default_rng(0).integers(0, 2**63, (4, 3000), np.uint64)
-    words[:, ::2] &= np.uint64(0x7000000FFFFFFFFF)
+    words = np.random.default_rng(0).integers(0, 2**64, (4, 3000), np.uint64)
+    words[:, ::2] &= np.uint64(0xF000000FFFFFFFFF)
     counts = np.array([3000, 0, 700, 1], np.int32)
     for row, count, found in zip(words, counts, sort(words.copy(), counts), strict=True):
         assert found[:count].tolist() == sorted(row[:count].tolist(), key=lambda word: word >> 32)
