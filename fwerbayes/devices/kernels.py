@@ -10,7 +10,7 @@ passes one after another, and a GPU makes them at once, so passes that write to 
 the `atomic_` functions. A kernel may call NumPy's ufuncs and scalar types, ``min``, ``max`` and
 other kernels. On a GPU a variable keeps the type of its first value, and a bare literal has 32
 bits, so write ``np.float64(0)``. On the CPU an unsigned index is faster, since it cannot count from
-the end.
+the end. No variable may have a name that C++ reserves, such as ``signed``.
 """
 
 from collections.abc import Callable

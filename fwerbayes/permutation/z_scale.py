@@ -28,12 +28,12 @@ def _table(kind: str, df: tuple[float, ...]) -> np.ndarray:
 def _interpolate(bits: np.ndarray, table: np.ndarray, z: np.ndarray) -> None:
     for row in range(first_row(), z.shape[0], row_step()):
         for column in range(first_thread(), z.shape[1], thread_step()):
-            signed = bits[row, column]
-            above = min(max(signed & 0x7FFFFFFF, _LOWEST), _HIGHEST) - _LOWEST
+            with_sign = bits[row, column]
+            above = min(max(with_sign & 0x7FFFFFFF, _LOWEST), _HIGHEST) - _LOWEST
             share = np.float32(above & (_STEP - 1)) * np.float32(1 / _STEP)
             low, high = table[np.uint32(above >> _SHIFT)], table[np.uint32((above >> _SHIFT) + 1)]
             size = max(low + (high - low) * share, np.float32(0))
-            z[row, column] = size * np.float32(1 + 2 * (signed >> 31))
+            z[row, column] = size * np.float32(1 + 2 * (with_sign >> 31))
 
 
 def z_maps(maps: DeviceArray, kind: str, df: tuple[float, ...], device: Device) -> DeviceArray:

@@ -96,3 +96,14 @@ def test_graphs_give_the_cpus_answers(gpu, kind):
         model = fb.fit(data + data.transpose(0, 2, 1))
     options = {"statistics": ("cluster", "tfce"), "cluster_p": 0.05, "n_resamples": 60}
     assert_agree(*(fb.permute(model, device=name, **options) for name in ("cuda", "cpu")))
+
+
+def test_several_modalities_give_the_cpus_answers(gpu):
+    rng = np.random.default_rng(0)
+    models = {name: fb.fit(rng.normal(size=(12, size))) for name, size in (("a", 40), ("b", 70))}
+    found, expected = (
+        fb.permute_jointly(models, n_resamples=60, device=name) for name in ("cuda", "cpu")
+    )
+    for name in models:
+        assert f"Device: {gpu.name}." in str(found[name])
+        assert_agree(found[name], expected[name])
