@@ -73,10 +73,10 @@ def _with_gaps(data, rng, chances):
     return np.where(_VOXELS[:, 2] < depths[:, None], np.nan, data)
 
 
-def _first_level(noise, rng, n, ratio):
-    """Subjects' variances are spread evenly on a log scale over this ratio, and average 1."""
-    levels = rng.permutation(np.geomspace(1, ratio, n))[:, None]
-    return np.broadcast_to(levels / levels.mean(), (n, len(_VOXELS)))
+def _first_level(rng, levels):
+    """Subjects' variances are these in a random order, scaled to average 1."""
+    levels = rng.permutation(levels)[:, None]
+    return np.broadcast_to(levels / levels.mean(), (len(levels), len(_VOXELS)))
 
 
 def _misjudged(variances, noise, rng):
@@ -86,13 +86,13 @@ def _misjudged(variances, noise, rng):
 
 
 def mean_misjudged(noise, rng):
-    variances = _first_level(noise, rng, 12, 10)
+    variances = _first_level(rng, np.geomspace(1, 10, 12))
     data = noise.symmetric(12) * np.sqrt(variances + 0.2)
     return Made(_with_gaps(data, rng, 0.3), np.ones((12, 1)), _misjudged(variances, noise, rng))
 
 
 def groups_misjudged(noise, rng):
-    variances, design = _first_level(noise, rng, 30, 10), _groups(10, 20)
+    variances, design = _first_level(rng, np.geomspace(1, 10, 30)), _groups(10, 20)
     data = noise.exchangeable(30) * np.sqrt(variances + 0.2) * (1 + 0.5 * design[:, 1:])
     data = _with_gaps(data, rng, 0.1 + 0.4 * design[:, 1])
     return Made(data, design, _misjudged(variances, noise, rng))
@@ -136,6 +136,10 @@ STUDIES = {
 }
 
 
+# Their other methods would double the time, and add no path that the rest do not take.
+PERMUTE_ONLY = ("15 v 15, gaps in one group", "8 v 16, a voxelwise confound")
+
+
 def _made(name, make, seed):
     """Every second run has real noise, if there is any."""
     rng = np.random.default_rng([zlib.crc32(name.encode()), seed])
@@ -162,16 +166,25 @@ def survivors(model, seed, *, every_method=True):
 def _null_rates(name, runs):
     (make, most), errors = STUDIES[name], Counter()
     for seed in range(runs):
-        found = survivors(_made(name, make, seed).model(), seed)
+        found = survivors(
+            _made(name, make, seed).model(), seed, every_method=name not in PERMUTE_ONLY
+        )
         errors.update({method: int(alive.any()) for method, alive in found.items()})
     return [Rate(method, name, count, runs, most=most) for method, count in errors.items()]
 
 
-def power(ratio, runs):
+_LEVELS = {
+    "spread from 1 to 10": np.geomspace(1, 10, 30),
+    "1 in half and 10 in half": np.repeat([1.0, 10.0], 15),
+    "equal": np.ones(30),
+}
+
+
+def power(levels, runs):
     """The share of a planted ball that the voxel test finds, with weights and without."""
 
     def make(noise, rng):
-        variances = _first_level(noise, rng, 30, ratio)
+        variances = _first_level(rng, levels)
         data = noise.normal(30) * np.sqrt(variances + 0.1) + 0.8 * _BALL
         # As estimated from 100 degrees of freedom.
         return Made(data, np.ones((30, 1)), variances * rng.chisquare(100, data.shape) / 100)
@@ -189,9 +202,9 @@ def rates(quick, words=""):
         for name in STUDIES:
             if words in name:
                 yield from _null_rates(name, QUICK_RUNS if quick else RUNS)
-        for ratio in (10, 1) if words in "power" else ():
-            weighted, plain = power(ratio, QUICK_RUNS if quick else PLANTED_RUNS)
-            print(f"Power, variances {ratio} to 1: {weighted:.1%} weighted, {plain:.1%} without.")
+        for name in _LEVELS if words in "power" else ():
+            weighted, plain = power(_LEVELS[name], QUICK_RUNS if quick else PLANTED_RUNS)
+            print(f"Power, variances {name}: {weighted:.1%} weighted, {plain:.1%} without.")
 
 
 if __name__ == "__main__":
