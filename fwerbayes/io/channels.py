@@ -8,6 +8,7 @@ import numpy as np
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.observations import Inventory, Observations
 from fwerbayes.spaces import Columns, Connectome, Space, Surface, Volume
+from fwerbayes.spaces.cifti import Parcels
 from fwerbayes.spaces.volume import grid_shift
 
 _CHUNK_VALUES = 2**18
@@ -47,6 +48,8 @@ def _is_alike(space: Space, other: Space) -> bool:
         return False
     if isinstance(space, Volume) and isinstance(other, Volume):
         return not grid_shift(space.mask.shape, other.affine, space.affine)
+    if isinstance(space, Parcels) and isinstance(other, Parcels):
+        return np.array_equal(space.axis.name, other.axis.name)
     if isinstance(space, Surface) and isinstance(other, Surface):
         ours, theirs = space.grayordinates, other.grayordinates
         return np.array_equal(ours.vertices, theirs.vertices) and _same_structures(space, other)
@@ -69,7 +72,7 @@ def _rows_in(other: Space, space: Space, name: str) -> tuple[np.ndarray, np.ndar
         places = np.flatnonzero(space.mask)
     else:
         shapes = f"{other.mask.shape} {other.nouns} against {space.mask.shape} {space.nouns}"
-        where = shapes if space.mask.shape != other.mask.shape else "it lies elsewhere in space"
+        where = shapes if space.mask.shape != other.mask.shape else "its places are others"
         raise InputError(
             f"{name} is on another grid than the data: {where}. Resample it to theirs."
         )

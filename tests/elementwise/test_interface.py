@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 
 import fwerbayes as fb
 from fwerbayes.cli import main
@@ -179,6 +179,14 @@ def test_surfaces(tmp_path):
     )
     with pytest.raises(fb.InputError, match="another grid"):
         fb.fit(brain.gifti(data), variances=brain.gifti(variances, "CortexRight"))
+    parcels = nib.cifti2.ParcelsAxis.from_brain_models(
+        [(f"p{i}", brain.axis[i : i + 1]) for i in range(3)]
+    )
+    with pytest.raises(fb.InputError, match="another grid"):
+        fb.fit(
+            brain.cifti(variances[:, :3], parcels),
+            variances=brain.cifti(variances[:, 3:6], parcels[::-1]),
+        )
 
 
 def test_correct_raises_a_threshold_that_the_shuffles_contradict():
@@ -271,3 +279,20 @@ def test_shuffles_that_would_not_hold_are_refused():
         fb.permute(fb.fit(s.whole, "group", **keywords))
     with pytest.raises(fb.InputError, match="cannot trade places"):
         fb.permute(fb.fit(s.whole, "group + site", "group", **keywords), shuffle="permute")
+
+
+@pytest.mark.parametrize("form", ["connectomes", "sensors"])
+def test_graphs(form):
+    rng = np.random.default_rng(0)
+    data, variances = rng.normal(size=(N, 5, 5)), rng.uniform(0.5, 2, (N, 5, 5))
+    data[2, 0, 1] = np.nan
+    keywords = {"min_coverage": 0.8}
+    if form == "connectomes":
+        data, variances = (each + each.swapaxes(1, 2) for each in (data, variances))
+        flat = [each[:, *np.triu_indices(5, 1)] for each in (data, variances)]
+    else:
+        keywords["adjacency"] = sparse.eye_array(25, k=1) + sparse.eye_array(25, k=-1)
+        flat = [each.reshape(N, -1) for each in (data, variances)]
+    result = fb.permute(fb.fit(data, variances=variances, **keywords), n_resamples=20)
+    expected = fb.fit(flat[0], variances=flat[1], min_coverage=0.8).estimate(0)
+    assert np.allclose(result.values("stat"), expected.stat)
