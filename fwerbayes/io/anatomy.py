@@ -29,7 +29,7 @@ class Anatomy:
         opened = ImageFile.open(source, "background")
         values = np.nan_to_num(opened.single_volume().astype(np.float32), posinf=0).clip(0)
         bright = np.quantile(values[values > 0][::7], 0.99) if values.any() else 1
-        return cls((values / bright).clip(0, 1), opened.image.affine, name)
+        return cls((values / bright).clip(0, 1), opened.affine, name)
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         indices = apply_affine(np.linalg.pinv(self.affine), positions)

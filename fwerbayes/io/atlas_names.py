@@ -1,7 +1,8 @@
-"""The names of a label image's regions: from a BIDS table, FSL's XML, or a nilearn atlas."""
+"""The names of a label image's regions: from a BIDS table, an XML file, or a nilearn atlas."""
 
 import re
 from collections.abc import Mapping
+from io import StringIO
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,6 +15,7 @@ from fwerbayes.io.images import is_path
 
 Names = dict[int, str]
 _IMAGE_SUFFIXES = (".nii.gz", ".nii", ".mgz", ".mgh", ".img", ".hdr")
+_BACKGROUND = ("background", "unknown", "unclassified")
 
 
 def as_text(name: Any) -> str:
@@ -47,8 +49,6 @@ def _from_table(table: pd.DataFrame, source: str) -> Names:
 
 
 def _read_table(path: Path) -> Names:
-    from io import StringIO
-
     # Every cell is text, since "NA" is the nucleus accumbens.
     separator = "," if path.suffix.lower() == ".csv" else "\t"
     try:
@@ -62,23 +62,27 @@ def _xml(path: Path) -> ElementTree.Element:
     try:
         return ElementTree.parse(path).getroot()
     except (OSError, ElementTree.ParseError) as error:
-        raise InputError(f"Cannot read {path} as an FSL atlas ({error}). Check the file.") from None
+        raise InputError(f"Cannot read {path} as an atlas ({error}). Check the file.") from None
 
 
-def _fsl_names(path: Path) -> Names:
-    """A probabilistic atlas lists its volumes from 0, and its label images add 1 to that."""
+def _xml_names(path: Path) -> Names:
+    """FSL gives a label's index and name in one tag, and SPM in two tags inside it."""
     root = _xml(path)
     labels = root.findall("data/label")
     if not labels:
-        raise InputError(f"{path} lists no regions. Give the XML file of an FSL atlas.")
-    shift = root.findtext("header/type", "").strip().lower().startswith("probab")
-    names = _numbered([e.get("index") for e in labels], [e.text or "" for e in labels], str(path))
+        raise InputError(f"{path} lists no regions. Give the XML file of an FSL or SPM atlas.")
+    indices = [each.get("index", each.findtext("index")) for each in labels]
+    names = _numbered(indices, [e.findtext("name", e.text or "") for e in labels], str(path))
+    # These types list their volumes from 0, and their label images add 1 to that.
+    shift = root.findtext("header/type", "").strip().lower().startswith(("probab", "statistic"))
     return {index + shift: name for index, name in names.items()}
 
 
-def fsl_image(path: Path) -> Path:
-    """The first label image that FSL's XML lists and that is there."""
-    listed = [e.text.strip() for e in _xml(path).iter("summaryimagefile") if e.text]
+def xml_image(path: Path) -> Path:
+    """The first label image that the XML lists and that is there."""
+    root = _xml(path)
+    tags = [*root.iter("summaryimagefile"), *root.iter("imagefile")]
+    listed = [each.text.strip() for each in tags if each.text]
     places = [
         path.parent / f"{name.lstrip('/')}{s}" for name in listed for s in ("", ".nii.gz", ".nii")
     ]
@@ -117,28 +121,54 @@ def names_beside(image: Path) -> Path | None:
 
 def _from_list(names: list[Any], largest: int, probabilistic: bool) -> Names:
     """A list starts at 0 if it names the background, and otherwise at 1."""
-    with_background = bool(names) and as_text(names[0]).lower() in ("background", "unknown")
-    if not with_background and len(names) != largest:
+    with_background = bool(names) and as_text(names[0]).lower() in _BACKGROUND
+    first = 0 if with_background and not (probabilistic and len(names) == largest) else 1
+    # Too short a list may name only the labels that occur, which need not count up.
+    if len(names) <= largest if first == 0 else len(names) != largest:
         raise InputError(
             f"The atlas has labels up to {largest}, and {len(names)} names that could start at 0 "
-            "or at 1. Give the names as a dict from label to name."
+            "or at 1, or skip numbers. Give the names as a dict from label to name."
         )
-    first = 0 if with_background and not (probabilistic and len(names) == largest) else 1
     return dict(enumerate(map(as_text, names), first))
 
 
+def _matched(names: Names, largest: int, probabilistic: bool) -> Names:
+    """Names that are numbered in another way than the image would label the wrong regions."""
+    counts_from_0 = set(names) == set(range(largest))
+    if probabilistic and counts_from_0:
+        return {index + 1: name for index, name in names.items()}
+    if probabilistic and max(names, default=0) > largest:
+        raise InputError(
+            f"The atlas has {largest} volumes, but its names are numbered up to {max(names)}. "
+            "Give them as a list, in the order of the volumes."
+        )
+    if counts_from_0 and largest and names[0].lower() not in _BACKGROUND:
+        raise InputError(
+            f"The atlas has labels up to {largest}, but its names are numbered from 0 "
+            f"({names[0]!r}) to {largest - 1}. Number them as the image does."
+        )
+    return names
+
+
 def read_names(source: Any, largest: int, probabilistic: bool = False) -> Names:
-    """From a file, table, dict or list, for an image whose highest label is `largest`."""
+    """From a file, table, dict or list, for an image whose highest label is `largest`.
+
+    The labels of a `probabilistic` atlas are the numbers of its volumes, from 1.
+    """
+    if isinstance(source, pd.Series) and not source.index.equals(pd.RangeIndex(len(source))):
+        source = source.to_dict()
+    if isinstance(source, list | tuple | np.ndarray | pd.Series):
+        return _from_list(list(source), largest, probabilistic)
     if is_path(source):
         path = Path(source).expanduser()
-        return _fsl_names(path) if path.suffix.lower() == ".xml" else _read_table(path)
-    if isinstance(source, pd.DataFrame):
-        return _from_table(source, "the atlas's table")
-    if isinstance(source, Mapping):
-        return _numbered(source.keys(), list(source.values()), "the atlas's names")
-    if not isinstance(source, list | tuple | np.ndarray | pd.Series):
+        names = _xml_names(path) if path.suffix.lower() == ".xml" else _read_table(path)
+    elif isinstance(source, pd.DataFrame):
+        names = _from_table(source, "the atlas's table")
+    elif isinstance(source, Mapping):
+        names = _numbered(source.keys(), list(source.values()), "the atlas's names")
+    else:
         raise InputError(f"The atlas's names are a {type(source).__name__}. Give a file or a dict.")
-    return _from_list(list(source), largest, probabilistic)
+    return _matched(names, largest, probabilistic)
 
 
 def nilearn_names(atlas: Mapping[str, Any]) -> Any:

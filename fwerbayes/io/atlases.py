@@ -74,7 +74,7 @@ def _volume(image: Any, name: str, names: Any) -> _Labels:
         names = atlas_names.names_beside(Path(image.get_filename()))
     largest = opened.n_volumes if several else int(values.max())
     known = {} if names is None else read_names(names, largest, several)
-    return _Labels(name, values, known, image.affine)
+    return _Labels(name, values, known, opened.affine)
 
 
 def _annotation(path: Path, side: str) -> _Labels:
@@ -151,7 +151,7 @@ def _parts(source: Any, names: Any = None, side: str = "") -> Iterator[_Labels]:
     elif is_nilearn_surface(source):
         yield from _vertex_arrays(source.data.parts, names)
     elif suffix == ".xml":
-        yield from _parts(atlas_names.fsl_image(Path(source).expanduser()), source)
+        yield from _parts(atlas_names.xml_image(Path(source).expanduser()), source)
     elif suffix == ".annot":
         yield _annotation(Path(source).expanduser(), side)
     else:

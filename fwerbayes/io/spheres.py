@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, voxel_sizes
 
 from fwerbayes.errors import InputError, check_positive
 from fwerbayes.spaces import Space, Surface, Volume
@@ -21,8 +21,9 @@ def positions_mm(space: Space) -> np.ndarray | None:
 
 def nearest_voxels(shape: tuple[int, ...], affine: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The flat index, in C order, of the voxel that holds each point; -1 outside the grid."""
-    # The nudge sends points on a face between two voxels the same way, whatever the rounding.
-    indices = np.floor(apply_affine(np.linalg.pinv(affine), points) + 0.5 + 1e-6).astype(np.intp)
+    # Points on a face between two voxels go right, forward and up, however the grid is stored.
+    nudged = points + 1e-3 * voxel_sizes(affine).min()
+    indices = np.rint(apply_affine(np.linalg.pinv(affine), nudged)).astype(np.intp)
     inside = ((indices >= 0) & (indices < shape)).all(axis=1)
     return np.where(inside, np.ravel_multi_index(tuple(indices.T), shape, mode="clip"), -1)
 

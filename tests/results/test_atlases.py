@@ -1,3 +1,5 @@
+from html import escape
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -46,6 +48,26 @@ def fsl(folder, kind, *indices, threshold=0):
     return image(folder / f"Own/own-maxprob-thr{threshold}.nii.gz")
 
 
+def spm(folder):
+    labels = "".join(
+        f"<label><index>{index}</index><name>{escape(name)}</name></label>"
+        for index, name in NAMES.items()
+    )
+    header = "<type>Label</type><images><imagefile>own.nii</imagefile></images>"
+    image(folder / "own.nii")
+    (folder / "own.xml").write_text(
+        f"<atlas><header>{header}</header><data>{labels}</data></atlas>"
+    )
+    return folder / "own.xml"
+
+
+def in_microns():
+    made = nib.Nifti1Image(LABELS, np.diag([1000, 1000, 1000, 1]) @ AFFINE)
+    made.header.set_xyzt_units("micron")
+    return made
+
+
+PROBABILITIES = 0.6 * (LABELS[..., None] == [2, 5])
 LISTED = ["Background", "", NAMES[2], "", "", NAMES[5].encode()]
 SOURCES = {
     "bids": bids,
@@ -63,8 +85,13 @@ SOURCES = {
         maps=image(), labels=["a"], lut=pd.DataFrame(NAMES.items(), columns=["index", "name"])
     ),
     "probabilities": lambda folder: Bunch(
-        maps=image(labels=0.6 * (LABELS[..., None] == [2, 5])), labels=[*NAMES.values()]
+        maps=image(labels=PROBABILITIES), labels=[*NAMES.values()]
     ),
+    "volumes from 0": lambda folder: (image(labels=PROBABILITIES), {0: NAMES[2], 1: NAMES[5]}),
+    "fsl statistic": lambda folder: fsl(folder, "Statistic", 1, 4),
+    "spm": spm,
+    "series": lambda folder: (image(), pd.Series(NAMES)),
+    "microns": lambda folder: (in_microns(), NAMES),
 }
 
 
@@ -75,6 +102,14 @@ def test_each_kind_of_volume_atlas(result, kind, tmp_path):
         [NAMES[5], EXPECTED]
     ]
     assert result.peaks(atlas=atlas).label[0] == NAMES[5]
+
+
+def test_labels_do_not_depend_on_how_the_atlas_is_stored(result):
+    """Each of the data's voxels lies on a face between two of the atlas's."""
+    labels = np.arange(1, 1001, dtype=np.int16).reshape(10, 10, 10)
+    atlas = nib.Nifti1Image(labels, nib.affines.from_matvec(2 * np.eye(3), (-1, -1, -1)))
+    turned = atlas.as_reoriented([[2, -1], [0, 1], [1, -1]])
+    assert result.clusters(atlas=atlas).equals(result.clusters(atlas=turned))
 
 
 def test_names_stay_text_in_files_and_numbers_stand_in_for_none(result, tmp_path):
@@ -90,6 +125,9 @@ def test_bad_atlases_are_named(result, tmp_path):
         (image(labels=LABELS / 3), "not whole numbers"),
         ((image(), tmp_path / "names.tsv"), "'index' and 'name'"),
         ((image(), ["a", "b"]), "could start at 0 or at 1"),
+        ((image(), ["Background", "a", "b"]), "skip numbers"),
+        ((image(), dict(enumerate("abcde"))), "numbered from 0"),
+        ((image(labels=PROBABILITIES), NAMES), "2 volumes"),
         (far, "outside the data"),
         (tmp_path / "absent.nii", "no file"),
         ({"image": 1}, "keys"),
