@@ -78,6 +78,14 @@ def unit_signs(tested: np.ndarray, units: np.ndarray, partition: Partition) -> n
     return np.where(cosines[:, best] < 0, -1.0, 1.0)
 
 
+def is_paired(partition: Partition) -> bool:
+    """Whether the nuisance is just a mean for each of some pairs, as in a paired t-test."""
+    nuisance = partition.nuisance
+    if 2 * nuisance.shape[1] != len(nuisance):
+        return False
+    return bool((np.isclose(nuisance @ nuisance.T, 0.5).sum(axis=1) == 2).all())
+
+
 def share_between(basis: np.ndarray, codes: np.ndarray) -> float:
     """How much of an orthonormal basis is constant within groups: from 0 to 1."""
     return float((group_means(basis, codes)[codes] ** 2).sum() / basis.shape[1])

@@ -47,7 +47,7 @@ class Estimate:
     `kind` is "t", "F", "z" or "chi2". An F contrast has no standard error, and its `effect` is
     the root mean square of what it adds to the fit. With variance groups, t and F are Welch's v
     and G, and `welch_df` gives each element's own value for the last of `df`. `residual_sd` is
-    the denominator of Cohen's d, where that has a meaning.
+    given where Cohen's d has a meaning; if `paired`, it is that around the pairs' own means.
 
     Where elements lack observations, `counts` says how many each has, and `welch_df` holds their
     df too. `as_shuffled` is what the shuffles give for the unshuffled data, if that is not this.
@@ -65,6 +65,14 @@ class Estimate:
     counts: np.ndarray | None = None
     between_variance: np.ndarray | None = None
     as_shuffled: "Estimate | None" = None
+    paired: bool = False
+
+    @property
+    def cohens_d(self) -> np.ndarray | None:
+        if self.effect is None or self.residual_sd is None:
+            return None
+        # The difference of a pair has twice the variance of its residuals.
+        return self.effect / (self.residual_sd * (2**0.5 if self.paired else 1))
 
     def within(self, inside: np.ndarray | slice) -> "Estimate":
         """At some of the elements."""

@@ -5,13 +5,23 @@ from functools import partial
 from typing import Any
 
 from fwerbayes.devices import CPU, Device
+from fwerbayes.errors import InputError
 from fwerbayes.models import Estimate, Model, Shuffling
 from fwerbayes.permutation.family import ObservedFamily
 from fwerbayes.permutation.maps import Neighbourhoods
 from fwerbayes.permutation.settings import Settings
 from fwerbayes.permutation.smoothing import SmoothedVariance, Smoother
 from fwerbayes.permutation.task import Maxima, Measurement
-from fwerbayes.provenance import CommonDf, Fact, Family, PseudoT, TooFewShuffles
+from fwerbayes.provenance import (
+    CommonDf,
+    Fact,
+    Family,
+    Null,
+    PseudoT,
+    RepeatedSubjects,
+    TooFewShuffles,
+    facts_of,
+)
 from fwerbayes.resampling import Arrays, Draws, Job, RunOptions, run_all, run_each
 from fwerbayes.resampling.checkpoint import fingerprint
 from fwerbayes.resampling.placement import Placement
@@ -75,6 +85,16 @@ class Analysis:
         # The p-values are counted from the statistic, so it keeps its digits.
         others = {name: maps for name, maps in vars(estimate).items() if name != "stat"}
         return replace(estimate, **compact(others, len(self.model.contrast_names)))
+
+    def _effect_sizes(self, contrast: int) -> dict[str, Any]:
+        """Those of the subjects' own values, since the formula may take their rows for subjects."""
+        try:
+            model, position = self.model.independent(contrast)
+        except InputError:
+            return {"standard_error": None, "cohens_d": None}
+        found = model.estimate(position)
+        sizes = {"standard_error": found.standard_error, "cohens_d": found.cohens_d}
+        return compact(sizes, len(self.estimates))
 
     def _task(self, shared: _SharedDraws, device: Device) -> Maxima:
         measurements = shared.measurements
@@ -151,6 +171,10 @@ class Analysis:
                     facts.append(TooFewShuffles(least, shared.draws.exhaustive, names))
                 rows |= family.variables
         options, study = options | self._options(), self.model.study
+        if facts_of(study.facts, RepeatedSubjects) or any(n.whole for n in facts_of(facts, Null)):
+            for contrast, row in rows.items():
+                if self.estimates[contrast].kind == "t":
+                    row |= self._effect_sizes(contrast)
         del (
             self.shared,
             shared,

@@ -86,15 +86,14 @@ def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
 def _shared_maps(estimate: Estimate, has_z: bool) -> dict[str, Any]:
     """What every method reports. Pseudo-t has no distribution to give it a z."""
     df: Any = estimate.df if estimate.welch_df is None else (*estimate.df[:-1], estimate.welch_df)
-    effect, spread = estimate.effect, estimate.residual_sd
     return {
         "stat": estimate.stat,
         "z": to_z(estimate.stat, estimate.kind, df) if has_z else None,
-        "effect": effect,
+        "effect": estimate.effect,
         "standard_error": estimate.standard_error,
-        "cohens_d": None if effect is None or spread is None else effect / spread,
+        "cohens_d": estimate.cohens_d,
         "n": estimate.counts,
-        "df": None if estimate.counts is None else estimate.welch_df,
+        "df": estimate.welch_df,
         "between_variance": estimate.between_variance,
     }
 

@@ -25,8 +25,10 @@ def statistic_name(result: Findings, contrast: int) -> str:
         return f"pseudo-{result.kind(contrast)}"
     for combination in facts_of(result.facts, Combination):
         return f"{combination.method.title()}'s {result.kind(contrast)}"
-    degrees = ", ".join(f"{number:g}" for number in result.df(contrast))
-    return result.kind(contrast) + (f"({degrees})" if degrees else "")
+    degrees = [f"{number:g}" for number in result.df(contrast)]
+    if result.dataset["df_varies"].values[contrast]:
+        degrees[-1] = "varying df"
+    return result.kind(contrast) + (f"({', '.join(degrees)})" if degrees else "")
 
 
 def sidedness(result: Findings, contrast: int | None = None) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from fwerbayes.errors import InputError, check_choice, check_range
@@ -51,8 +53,19 @@ class Clusters:
         self.sizes = np.bincount(self.numbers, self.weights)
 
     def _local_maxima(self, neighbours: Neighbours) -> np.ndarray:
-        """The members that no neighbour in their cluster exceeds, from the highest down."""
-        return neighbours.local_maxima(self.members, self.height, self.numbers)
+        """From the highest down. A plateau counts once, and only if nothing rises from it."""
+        members = self.members
+        rows, others = neighbours.adjacency(members).tocoo().coords
+        own = members[rows]
+        rise = np.where(
+            self.numbers[own] == self.numbers[others], self.height[others] - self.height[own], -1
+        )
+        level = rise == 0
+        links = np.ones(level.sum(), bool), (own[level], others[level])
+        graph = coo_array(links, shape=(self.height.size,) * 2)
+        plateaus = connected_components(graph, directed=False)[1][members]
+        firsts = np.sort(np.unique(plateaus, return_index=True)[1])
+        return members[firsts[~np.isin(plateaus[firsts], plateaus[rows[rise > 0]])]]
 
     def separate_peaks(self, min_distance: float) -> np.ndarray:
         """Cluster by cluster, the local maxima that are not too near a higher, listed one."""

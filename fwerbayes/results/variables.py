@@ -24,11 +24,11 @@ def _effect(meaning: str, in_table: str = "peak") -> Variable:
 _SHARED = {
     "stat": Variable(MAP, "the test statistic", in_table="peak"),
     "z": Variable(MAP, "the z score with the statistic's tail, at its stated df", in_table="peak"),
-    "effect": _effect("the estimate, in the data's units"),
+    "effect": _effect("the estimate, in the data's units; for F, the root mean square of its fit"),
     "standard_error": _effect("the estimate's standard error"),
-    "cohens_d": Variable(MAP, "the estimate / the residual standard deviation", in_table="peak"),
+    "cohens_d": Variable(MAP, "the estimate / the subjects' standard deviation", in_table="peak"),
     "n": Variable(MAP, "the number of observations that have data", in_table="peak"),
-    "df": Variable(MAP, "the residual degrees of freedom"),
+    "df": Variable(MAP, "the statistic's degrees of freedom", in_table="peak"),
     "between_variance": Variable(MAP, "the variance between subjects, by REML"),
     "cluster": Variable(MAP, "the number of the cluster at the forming threshold; 0 for none"),
     "cluster_threshold": Variable(
@@ -154,7 +154,7 @@ _CLASSICAL = {
         familywise=False,
         in_table="cluster",
         method="Cluster-level and set-level p-values came from random field theory",
-        references=("Friston et al., 1994",),
+        references=("Friston et al., 1994", "Friston et al., 1996"),
     ),
     "p_fdr_cluster": Variable(
         MAP,

@@ -93,7 +93,9 @@ class Volume(Space):
 
     def describe_clusters(self, peaks: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
         x, y, z = nib.affines.apply_affine(self.affine, np.argwhere(self.mask)[peaks]).T
-        volume = sizes * self.voxel_sizes.prod()
+        # A sheared voxel holds less than the product of its sides.
+        first, second, third = self.affine[:3, :3]
+        volume = sizes * abs(first @ np.cross(second, third))
         return {"size": sizes.astype(np.int64), "volume_mm3": volume, "x": x, "y": y, "z": z}
 
     def geometry(self) -> Geometry:

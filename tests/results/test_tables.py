@@ -148,6 +148,58 @@ def test_standard_error_z_and_cohens_d(results):
     np.testing.assert_allclose(two.values("cohens_d"), (b.mean(1) - a.mean(1)) / pooled, 1e-4, 1e-6)
 
 
+@pytest.mark.parametrize("formula", ["group * time + participant_id", "group * time"])
+def test_effect_sizes_of_repeated_measures_are_those_of_the_subjects(formula):
+    rng = np.random.default_rng(0)
+    data = 3 * rng.normal(size=(12, 1, 5)) + rng.normal(size=(12, 2, 5))
+    table = {"participant_id": np.arange(24) // 2, "time": [*"ab"] * 12}
+    table["group"] = [*"x" * 12, *"y" * 12]
+    model = fb.fit(data.reshape(24, 5), formula, ["group", "time", "group:time"], table=table)
+    means, changes = data.mean(1), data[:, 1] - data[:, 0]
+    for result in fb.correct(model), fb.permute(model, n_resamples=20):
+        for i, (own, weights) in enumerate(
+            [(means, [-1, 1]), (changes, [0.5] * 2), (changes, [-1, 1])]
+        ):
+            groups = own.reshape(2, 6, 5)
+            spread = np.sqrt(groups.var(1, ddof=1).mean(0))
+            effect, error = weights @ groups.mean(1), spread * np.linalg.norm(weights) / 6**0.5
+            np.testing.assert_allclose(result.values("effect", i), effect, 1e-4, 1e-6)
+            np.testing.assert_allclose(result.values("cohens_d", i), effect / spread, 1e-4, 1e-6)
+            np.testing.assert_allclose(result.values("standard_error", i), error, 1e-4)
+
+
+@pytest.mark.parametrize("min_coverage", [1, 0.8])
+def test_a_paired_design_matrix_gives_the_d_of_the_differences(min_coverage):
+    data = np.random.default_rng(0).normal(size=(20, 5))
+    data[:2, 4] = np.nan
+    design = np.column_stack([np.arange(20) % 2, np.eye(10).repeat(2, axis=0)])
+    model = fb.fit(data, design, [1] + [0] * 10, min_coverage=min_coverage)
+    changes = (data[1::2] - data[::2])[:, :4]
+    expected = changes.mean(0) / changes.std(0, ddof=1)
+    np.testing.assert_allclose(fb.correct(model).values("cohens_d")[:4], expected, 1e-4)
+
+
+def test_welchs_table_gives_each_peak_its_df():
+    data, groups = VOLUMES[1:3, 1, 1].T + 9 * (np.arange(14) > 4)[:, None], [*"a" * 5, *"b" * 9]
+    result = fb.correct(fb.fit(data, "g", "b - a", table={"g": groups}, variance_groups="g"))
+    table, expected = result.peaks(), stats.ttest_ind(data[5:], data[:5], equal_var=False).df
+    np.testing.assert_allclose(sorted(table.df), sorted(expected), 1e-4)
+    assert "t(varying df)" in str(result)
+
+
+def test_a_plateau_is_one_peak_and_a_shoulder_none():
+    z = np.full((20, 3, 3), 0.1)
+    z[:, 1, 1] = [7, 7, 7, 5, 6, 6, 6, 6, 6, 6, 9, -8, -8, -8, -6, -7, 0.1, 0.1, 0.1, 0.1]
+    sheared = np.array([[-2, 1, 0, 0], [0, 2, 0, 0], [0, 0, 5, 0], [0, 0, 0, 1]])
+    table = fb.correct(nib.Nifti1Image(z, sheared), kind="z").peaks(min_distance=0)
+    assert table[["cluster", "size", "volume_mm3", "stat", "x"]].values.tolist() == [
+        [1, 11, 220, 9, -19],
+        [1, 11, 220, 7, 1],
+        [2, 5, 100, -8, -21],
+        [2, 5, 100, -7, -29],
+    ]
+
+
 def test_an_empty_table_has_its_columns():
     result = fb.correct(fb.fit(naive.image(naive.smooth_noise(8))), alpha=1e-9)
     atlas = naive.image(np.ones((9, 8, 7, 1)))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling, is_within
-from fwerbayes.design.partition import Contrast, DesignSpace
+from fwerbayes.design.partition import Contrast, DesignSpace, is_paired
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import InputError, NoParametricTest
 from fwerbayes.models.base import Estimate, Model, Study
@@ -164,6 +164,7 @@ class ElementModel(Model):
             standard_error=spread * scale if is_t else None,
             # With weights, the residuals have no one standard deviation.
             residual_sd=spread if is_t and self._problem.variances is None else None,
+            paired=self.exchangeability.subjects or is_paired(self._partitions[contrast]),
         )
 
     def estimate(self, contrast: int) -> Estimate:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fwerbayes.design.partition import Contrast, Partition
+from fwerbayes.design.partition import Contrast, Partition, is_paired
 from fwerbayes.models.base import Estimate
 
 
@@ -27,4 +27,5 @@ def ordinary_estimate(
         effect=length * partition.effect_scale,
         standard_error=spread * partition.effect_scale if is_t else None,
         residual_sd=lengths / np.sqrt(df) if is_t else None,
+        paired=is_paired(partition),
     )

@@ -76,6 +76,9 @@ def _scores(
     lengths = np.sqrt(np.bincount(units, tested**2))
     kept, signs = lengths > NEGLIGIBLE, unit_signs(tested, units, partition)
     pattern = (tested * (signs / np.maximum(lengths, NEGLIGIBLE))[units])[:, None]
+    # On the scale of a difference of two means, so that the scores' spread gives Cohen's d.
+    sums = group_sums(np.hstack([pattern, -pattern]).clip(0), units)[kept]
+    scale = 1 / sums.max(axis=1).mean()
 
     def project(values: np.ndarray) -> np.ndarray:
         return group_sums(pattern * values, units)[kept]
@@ -85,10 +88,10 @@ def _scores(
     design = np.round(np.column_stack([(signs * lengths)[kept], nuisance]), 12)
     if len(design) <= design.shape[1]:
         return None
-    weights = partition.effect_scale * np.eye(1, design.shape[1])
+    weights = partition.effect_scale / scale * np.eye(1, design.shape[1])
     own = Exchangeability(design, variance_groups=_per_unit(rules.variance_groups, units, kept))
     fact = Averaged(contrast.name, len(design), rules.noun, by_contrast=True)
-    return Reduction(own, replace(contrast, weights=weights), project, fact)
+    return Reduction(own, replace(contrast, weights=weights), lambda y: scale * project(y), fact)
 
 
 def _with_blocks(
