@@ -385,12 +385,8 @@ def _(fact: facts.Moderated) -> str:
 def _(fact: facts.Guarantee) -> str:
     if fact.control == "strong":
         return "The moderated t has strong control: each survivor has an effect of its own."
-    if fact.control == "none":
-        return (
-            "The result is uncalibrated, because nothing was shuffled. Noise that is shared across "
-            "the image passes for signal in these probabilities, so no claim is made."
-        )
+    # Only format 1 recorded weak control, and its notes keep their own words.
     return (
-        "The guarantee is weak control: it holds if there is no effect anywhere. "
-        "For strong control, use permute."
+        "The result is uncalibrated, because nothing was shuffled. Noise that is shared across "
+        "the image passes for signal in these probabilities, so no claim is made."
     )

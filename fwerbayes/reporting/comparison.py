@@ -103,6 +103,20 @@ def _as_result(item: Any) -> Result:
     return item
 
 
+def _study_notes(result: Result) -> list[str]:
+    return [each["text"] for each in result.record("facts") if each["of_study"] and each["text"]]
+
+
+def same_model(first: Result, other: Result) -> bool:
+    """Whether the two have their data and design in common, as far as they record them."""
+    designs = [each.dataset.coords.get("design", np.empty(0)) for each in (first, other)]
+    return (
+        first.record("sources") == other.record("sources")
+        and np.array_equal(*designs)
+        and _study_notes(first) == _study_notes(other)
+    )
+
+
 class Comparison:
     """`space` holds every element that any of the results has."""
 
@@ -145,10 +159,8 @@ class Comparison:
     @cached_property
     def study_notes(self) -> list[str]:
         """The notes on the data and design that hold for every result. Others stay with theirs."""
-        first, *others = (
-            [e["text"] for e in r.record("facts") if e.get("of_study")] for r in self.results
-        )
-        return [note for note in first if note and all(note in each for each in others)]
+        first, *others = map(_study_notes, self.results)
+        return [note for note in first if all(note in each for each in others)]
 
     def readings(self, contrast: str) -> list[Reading]:
         return [

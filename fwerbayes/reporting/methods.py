@@ -8,6 +8,7 @@ import numpy as np
 
 from fwerbayes import provenance as facts
 from fwerbayes.provenance import facts_of
+from fwerbayes.reporting.comparison import same_model
 from fwerbayes.reporting.references import REFERENCES
 from fwerbayes.reporting.wording import contrast_title, joined, test_name
 from fwerbayes.results import Result
@@ -38,7 +39,7 @@ class Sentence:
 
 @dataclass(frozen=True)
 class Methods:
-    """A paragraph for the model, and one for each result."""
+    """A paragraph for each model, followed by one for each of its results."""
 
     paragraphs: list[str]
     references: list[str]
@@ -139,7 +140,7 @@ def _nuisance(null: facts.Null, n_regressors: int) -> Iterator[Sentence]:
         yield Sentence(text, ("Efron and Tibshirani, 1993",))
     elif null.nuisance == "regressor" and null.kind == "flips":
         text = "The tested regressor, freed of the nuisance, was flipped: a standardised score test"
-        yield Sentence(text, ("Hemerik et al., 2020",))
+        yield Sentence(text, ("Hemerik et al., 2020", "De Santis et al., 2025"))
     elif null.nuisance == "regressor":
         text = "The tested regressor, freed of the nuisance, was shuffled, by Smith's method"
         yield Sentence(text, ("Winkler et al., 2014",))
@@ -153,9 +154,10 @@ def _null(null: facts.Null, whose: str) -> Sentence:
     drawn = "prespecified shuffles" if null.kind == "given" else f"random {words}"
     used = f"all {count} distinct {words}" if null.exhaustive else f"{count} {drawn}"
     why = f", because {REASONS[null.reason]}" if null.reason else ""
+    cited = ("Winkler et al., 2014", *["Winkler et al., 2015"] * (null.within == "tree"))
     return Sentence(
-        f"The null distribution{whose} came from {used} (counting the unshuffled data){why}",
-        ("Winkler et al., 2014", *["Winkler et al., 2015"] * (null.within == "tree")),
+        f"The null distribution{whose} came from {used}, counting the unshuffled data{why}",
+        () if null.kind == "bootstrap" else cited,
     )
 
 
@@ -190,7 +192,8 @@ def _clusters(result: Result) -> Iterator[Sentence]:
         ]
         text += f"; the cluster-forming threshold was {joined(list(dict.fromkeys(heights)))}"
         if not options.get("cluster_threshold"):
-            text += f", an uncorrected p of {options['cluster_p'] or 0.001:g} in each tail"
+            tails = " in each tail" * (sidedness(result) == "two-sided")
+            text += f", an uncorrected p of {options['cluster_p'] or 0.001:g}{tails}"
     yield Sentence(text, ("Zalesky et al., 2010",) * is_nbs)
 
 
@@ -225,9 +228,12 @@ def _tfce(result: Result) -> Iterator[Sentence]:
 
 def _classical(result: Result) -> Iterator[Sentence]:
     how = "Bonferroni's correction"
-    if result.has("p_fwe_rft"):
-        widths = result.values("fwhm")
-        sizes = " \N{MULTIPLICATION SIGN} ".join(f"{w:.1f}" for w in widths[np.isfinite(widths)])
+    if smooth := [i for i in range(len(result.contrasts)) if result.has("p_fwe_rft", i)]:
+        widths = [
+            " \N{MULTIPLICATION SIGN} ".join(f"{w:.1f}" for w in row[np.isfinite(row)])
+            for row in result.dataset["fwhm"].values[smooth]
+        ]
+        sizes = joined(widths) if len(set(widths)) > 1 else widths[0]
         source = "estimated" if result.options["fwhm"] is None else "assumed"
         how = (
             f"the less strict of {how} and random field theory, with an {source} smoothness of "
@@ -319,14 +325,39 @@ def _inference(result: Result, units: str) -> Iterator[Sentence]:
         )
 
 
+def _is_part(result: Result, fuller: Result) -> bool:
+    """Whether `fuller` has the same data and model, and all of its contrasts."""
+    ours, theirs = (
+        {*zip(each.contrasts, each.dataset["description"].values, strict=True)}
+        for each in (result, fuller)
+    )
+    return ours <= theirs and same_model(result, fuller)
+
+
+def _other_statistics(result: Result, described: Result) -> Iterator[Sentence]:
+    """A parametric test may count subjects where the formula counts rows."""
+    for position, name in enumerate(result.contrasts):
+        own = statistic_name(result, position)
+        if own != statistic_name(described, described.position(name)):
+            yield Sentence(f"Here the statistic for {contrast_title(result, position)} was {own}")
+
+
 def describe(results: Sequence[Result], units: str | None = None) -> Methods:
-    """The model is described once, from the result that covers most of it."""
-    fullest = max(results, key=lambda result: (len(result.contrasts), result.space.n_elements))
-    versions = sorted({result.record("versions")["fwerbayes"] for result in results})
-    paragraphs = [
-        [*_model(fullest), Sentence(f"Analyses were run with fwerbayes {joined(versions)}")],
-        *([*_inference(result, units or effect_units(result))] for result in results),
-    ]
+    """Each model is described once, from the result that covers most of it."""
+    by_size = sorted(results, key=lambda each: (-len(each.contrasts), -each.space.n_elements))
+    models: dict[Result, list[Result]] = {}
+    for result in results:
+        models.setdefault(next(r for r in by_size if _is_part(result, r)), []).append(result)
+    paragraphs = []
+    for fullest, own in models.items():
+        versions = joined(sorted({result.record("versions")["fwerbayes"] for result in own}))
+        paragraphs += [
+            [*_model(fullest), Sentence(f"Analyses were run with fwerbayes {versions}")],
+            *(
+                [*_inference(each, units or effect_units(each)), *_other_statistics(each, fullest)]
+                for each in own
+            ),
+        ]
     cited = {key for paragraph in paragraphs for each in paragraph for key in each.references}
     references = sorted(REFERENCES.get(key, key) for key in cited)
     return Methods([" ".join(map(str, paragraph)) for paragraph in paragraphs], references)

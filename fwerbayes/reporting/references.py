@@ -18,6 +18,9 @@ REFERENCES = {
     "Manuscript.",
     "Chumbley et al., 2010": "Chumbley J, Worsley K, Flandin G, Friston K (2010). Topological FDR "
     "for neuroimaging. NeuroImage 49:3057-3064.",
+    "De Santis et al., 2025": "De Santis R, Goeman JJ, Hemerik J, Davenport S, Finos L (2025). "
+    "Inference in generalized linear models with robustness to misspecified variances. Journal of "
+    "the American Statistical Association. doi:10.1080/01621459.2025.2491775.",
     "Dunn, 1961": "Dunn OJ (1961). Multiple comparisons among means. Journal of the American "
     "Statistical Association 56:52-64.",
     "Efron and Tibshirani, 1993": "Efron B, Tibshirani RJ (1993). An Introduction to the "
@@ -29,6 +32,8 @@ REFERENCES = {
     "Friston et al., 1994": "Friston KJ, Worsley KJ, Frackowiak RSJ, Mazziotta JC, Evans AC "
     "(1994). Assessing the significance of focal activations using their spatial extent. Human "
     "Brain Mapping 1:210-220.",
+    "Friston et al., 1996": "Friston KJ, Holmes A, Poline JB, Price CJ, Frith CD (1996). Detecting "
+    "activations in PET and fMRI: levels of inference and power. NeuroImage 4:223-235.",
     "Hemerik et al., 2020": "Hemerik J, Goeman JJ, Finos L (2020). Robust testing in generalized "
     "linear models by sign flipping score contributions. Journal of the Royal Statistical Society "
     "B 82:841-864.",

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fwerbayes import provenance as facts
+from fwerbayes.io.spheres import positions_mm
 from fwerbayes.reporting import scenes, tables, viewer
-from fwerbayes.reporting.comparison import Comparison, Reading
+from fwerbayes.reporting.comparison import Comparison, Reading, same_model
 from fwerbayes.reporting.methods import describe_h
 from fwerbayes.reporting.scenes import Scene
 from fwerbayes.reporting.wording import contrast_title, joined, printed, rounded, test_name
@@ -99,10 +100,22 @@ def _method_part(
         },
         "listed_by": reading.views[reading.listed_by],
         "count": reading.clusters.peaks.size,
+        "is_joined": result.neighbours is not None,
+        "has_distances": positions_mm(result.space) is not None,
         "tables": shown,
         "terms": _terms(reading, shown),
         "histograms": list(scenes.histograms(reading, stem)) if scene else [],
     }
+
+
+def _level(reading: Reading, leading: Reading) -> str:
+    """It also says what was tested, if that is not what the top of the page says."""
+    result, position = reading.result, reading.position
+    level = f"{sidedness(result, position)}, alpha {result.options['alpha']:g}"
+    own, stated = (each.result.dataset["description"][each.position] for each in (reading, leading))
+    if own.item() == stated.item() and same_model(result, leading.result):
+        return level
+    return f"{level}; another model or contrast: {own.item()}, {statistic_name(result, position)}"
 
 
 def contrast_section(
@@ -117,10 +130,7 @@ def contrast_section(
         "tested": _tested(leading),
         "found": _found(leading),
         "readings": readings,
-        "levels": {
-            r.label: f"{sidedness(r.result, r.position)}, alpha {r.result.options['alpha']:g}"
-            for r in readings
-        },
+        "levels": {r.label: _level(r, leading) for r in readings},
         "most": max([1, *(outcome.count for r in readings for outcome in r.outcomes)]),
         "parts": [_method_part(r, comparison.study_notes, stem, scene) for r in readings],
     }
@@ -134,6 +144,8 @@ def contrast_section(
 
 def _costliest(result: Result, names: list[str]) -> list[str]:
     """A sentence on who lacks the most data."""
+    if facts.facts_of(result.facts, facts.CoverageToGain):
+        return []  # Its own note names them.
     for costs in facts.facts_of(result.facts, facts.CoverageCosts):
         worst = [i for i in np.argsort(costs.missing, kind="stable")[::-1][:3] if costs.missing[i]]
         listed = [f"{names[i]} ({costs.missing[i]:,})" for i in worst]
@@ -149,6 +161,12 @@ def study_section(comparison: Comparison, scene: Scene) -> dict[str, Any]:
         return section
     names, design = tables.observation_names(result), result.dataset["design"]
     noise = facts.facts_of(result.facts, facts.NoiseLevels)
+    if not all(same_model(result, other) for other in comparison.results):
+        label = comparison.labels[comparison.results.index(result)]
+        section["notes"] = [
+            f"The results come from several models. The design below is that of {label}.",
+            *section["notes"],
+        ]
     return section | {
         "notes": section["notes"] + _costliest(result, names),
         "observations": tables.observation_tables(result),

@@ -27,6 +27,8 @@ def contrast_title(result: Result, contrast: int, *, described: bool = False) ->
     name, description = result.contrasts[contrast], result.dataset["description"].values[contrast]
     if is_numbered(result, contrast):
         return f"{description} ({name})" if result.contrasts[1:] else str(description)
+    if described and description.startswith(f"{name},"):
+        return f"{name} ({description.removeprefix(f'{name},').strip()})"
     quoted = f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK}"
     return f"{quoted} ({description})" if described else name
 
@@ -35,6 +37,8 @@ def _familiar_t_test(result: Result, contrast: int) -> str:
     """Known by what each observation counts for in the estimate, and by the degrees of freedom."""
     design, (df,) = result.dataset["design"].values, result.df(contrast)
     count, name = len(design), result.contrasts[contrast]
+    if df >= count - 2 and facts.facts_of(result.facts, facts.RepeatedSubjects):
+        return ""  # The formula takes rows for subjects, but the shuffles do not.
     if df == count - 1 and not np.ptp(design, axis=0).any():
         return "one-sample"
     given = [

@@ -15,11 +15,12 @@ from fwerbayes.results import maps, netcdf, tables
 from fwerbayes.results.findings import Findings
 from fwerbayes.results.folders import check_output, safe_names, staged, writing
 from fwerbayes.results.netcdf import RESULT_FILE
-from fwerbayes.results.summary import METHODS, summary
+from fwerbayes.results.summary import summary
 from fwerbayes.spaces import Connectome
 
 # Marks a folder of several results, and lists the files that lie beside their folders.
 _COMPARISON = ".fwerbayes-comparison"
+_COMPARED = ("classical", "permutation", "bayes")
 
 
 def _result_files(folder: Path) -> list[Path]:
@@ -40,9 +41,9 @@ def _earlier_files(folder: Path, comparison: bool) -> set[Path]:
         files += [marker, *(folder / name for name in read_text(marker).splitlines())]
     # Without the mark, results in subfolders are a user's own, unless a comparison goes there.
     if comparison or marker.is_file():
-        files += [path for method in METHODS for path in _result_files(folder / method)]
+        files += [path for method in _COMPARED for path in _result_files(folder / method)]
     # A list in a file must not reach outside the folder.
-    homes = {folder, *(folder / method for method in METHODS)}
+    homes = {folder, *(folder / method for method in _COMPARED)}
     return {path.relative_to(folder) for path in files if path.parent in homes}
 
 
@@ -101,7 +102,10 @@ def _open_first(result: Findings, written: dict[str, list[str]]) -> str:
         if stem in written
     ]
     table = "edges" if isinstance(result.space, Connectome) else "clusters"
-    return "\n".join(["Open first:", f"  {table}.tsv: what survives, and where", *lines])
+    listed = "what survives"
+    if tables.listed_by(result) != name:
+        listed = "everything above the forming threshold"
+    return "\n".join(["Open first:", f"  {table}.tsv: {listed}, and where", *lines])
 
 
 def write_result(result: Findings, folder: Path, atlas: Any = None) -> None:

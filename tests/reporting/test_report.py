@@ -110,6 +110,19 @@ def test_a_test_is_called_by_its_name(design, contrast, words):
     assert words in describe([fb.permute(model, n_resamples=20)]).text
 
 
+def test_results_of_different_models_are_each_described():
+    rng = np.random.default_rng(0)
+    table = {"time": [*"ab"] * 6, "age": rng.normal(size=12), "id": np.arange(12) // 2}
+    data = rng.normal(size=(12, 5))
+    paired = fb.fit(data, "time", {"it": "b - a"}, table=table, subjects="id")
+    other = fb.fit(data, "age", {"it": "age"}, table=table, subjects="none")
+    page = fb.report([fb.permute(paired, n_resamples=20), fb.correct(other), fb.correct(paired)])
+    first, _, parametric, second, _ = page.methods.split("\n\n")[:5]
+    assert "formula time" in first and "with a t-test, t(10)" in first
+    assert parametric.endswith("the statistic for it was t(5).") and "formula age" in second
+    assert page.html.count("another model or contrast") == 1 and "several models" in page.html
+
+
 def test_the_methods_say_what_was_shuffled():
     rng = np.random.default_rng(0)
     table = {"group": [*"ab"] * 10, "age": rng.normal(size=20)}
