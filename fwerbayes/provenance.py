@@ -250,11 +250,15 @@ class CommonDf(Fact):
 
 
 class JointFamily(Fact):
-    """This `model` was corrected with all the `models`, paired `by_id` or else by position."""
+    """This `model` was corrected with all the `models`, paired `by_id` or else by position.
+
+    The results of one family have the same `run`.
+    """
 
     model: str
     models: tuple[str, ...]
     by_id: bool
+    run: str
     references: ClassVar = ("Winkler et al., 2016", "Westfall and Young, 1993")
 
 
@@ -267,11 +271,11 @@ class Combination(Fact):
 
 
 class Conjunction(Fact):
-    """`method` gave the `contrasts` their p-values, as one family if `together`."""
+    """`method` gave the `contrasts` their p-values, and the largest was multiplied by `factor`."""
 
     contrasts: tuple[str, ...]
     method: str
-    together: bool
+    factor: int
     references: ClassVar = ("Nichols et al., 2005",)
 
 

@@ -261,10 +261,11 @@ def _(fact: facts.Combination) -> str:
 
 @sentence.register
 def _(fact: facts.Conjunction) -> str:
+    apart = f", times {fact.factor} for their separate families" * (fact.factor > 1)
     return (
-        f"Each p is the largest of those of {listing(fact.contrasts, len(fact.contrasts))}, which "
-        f"were corrected {'as one family' if fact.together else 'one by one'}; it tests the null "
-        "that any one effect is absent."
+        "The conjunction's p is the largest of those of "
+        f"{listing(fact.contrasts, len(fact.contrasts))}{apart}; it tests the null that any one "
+        "effect is absent."
     )
 
 

@@ -16,6 +16,7 @@ from fwerbayes.permutation.inference import default_statistics, permute, searche
 from fwerbayes.permutation.joint_family import corrected_together
 from fwerbayes.provenance import JointFamily
 from fwerbayes.resampling import ALTERNATIVES, RunKeywords, RunOptions, run_each
+from fwerbayes.resampling.checkpoint import fingerprint
 from fwerbayes.results import Result
 from fwerbayes.results.assembly import revised
 from fwerbayes.results.folders import safe_names
@@ -119,11 +120,14 @@ def permute_jointly(
             "shuffle": shuffle if isinstance(shuffle, str) else "given",
             "roi": name in regions,
         }
-        family = JointFamily(name, names, members.by_id)
-        return revised(own, facts=[*facts[name], family], options=asked)
+        return revised(own, facts=facts[name], options=asked)
 
     results = run_each(partial(alone, *each) for each in zip(names, safe_names(names), strict=True))
-    return dict(zip(names, corrected_together(results, [*fitted.values()]), strict=True))
+    digest = fingerprint([each.dataset["stat"].values for each in results])
+    return {
+        name: revised(result, facts=[JointFamily(name, names, members.by_id, digest)])
+        for name, result in zip(names, corrected_together(results, [*fitted.values()]), strict=True)
+    }
 
 
 def combine(models: Mapping[str, Model] | Sequence[Model], method: str = "fisher") -> Model:

@@ -1,7 +1,7 @@
 """`conjunction`: where every contrast survives."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -86,11 +86,9 @@ def _shared_p_maps(parts: Sequence[_Part]) -> dict[str, Variable]:
         name: Variable(
             MAP,
             f"the largest {name} of the contrasts",
-            first.declared[name].label + " (overlap only)" * (name not in _OF_ELEMENTS),
-            familywise=name in _OF_ELEMENTS,
+            f"Overlap of {first.declared[name].label}",
+            familywise=False,
             in_table="peak",
-            method=first.declared[name].method * (name in _OF_ELEMENTS),
-            references=first.declared[name].references,
         )
         for name in names
     }
@@ -122,19 +120,32 @@ def _study(results: Mapping[str, Result]) -> tuple[Study, np.ndarray]:
     return Study(replace(first.space, mask=shared), (*sources,), left_out, design, of_all), shared
 
 
-def _are_one_family(results: Sequence[Result]) -> bool:
-    if len(results) == 1:
-        return any(family.together for family in facts_of(results[0].facts, Family))
-    joint = [facts_of(result.facts, JointFamily) for result in results]
-    return all(joint) and len({each[0].models for each in joint}) == 1
+def _family(part: _Part) -> Hashable:
+    result = part.result
+    for joint in facts_of(result.facts, JointFamily):
+        return joint.run
+    together = any(family.together for family in facts_of(result.facts, Family))
+    return id(result), None if together else part.contrast
+
+
+def _factor(parts: Sequence[_Part]) -> int:
+    """Each family can err where its own effect is the absent one, so their rates add up.
+
+    Bonferroni's rates are in proportion to those places, and add up to alpha as they are.
+    """
+    if all(
+        p.result.method == "classical" and not p.result.has("p_fwe_rft", p.contrast) for p in parts
+    ):
+        return 1
+    return len(set(map(_family, parts)))
 
 
 def conjunction(results_or_result: Any, contrasts: Any = None) -> Result:
     """Where every contrast survives: a test against the null that any one effect is absent.
 
-    Each element's p is the largest of its family-wise p-values. Those of single elements decide.
-    The overlap of clusters or TFCE is given for comparison, since two clusters can overlap where
-    only one of them has an effect.
+    `p_fwe_conjunction` decides. It is the largest of the contrasts' family-wise p-values for single
+    elements, times the number of families in which they were corrected. The plain overlap of each
+    correction is given for comparison; two clusters can overlap where only one has an effect.
 
     Parameters
     ----------
@@ -172,9 +183,19 @@ def conjunction(results_or_result: Any, contrasts: Any = None) -> Result:
     declared, (study, shared), first = _shared_p_maps(parts), _study(results), parts[0].result
     estimate, agree = _weakest(parts, shared)
     maps = {name: np.max([p.values(name, shared) for p in parts], axis=0) for name in declared}
-    labels = tuple(part.label for part in parts)
+    labels, factor = tuple(part.label for part in parts), _factor(parts)
+    own = next(name for name in _OF_ELEMENTS if name in maps)
+    maps["p_fwe_conjunction"] = np.minimum(factor * maps[own], 1)
+    declared["p_fwe_conjunction"] = Variable(
+        MAP,
+        "family-wise p of the null that any one effect is absent",
+        "Conjunction FWE",
+        in_table="peak",
+        method=first.declared[own].method,
+        references=first.declared[own].references,
+    )
     facts = [
-        Conjunction(labels, first.method, _are_one_family([*results.values()])),
+        Conjunction(labels, first.method, factor),
         *(
             replace(n, contrasts=())
             for each in results.values()

@@ -19,7 +19,9 @@ def test_only_where_every_effect_is_present(method):
     assert np.flatnonzero(both.survivors()).tolist() == [1, 2]
     assert both.values("same_sign")[1:3].tolist() == [1, 0]
     expected = np.maximum(*(part.values(part.deciding) for part in parts))
-    np.testing.assert_array_equal(both.values(both.deciding), expected)
+    np.testing.assert_array_equal(both.values(parts[0].deciding), expected)
+    factor = 1 if method is fb.correct else 2
+    np.testing.assert_array_equal(both.values(both.deciding), np.minimum(factor * expected, 1))
     weakest = np.minimum(*(np.abs(part.values("z")) for part in parts))
     np.testing.assert_allclose(np.abs(both.values("stat")), weakest)
 
@@ -34,10 +36,20 @@ def test_chosen_contrasts_of_a_saved_result(tmp_path):
     with pytest.raises(SystemExit, match="0"):
         main(["conjunction", str(folder), "--contrast=a", "--contrast=b", "-o", f"{tmp_path}/both"])
     both = fb.load(tmp_path / "both")
-    assert both.deciding == "p_fwe_voxel" and "as one family" in str(both)
+    np.testing.assert_array_equal(both.values(both.deciding), both.values("p_fwe_voxel"))
     assert set(np.nonzero(both.thresholded().get_fdata())[0]) == {2}
     assert both.clusters()["size"].sum() == 20 and not fb.conjunction(result).survivors().any()
     assert "Nichols et al., 2005" in fb.report(both).methods
+
+
+def test_one_joint_family_is_not_corrected_twice():
+    first, second = (
+        fb.permute_jointly({"a": model([size, 0]), "b": model([2, 1])}, n_resamples=99)
+        for size in (2, 3)
+    )
+    assert fb.conjunction(first).values("p_fwe_conjunction")[0] == pytest.approx(1 / 99)
+    mixed = fb.conjunction([first["a"], second["b"]])
+    assert mixed.values("p_fwe_conjunction")[0] == pytest.approx(2 / 99)
 
 
 def test_bad_conjunctions():
