@@ -6,7 +6,9 @@ import sys
 PARTS = (
     "permutation",
     "reading",
+    "designs",
     "sizes",
+    "biobank",
     "elementwise",
     "randomise",
     "surfaces",

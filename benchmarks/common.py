@@ -16,20 +16,14 @@ def seconds(function: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def seconds_per_shuffle(run: Callable[..., object], budget: float, total: int = 10_000) -> float:
-    """A whole call with `total` shuffles, its pilot and all that is done once included.
+def seconds_per_shuffle(run: Callable[..., object], count: int, total: int = 10_000) -> float:
+    """Of a whole call with `total` shuffles, its pilot and all else that is done once included.
 
-    If that would take more than about `budget` seconds, it is extrapolated from a shorter call.
+    Only `count` of the shuffles are run. They should fill several blocks for each worker.
     """
-    count = min(64, total)
-    run(n_resamples=count)  # Compiles.
+    run(n_resamples=16)  # Compiles.
     once = seconds(lambda: run(n_resamples=2))
-    while True:
-        spent = seconds(lambda n=count: run(n_resamples=n)) - once  # type: ignore[misc]
-        if count == total or spent > budget / 2:
-            return once / total + spent / (count - 2)
-        # Powers of two share out evenly among workers.
-        count = min(count * (8 if spent < budget / 8 else 2), total)
+    return once / total + (seconds(lambda: run(n_resamples=count)) - once) / (count - 2)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -68,8 +68,9 @@ def cells(name, spaces, table):
     model = fb.fit(table=table, match="position", **fitting)
     extra = ["uncorrected"] * options.pop("uncorrected", False)
     run = partial(fb.permute, model, device="cpu", progress=False, **options)
-    for statistics in (["voxel"], ["voxel", "tfce"]):
-        yield f"{1e3 * seconds_per_shuffle(partial(run, statistics=statistics + extra), 1.5):.2g}"
+    for statistics, count in (["voxel"], 4096), (["voxel", "tfce"], 280):
+        each = seconds_per_shuffle(partial(run, statistics=statistics + extra), count)
+        yield f"{1e3 * each:.2g}"
 
 
 def main(names):
