@@ -8,7 +8,6 @@ from .errors import NoParametricTest as NoParametricTest
 from .errors import ShardFinished as ShardFinished
 from .fitting import fit as fit
 from .fitting import fit_timeseries as fit_timeseries
-from .io import read_mesh as read_mesh
 from .io.spheres import sphere as sphere
 from .models import Model as Model
 from .multiplicity import adjust as adjust

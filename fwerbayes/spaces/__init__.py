@@ -1,5 +1,8 @@
 """Geometry: where the elements of images, tables and graphs are, and which of them touch."""
 
+from importlib import import_module
+from typing import Any
+
 from fwerbayes.spaces.base import Space
 from fwerbayes.spaces.cifti import Cifti, Parcels
 from fwerbayes.spaces.columns import Columns
@@ -31,3 +34,10 @@ __all__ = [
     "Surface",
     "Volume",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The public name `spaces.read_mesh`. Like every reader it lives in `io`, a layer above."""
+    if name != "read_mesh":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("fwerbayes.io").read_mesh

@@ -5,7 +5,7 @@ import xarray as xr
 from nibabel.cifti2 import ParcelsAxis
 
 from fwerbayes import InputError
-from fwerbayes.io import read_mesh, read_observations, read_values
+from fwerbayes.io import read_observations, read_values
 from fwerbayes.io.surface_files import SurfaceReader
 from fwerbayes.io.writing import write_map
 from fwerbayes.spaces import SPACES, Surface
@@ -90,7 +90,7 @@ def test_meshes_find_their_hemisphere_by_label_key_or_order(brain):
 
 def test_given_areas_replace_the_meshs_own(brain):
     areas = np.arange(1.0, brain.n + 1)
-    mesh = read_mesh(brain.left, areas=brain.gifti(areas))
+    mesh = fb.spaces.read_mesh(brain.left, areas=brain.gifti(areas))
     space = read_observations(brain.smooth(3), mesh=mesh).space
     np.testing.assert_array_equal(space.neighbours(6).sizes, areas)
 
