@@ -106,11 +106,7 @@ def test_a_planted_race_is_caught(sources, emulator, monkeypatch, tmp_path):
     """Each atomic sum becomes a read, a pause and a write."""
     racy = "template <class T, class V> T atomicAdd(T* at, V value) {"
     racy += "T old = *at; give_way(READY); *at = old + value; return old; }\n"
-    planted = {
-        key: racy * (key[0] is clusters.connect) + code
-        for key, code in sources.items()
-        if key[0].function.__module__.endswith(("clusters", "linear.kernels"))
-    }
+    planted = {key: racy * (key[0] is clusters.connect) + code for key, code in sources.items()}
     device = emulation.EmulatedGpu(planted, tmp_path / "racy.so")
     monkeypatch.setattr(selection, "open_gpu", lambda: device)
     with pytest.raises(fb.DeviceError, match="disagree on 'extent"):
