@@ -123,7 +123,7 @@ def read_mesh(source: Any, *, areas: Any = None) -> Mesh:
     Examples
     --------
     >>> import fwerbayes as fb
-    >>> fb.read_mesh(([(0, 0, 0), (3, 0, 0), (0, 2, 0)], [(0, 1, 2)])).areas
+    >>> fb.spaces.read_mesh(([(0, 0, 0), (3, 0, 0), (0, 2, 0)], [(0, 1, 2)])).areas
     array([1., 1., 1.])
     """
     if not isinstance(source, Mesh):

@@ -4,6 +4,7 @@ import pytest
 import xarray as xr
 from nibabel.cifti2 import ParcelsAxis
 
+import fwerbayes as fb
 from fwerbayes import InputError
 from fwerbayes.io import read_observations, read_values
 from fwerbayes.io.surface_files import SurfaceReader
