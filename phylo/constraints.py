@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
+from phylo.clades import as_split, compatible, is_trivial, members, smaller_side, split_of
 from phylo.taxa import taxon_numbers
-from phylo.tree import Tree, as_split, compatible, is_trivial, members, smaller_side, split_of
+from phylo.tree import Tree
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Trees as arrays of parents. Nothing here recurses, so depth is no limit."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,53 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fwerbayes.errors import InputError, check_choice, listing
+from fwerbayes.errors import InputError, listing
+from phylo.clades import as_split, is_trivial, split_of
 from phylo.plotting import plot_tree
 from phylo.taxa import NameIndex, matching_order, taxon_numbers
-
-SUPPORT_STYLES = ("label", "percent", "annotation", "none")
-# Hyphens and most other marks are punctuation in NEXUS, but not in Newick.
-NEWICK_WORD, NEXUS_WORD = re.compile(r"""[^\s()\[\]':;,"]+"""), re.compile(r"[\w.|]+")
-
-
-def quoted(name: str, plain: re.Pattern[str] = NEXUS_WORD) -> str:
-    """A name as one word: in quotes, unless it is `plain`."""
-    return name if plain.fullmatch(name) else "'" + name.replace("'", "''") + "'"
-
-
-def as_split(clade: int, n_taxa: int) -> int:
-    """A split is the side of a branch that lacks taxon 0, with bit i set for taxon i."""
-    return clade ^ ((1 << n_taxa) - 1) if clade & 1 else clade
-
-
-def is_trivial(split: int, n_taxa: int) -> bool:
-    """Whether every tree has this split."""
-    return not 1 < split.bit_count() < n_taxa - 1
-
-
-def compatible(split: int, others: Iterable[int]) -> bool:
-    """Whether a tree can have this split together with any one of the others."""
-    return all(split & other in (0, split, other) for other in others)
-
-
-def split_of(names: Iterable[str], taxa: Sequence[str]) -> int:
-    """The split that parts the named taxa from the rest."""
-    numbers = set(taxon_numbers(names, taxa))
-    if not numbers:
-        raise InputError("The clade is empty. Give the names of its taxa.")
-    return as_split(sum(1 << number for number in numbers), len(taxa))
-
-
-def members(clade: int) -> list[int]:
-    """The numbers of the taxa in a clade or split."""
-    return [number for number, bit in enumerate(bin(clade)[:1:-1]) if bit == "1"]
-
-
-def smaller_side(split: int, taxa: Sequence[str]) -> tuple[str, ...]:
-    """The names by which a split is shown."""
-    if 2 * split.bit_count() > len(taxa):
-        split ^= (1 << len(taxa)) - 1
-    return tuple(taxa[number] for number in members(split))
+from phylo.tree_text import NEWICK_WORD, tree_text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -345,22 +302,6 @@ class Tree:
             None if self.labels is None else tuple(self.labels[node] for node in branches),
         )
 
-    def _suffix(self, node: int, style: str, plain: re.Pattern[str]) -> str:
-        value = math.nan if self.support is None else self.support[node]
-        if node < self.n_taxa:
-            text = quoted(self.taxa[node], plain)
-        elif self.labels and self.labels[node] and (style == "label" or math.isnan(value)):
-            text = quoted(self.labels[node], NEWICK_WORD if value >= 0 else plain)
-        elif math.isnan(value) or style == "none":
-            text = ""
-        elif style == "annotation":
-            text = f"[&support={value:.6g}]"
-        else:
-            text = f"{value * (100 if style == 'percent' else 1):.6g}"
-        if self.lengths is not None and not math.isnan(self.lengths[node]):
-            text += f":{float(self.lengths[node])!r}"
-        return text
-
     def newick(self, *, support: str = "label") -> str:
         """The tree as Newick.
 
@@ -375,24 +316,7 @@ class Tree:
         str
             Names are quoted only where Newick needs it.
         """
-        return self.text(support, NEWICK_WORD)
-
-    def text(self, support: str, plain: re.Pattern[str]) -> str:
-        """As `newick`, with quotes around each name that is not `plain`."""
-        check_choice("support", support, SUPPORT_STYLES)
-        below, pieces = self.children(), []
-        waiting: list[int | str] = [self.n_nodes - 1]
-        while waiting:
-            item = waiting.pop()
-            if isinstance(item, str) or not below[item]:
-                pieces.append(item if isinstance(item, str) else self._suffix(item, support, plain))
-                continue
-            pieces.append("(")
-            waiting.append(")" + self._suffix(item, support, plain))
-            for child in reversed(below[item]):
-                waiting += [child, ","]
-            waiting.pop()
-        return "".join(pieces) + ";"
+        return tree_text(self, support, NEWICK_WORD)
 
     def plot(self, ax: Any = None, *, outgroup: Iterable[str] | str | None = None) -> Any:
         """Draw the tree, with any support in percent.

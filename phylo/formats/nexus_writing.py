@@ -9,7 +9,8 @@ from fwerbayes.errors import InputError
 from phylo.alignment import WHOLE, Alignment, SiteSets
 from phylo.alphabets import GAP
 from phylo.model_names import DEFAULT_MODELS
-from phylo.tree import NEXUS_WORD, Tree, quoted
+from phylo.tree import Tree
+from phylo.tree_text import NEXUS_WORD, quoted, tree_text
 
 
 def ranges(sites: np.ndarray) -> list[str]:
@@ -116,7 +117,7 @@ def nexus_text(data: Alignment | None, trees: Sequence[Tree], support: str = "la
         labels = "TAXLABELS " + " ".join(map(quoted, taxa))
         text += _block("TAXA", [f"DIMENSIONS NTAX={len(taxa)}", labels])
     lines = [
-        f"TREE tree{number} = [&U] {tree.text(support, NEXUS_WORD)[:-1]}"
+        f"TREE tree{number} = [&U] {tree_text(tree, support, NEXUS_WORD)[:-1]}"
         for number, tree in enumerate(trees, 1)
     ]
     return text + _block("TREES", lines)

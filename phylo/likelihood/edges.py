@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from phylo.tree import Tree, is_trivial
+from phylo.clades import is_trivial
+from phylo.tree import Tree
 
 
 def _downwards(ends: np.ndarray) -> Iterator[tuple[int, int, int, int]]:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from phylo.clades import members
 from phylo.constraints import Constraint
 from phylo.criterion import Effort
 from phylo.parsimony import climbing, exact, moves, ties
 from phylo.parsimony.packing import packed, whole_weights
 from phylo.parsimony.patterns import Patterns
 from phylo.parsimony.workspace import NEVER, n_halves
-from phylo.tree import members
 
 _WORDS_PER_SLICE = 2 * 10**8
 

@@ -18,6 +18,7 @@ from fwerbayes.resampling import (
     Streams,
     run,
 )
+from phylo.clades import compatible
 from phylo.constraints import Constraint
 from phylo.formats import as_tree
 from phylo.inference import analysable, as_constraint, block_size, thorough_effort
@@ -27,7 +28,7 @@ from phylo.likelihood.fitting import fit
 from phylo.likelihood.simulation import Process
 from phylo.likelihood.workspace import State
 from phylo.significance.result import TestResult
-from phylo.tree import Tree, compatible
+from phylo.tree import Tree
 
 # Replicates are fitted to this much log-likelihood, so smaller differences are ties.
 _TOLERANCE = 0.01

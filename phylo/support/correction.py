@@ -21,10 +21,11 @@ from fwerbayes.resampling import (
     Streams,
     run,
 )
+from phylo.clades import is_trivial, split_of
 from phylo.inference import analysable, as_criterion, block_size, for_replicates, thorough_effort
 from phylo.support.resampled import Replicates, Units
 from phylo.taxa import taxon_numbers
-from phylo.tree import Tree, is_trivial, split_of
+from phylo.tree import Tree
 
 _BISECTIONS = 10
 _NORMAL = NormalDist()

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fwerbayes.errors import InputError, check_choice, listing
 from fwerbayes.resampling import Arrays
+from phylo.clades import compatible, is_trivial, smaller_side, split_of
 from phylo.formats import as_tree, as_trees, read_trees
 from phylo.support.samples import SplitCounter, mean_lengths, tree_arrays, trees_in
 from phylo.support.transfer import transfer_support
-from phylo.tree import Tree, compatible, is_trivial, smaller_side, split_of
+from phylo.tree import Tree
 
 if TYPE_CHECKING:
     import pandas as pd

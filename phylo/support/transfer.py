@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from phylo.tree import Tree, members
+from phylo.clades import members
+from phylo.tree import Tree
 
 _SPLITS_AT_ONCE = 1024
 

@@ -14,7 +14,7 @@ from scipy.stats import multinomial
 
 import phylo
 from fwerbayes.errors import ShardFinished
-from phylo.tree import members
+from phylo.clades import members
 from validation.parsimony import random_tree
 
 CLASHING = ["((A,B),(C,D),E);", "((A,C),(B,D),E);", "((A,D),(B,C),E);"]

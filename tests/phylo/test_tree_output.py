@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import phylo
-from phylo.tree import members
+from phylo.clades import members
 from validation.parsimony import random_tree
 
 
