@@ -31,6 +31,7 @@ SPELLINGS = {name.upper(): name for name in DATATYPES} | {
     **{"K3P": "K81", "TPM1": "K81", "K3PU": "K81u", "K81UF": "K81u", "TPM1UF": "K81u"},
     **{"TPM2UF": "TPM2u", "TPM3UF": "TPM3u", "TIMEF": "TIMe", "TIM1UF": "TIM", "TVMEF": "TVMe"},
     **{"TIM2UF": "TIM2", "TIM3UF": "TIM3", "TIM2EF": "TIM2e", "TIM3EF": "TIM3e"},
+    **{"TIM1": "TIM", "TIM1EF": "TIMe"},
 }
 # What a partition file may say in place of a model.
 _DATATYPE_WORDS = {

@@ -44,13 +44,16 @@ def _numbers(text: str | None, *counts: int) -> tuple[float, ...] | None:
 
 
 def _exchangeabilities(classes: tuple[int, ...], braces: str | None) -> tuple[float, ...] | None:
-    """From a value for each class, or for each pair of bases."""
+    """From a value for each class, with or without that of GT, or for each pair of bases."""
     count = max(classes)
-    rates = _numbers(braces, count, *[6] * bool(count)) if count or braces else ()
+    rates = _numbers(braces, count, *[count + 1, 6] * bool(count)) if count or braces else ()
     if rates and min(rates) < 1e-9 * max(*rates, 1):
         raise InputError("exchangeabilities should be above 0, and within a factor of 1e9")
-    if not rates or len(rates) < 6:
+    if not rates or len(rates) == count:
         return rates
+    if len(rates) < 6:  # RAxML-NG lists every class, in the order in which the pairs meet them.
+        listed = dict(zip(dict.fromkeys(classes), rates, strict=True))
+        rates = tuple(listed[number] for number in classes)
     by_class = [rates[classes.index(number)] for number in range(count + 1)]
     if not np.allclose(np.take(by_class, classes), rates, rtol=1e-4):
         raise InputError(f"the six rates in {{{braces}}} are not equal where the model needs that")
@@ -115,6 +118,10 @@ def _extended(model: Model, word: str, braces: str | None, more: str | None) -> 
     if model.name == "Mk" and (_FREQUENCIES[word] != "equal" or braces):
         raise InputError("Mk has equal frequencies")
     values = _numbers(braces, 4 if model.datatype == "dna" else 20)
+    if values is None and word == "FU":  # IQ-TREE's name for those of the matrix.
+        if model.matrix is None:
+            raise InputError("+FU needs its frequencies in braces")
+        return model
     if values is None:
         return replace(model, frequencies=_FREQUENCIES[word])
     if min(values) < 1e-8 or abs(sum(values) - 1) > 0.02:
@@ -145,6 +152,7 @@ def _parsed(text: str) -> Model:
     else:
         first, *additions = _terms(word + "".join(text[len(head) :].split()).upper())
         model = _base(*first[:2])
+    additions = list(dict.fromkeys(additions))  # IQ-TREE 2.2 reports +I+R3 as +I+I+R3.
     for addition in additions:
         model = _extended(model, *addition)
     if len({word[0] for word, *_ in additions}) < len(additions):

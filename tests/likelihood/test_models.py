@@ -100,3 +100,19 @@ def test_a_result_says_what_asc_left_out_and_each_parts_rate(small):
     assert as_model(str(found.model)) == as_model("JC+ASC")
     parts = phylo.Likelihood("JC").fit(data.partitioned([range(100), range(100, 300)]), tree).model
     assert f"part2: JC at rate {parts.parameters['m{part2}']:.4g}" in str(parts)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("HKY{1.000000/4.5}+FO", "HKY{4.5}+FO"),
+        ("TN93{1/2/5}", "TN{2,5}"),
+        ("TIM2{2/3/1/4}", "TIM2{2,3,4}"),
+        ("TIM3{4/6/2/8}", "TIM3{2,3,4}"),
+        ("TIM1+FC", "TIM"),
+        ("GTR+F+I+I+R3", "GTR+I+R3"),
+        ("LG+FU+G4", "LG+G"),
+    ],
+)
+def test_what_other_programs_report_is_read(theirs, ours):
+    assert str(phylo.Likelihood(theirs).model) == ours

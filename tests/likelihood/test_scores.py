@@ -134,7 +134,7 @@ def test_primates_match_iqtree(primates, model, expected):
 
 
 @pytest.mark.parametrize(
-    "model", ["", "GTR+X", "HKY{1,2}", "JC+G{0}", "JC+I{1}", "Mkv+I", "JC+F{1,1,1,1}", "JC+G+G", 4]
+    "model", ["", "GTR+X", "HKY{1,2,3}", "JC+G{0}", "JC+I{1}", "Mkv+I", "JC+F{1,1,1,1}", "JC+G+G8", 4]
 )
 def test_bad_models_are_refused(model):
     with pytest.raises(phylo.InputError, match="is not allowed"):
@@ -151,3 +151,14 @@ def test_models_must_suit_the_data(small):
 @pytest.mark.parametrize("model", naive.MODELS)
 def test_a_model_prints_as_it_is_written(model):
     assert str(phylo.Likelihood(model.lower().replace("+", " + ")).model) == model
+
+
+def test_a_wrong_tree_gets_its_highest_maximum_however_it_is_written():
+    truth = "((A:.02,B:.02):.4,(C:.02,D:.02):.4,(E:.02,F:.02):.4);"
+    data, criterion = phylo.simulate(truth, "JC", 200), phylo.Likelihood("JC")
+    rng = np.random.default_rng(0)
+    for text in "((A,C),(B,E),(D,F));", "(((A,C),E),B,(D,F));", "((A,C),(B,D),(E,F));":
+        tree = phylo.read_tree(text)
+        starts = (phylo.Tree(tree.taxa, tree.parents, rng.exponential(0.3, 10)) for _ in range(12))
+        scores = [phylo.score(data, each, criterion) for each in (tree, tree.rooted("D"), *starts)]
+        assert min(scores[:2]) > max(scores) - 0.1
