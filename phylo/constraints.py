@@ -30,6 +30,12 @@ class Constraint:
         if len(set(numbers)) < len(numbers):
             raise InputError("The constraint has a taxon twice. Spell each name in one way.")
         clades = tree.with_taxa([taxa[number] for number in sorted(numbers)]).splits()
+        if not clades and len(numbers) < len(taxa):
+            raise InputError(
+                f"The constraint tree of {listing(tree.taxa)} asks for nothing: it is unrooted, "
+                "and no branch has two of its taxa on each side. For a clade, give a list of its "
+                "names; for a backbone, add taxa from outside the clade."
+            )
         bits = [1 << number for number in sorted(numbers)]
         return cls(sum(bits), tuple(sorted(sum(bits[i] for i in members(c)) for c in clades)))
 

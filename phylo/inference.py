@@ -1,7 +1,7 @@
 """Searching and scoring, and the checked inputs that every analysis starts from."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Unpack
@@ -129,8 +129,8 @@ def as_constraint(constraint: Any, taxa: tuple[str, ...], without: Any = None) -
     """From a tree of some or all taxa, a clade's names, or a list of clades."""
     if constraint is None and without is None:
         return None
-    if isinstance(constraint, list | tuple | set | frozenset | None):
-        items = list(constraint or ())
+    if isinstance(constraint, Collection | None) and not isinstance(constraint, str):
+        items = [] if constraint is None else list(constraint)
         one = constraint is not None and all(isinstance(item, str) for item in items)
         found = Constraint.of_clades([items] if one else items, taxa)
     else:

@@ -167,7 +167,8 @@ class Tree:
         Returns
         -------
         Tree
-            Branches that merge have the sum of their lengths, and the support of the lowest.
+            Branches that merge have the sum of their lengths, and the support of the one nearest
+            the tips.
 
         Examples
         --------
@@ -244,6 +245,9 @@ class Tree:
             top = np.flatnonzero(tree.parents == tree.n_nodes - 1)
             if top.size > 2:
                 break
+            # Both sides of the root are one branch, whose label may be written on either.
+            if tree.labels and top[0] >= tree.n_taxa and not tree.labels[top[0]]:
+                top = top[::-1]
             if tree.lengths is not None and top.size == 2:
                 lengths = tree.lengths.copy()
                 lengths[top[0]] += lengths[top[1]]

@@ -85,3 +85,17 @@ def test_refusals(species):
         phylo.search(species, constraint="((Ash,Yew),Oak,Elm);")
     with pytest.raises(phylo.InputError, match="Every tree has"):
         phylo.search(species, without=["Ash"])
+
+
+ROWS = {"A": "AA", "B": "AA", "C": "CC", "D": "CC", "E": "CA"}
+
+
+@pytest.mark.parametrize("backbone", ["(A,C);", "((A,C),B);", "((A,C,E),B);"])
+def test_a_backbone_that_asks_for_nothing_is_refused(backbone):
+    with pytest.raises(phylo.InputError, match="asks for nothing"):
+        phylo.search(ROWS, constraint=backbone)
+
+
+def test_a_clade_is_any_collection_of_names():
+    for clade in np.array(["A", "C"]), dict.fromkeys("AC").keys():
+        assert phylo.search(ROWS, constraint=clade).tree.has_clade(["A", "C"])

@@ -73,3 +73,8 @@ def test_labels_never_collide(n_taxa, height):
     plt.close(ax.figure)
     assert len(boxes) >= 2 * n_taxa - 3
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("text", ["((A,B):1,(C,D)95:2);", "((A,B)95:1,(C,D):2);"])
+def test_support_on_either_side_of_the_root_survives_rerooting(text):
+    assert phylo.read_tree(text).rooted("A").newick() == "(A,(B,(C,D)95:3.0));"
