@@ -10,6 +10,7 @@ import numpy as np
 
 from fwerbayes.errors import InputError, listing
 from phylo.alignment import Alignment, SiteSets
+from phylo.formats.encoding import GROUP
 from phylo.formats.nexus import Command, NexusBlock, parse_blocks
 from phylo.formats.nexus_matrix import parse_matrix, site_labels
 from phylo.formats.scanner import QUOTED, excerpt, unquoted, whole_number
@@ -61,6 +62,7 @@ class _Assumptions:
         self.idle: dict[tuple[str, str], _Definition] = {}
         self.in_force: set[str] = set()
         self.unsupported: list[str] = []
+        self.matrix = ""
 
     def _vector(self, body: str) -> list[str]:
         values = body.split()
@@ -188,6 +190,8 @@ class _Assumptions:
                     self._define(command)
             elif command.name in ("options", "pset"):
                 self.settings |= {key: value.lower() for key, value in command.settings().items()}
+            elif command.name == "matrix":
+                self.matrix = command.text
             elif command.name == "set":
                 self.choose(command.settings().get("partition", ""))
             elif instructs or command.name == "eliminate":
@@ -203,7 +207,8 @@ class _Assumptions:
                 yield "implied weighting (GOLOBOFF)"
             if len(key) > 2 and "mstaxa".startswith(key) and not "uncertain".startswith(value):
                 several = (np.bitwise_count(self.data.states) > 1) & ~self.data.missing
-                if several.any():
+                # In a binary character (01) has been read as missing data, so look at the text too.
+                if several.any() or re.search(GROUP, re.sub(QUOTED, "", self.matrix)):
                     yield f"steps within polymorphic taxa (MSTAXA={value.upper()})"
 
     def result(self) -> Alignment:

@@ -14,8 +14,9 @@ from phylo.criterion import Effort, Problem, SearchResult
 from phylo.formats import as_tree
 from phylo.inference import analysable
 from phylo.likelihood.ascent import ascend, climb_hastily
-from phylo.likelihood.fitting import fit_fully
-from phylo.likelihood.parts import Part, Patterns, assign, checked_models
+from phylo.likelihood.fitting import fit_fully, reshare_lengths
+from phylo.likelihood.models import Model
+from phylo.likelihood.parts import Part, Patterns, SiteModels, assign, checked_models
 from phylo.likelihood.thorough import search_thoroughly
 from phylo.likelihood.workspace import State, Workspace
 from phylo.parsimony import Parsimony
@@ -76,6 +77,14 @@ class Likelihood:
         return LikelihoodProblem.of(
             alignment, assign(alignment, self.model), self.lengths == "given"
         )
+
+    def for_sites(self, alignment: Alignment, kept: np.ndarray) -> "Likelihood":
+        """For just the sites of a mask, which may lack a charset or datatype that `model` names."""
+        alike = isinstance(self.model, Model) and alignment.datatype != "mixed"
+        if self.model is None or alike or kept.all():
+            return self
+        parts = assign(alignment.partitioned([]), self.model)
+        return replace(self, model=SiteModels(parts, alignment.n_sites).of_sites(kept))
 
     def fit(self, alignment: Any, tree: Any) -> SearchResult:
         """Fit the branch lengths and the model on a given topology.
@@ -166,6 +175,8 @@ class LikelihoodProblem(Problem):
             require_lengths(tree) if self.given_lengths else tree, as_given=self.given_lengths
         )
         fit_fully(space, PRECISE)
+        if reshare_lengths(space):
+            fit_fully(space, PRECISE)
         return space
 
     def supported_tree(self, space: Workspace) -> Tree:

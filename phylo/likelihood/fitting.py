@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from phylo.likelihood.edges import edge_splits
 from phylo.likelihood.kernels.branches import order_edges, smooth
 from phylo.likelihood.kernels.scoring import differentiate, improve_models, leave_plateaus, nudge
 from phylo.likelihood.parameters import FOR_INVARIANT, FOR_SHAPE
@@ -10,6 +11,9 @@ from phylo.likelihood.workspace import Workspace
 _MAX_ROUNDS = 200
 # Starts for +I+G: the share of the constant sites that are invariable, and the gamma shape.
 _RATE_STARTS = (0.02, 0.5), (0.5, 1.0), (0.85, 4.0)
+# Branches beside one of no length can trade their lengths only where one of them is long.
+_NO_LENGTH, _LONG = 1e-5, 0.1
+_PATIENCE, _ROUGH = 12, 0.05
 
 
 def fit_lengths(space: Workspace, tolerance: float, max_rounds: int = _MAX_ROUNDS) -> float:
@@ -78,3 +82,32 @@ def fit_fully(space: Workspace, tolerance: float) -> float:
             best, best_scores = space.state(), m.part_scores.copy()
         space.set_values(best)
     return score
+
+
+def reshare_lengths(space: Workspace) -> bool:
+    """Try other lengths around inner branches that have none. Returns whether that gained.
+
+    A tree that the data contradict has several maxima, which differ in the branches that take up
+    the long distances. The starts are random, so the best maximum is likely but not certain.
+    """
+    m, rng = space.memory, np.random.default_rng(0)
+    best, first = space.state(), space.score()
+    flat = (m.ends >= m.n_taxa).all(axis=1) & (m.lengths < _NO_LENGTH) & ~m.fixed
+    near = np.isin(m.ends, m.ends[flat]).any(axis=1)
+    if not (m.lengths[near] > _LONG).any():
+        return False
+    near = np.isin(m.ends, m.ends[near]).any(axis=1) & ~m.fixed
+    # In the order of their splits, so that the way in which the tree was written plays no part.
+    edges = sorted(np.flatnonzero(near).tolist(), key=edge_splits(m.ends)[0].__getitem__)
+    score, idle = first, 0
+    while idle < _PATIENCE:
+        lengths = best.lengths.copy()
+        lengths[edges] = rng.exponential(lengths[edges].mean(), len(edges)).clip(1e-4, 1.0)
+        space.set_values(best._replace(lengths=lengths))
+        idle += 1
+        if fit_lengths(space, _ROUGH) > score + _ROUGH:
+            score, idle = fit(space, _ROUGH), 0
+            best = space.state()
+    space.set_values(best)
+    space.score()
+    return score > first

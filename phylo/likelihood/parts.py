@@ -82,6 +82,12 @@ class SiteModels:
     def parameters(self) -> dict[str, float]:
         return named_parameters(self.parts)
 
+    def of_sites(self, kept: np.ndarray) -> "SiteModels":
+        """The models of the alignment that is left when only the sites of a mask are kept."""
+        numbers = np.cumsum(kept) - 1
+        parts = (replace(p, sites=numbers[p.sites[kept[p.sites]]]) for p in self.parts)
+        return SiteModels(tuple(p for p in parts if p.sites.size), int(kept.sum()))
+
     def __repr__(self) -> str:
         return describe(self.parts)
 
@@ -215,12 +221,17 @@ def _of_one_kind(
             yield label + " ordered" * (not ordered[own].all()), sites[own & ordered]
 
 
+def _own_model(alignment: Alignment, name: str, datatype: str) -> Model:
+    with located(f"The partition {name!r} (give Likelihood a model to use in place of its own)"):
+        return as_model(alignment.models.get(name, DEFAULT_MODELS[datatype]))
+
+
 def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
     """The parts for what `checked_models` returns.
 
     One model is fitted apart to each part of the alignment's partition. In mixed data it goes to
-    the sites of its own type, and other types get their default. With no model, a part gets the
-    one that its file gave it, if any.
+    the sites of its own type, and other parts, or all if there is no model, get the one that
+    their file gave them, or else their default.
     """
     if isinstance(model, SiteModels):
         if len(model.parts) == 1:
@@ -242,17 +253,14 @@ def assign(alignment: Alignment, model: Any) -> tuple[Part, ...]:
     datatypes = {alphabet.name for alphabet in alignment.alphabets}
     parts: dict[str, Part] = {}
     for name, sites in named.items():
-        given = model[name] if isinstance(model, dict) else model
-        if model is None and name in alignment.models:
-            with located(
-                f"The partition {name!r} (give Likelihood a model to use in place of its own)"
-            ):
-                given = as_model(alignment.models[name])
         for label, own in _of_one_kind(alignment, name, sites):
-            datatype, chosen = alignment.alphabets[alignment.site_alphabet[own[0]]].name, given
-            for_others = given is model and given is not None and given.datatype in datatypes
-            if given is None or (for_others and given.datatype != datatype):
-                chosen = as_model(DEFAULT_MODELS[datatype])
+            datatype = alignment.alphabets[alignment.site_alphabet[own[0]]].name
+            if isinstance(model, dict):
+                chosen = model[name]
+            elif model is None or model.datatype in datatypes - {datatype}:
+                chosen = _own_model(alignment, name, datatype)
+            else:
+                chosen = model
             label += f" {len(parts) + 1}" * (label in parts)
             parts[label] = make_part(alignment, label, own, chosen)
     return tuple(parts.values())

@@ -46,8 +46,15 @@ class Partitioning:
         for name, sites in data.partition.items():
             if not data.weights[sites].any():
                 raise InputError(f"The partition {name!r} has no included site. Leave it out.")
-        data = data.select_sites(data.part_numbers() < len(data.partition))
-        return cls(data, criterion, statistic)
+        return cls(data, criterion, statistic)._of_parts(data.partition)
+
+    def _of_parts(self, parts: Any) -> "Partitioning":
+        """These parts and no other sites. A criterion that refers to sites follows them."""
+        data, criterion = self.data.partitioned(parts), self.criterion
+        kept = data.part_numbers() < len(parts)
+        if hasattr(criterion, "for_sites"):
+            criterion = criterion.for_sites(self.data, kept)
+        return replace(self, data=data.select_sites(kept), criterion=criterion)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -78,13 +85,11 @@ class Partitioning:
     def within(self, grouping: Grouping) -> "Comparison":
         """Each group as a part, on the taxa that all have. Only then are their sites alike."""
         sites = list(self.data.partition.values())
-        data = self.data.partitioned(
+        own = self._of_parts(
             {i: np.concatenate([sites[p] for p in group]) for i, group in enumerate(grouping)}
         )
-        data = data.select_sites(data.part_numbers() < len(grouping))
-        return Comparison.of(
-            replace(self, data=data.select_taxa(compress(data.taxa, self.shared(grouping))))
-        )
+        shared = compress(own.data.taxa, self.shared(grouping))
+        return Comparison.of(replace(own, data=own.data.select_taxa(shared)))
 
 
 @dataclass(frozen=True)

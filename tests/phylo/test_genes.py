@@ -197,3 +197,37 @@ def test_ape_reads_what_is_written(tmp_path, written):
     assert list(map(float, numbers)) == pytest.approx(
         [np.nansum(written[1].lengths)] * 4 + [12_000] * 3
     )
+
+
+def dna_and_protein():
+    tree = "((A:.1,B:.1):.1,(C:.1,D:.1):.1,(E:.1,F:.1):.1);"
+    each = [("a", "JC", "BCDEF"), ("b", "JC", "ABCDE"), ("p", "WAG", "ACDEF"), ("q", "LG", "ABDEF")]
+    genes = {n: phylo.simulate(tree, m, 30).select_taxa(list(taxa)) for n, m, taxa in each}
+    return phylo.concatenate(genes), tree
+
+
+def test_a_model_for_dna_leaves_the_files_models_to_the_proteins():
+    text = "HKY, a = 1-60\nWAG, p = 61-90\nAA, q = 91-120\n"
+    data = phylo.read_alignment(dna_and_protein()[0], text)
+    parts = phylo.Likelihood("JC").prepare(data).parts
+    assert [str(part.model) for part in parts] == ["JC", "WAG", "LG+G"]
+
+
+def test_models_follow_their_sites_into_each_comparison_of_genes():
+    data, tree = dna_and_protein()
+    by_gene = phylo.Likelihood({"a": "JC", "dna": "JC", "protein": "Poisson"})
+    for model in "JC", by_gene, by_gene.fit(data, tree):
+        result = phylo.ild_test(data, criterion=phylo.Likelihood(model), n_resamples=2)
+        assert len(result.comparisons) == 6
+    alone = data.select_sites(["p", "q"])
+    assert phylo.ild_test(data, ["p", "q"], by_gene, n_resamples=2).statistic == pytest.approx(
+        phylo.ild_test(alone, None, phylo.Likelihood("Poisson"), n_resamples=2).statistic
+    )
+
+
+def test_polymorphism_in_binary_characters_is_not_ignored():
+    text = "#NEXUS\nbegin data; dimensions ntax=3 nchar=2; matrix\n'a (x)' 0%s\nb 01\nc 10\n;end;"
+    text += "begin paup; pset mstaxa=polymorph; end;"
+    assert phylo.score(text % "?", "('a (x)',b,c);") == 2
+    with pytest.raises(phylo.InputError, match="MSTAXA"):
+        phylo.search(text % "(01)")
