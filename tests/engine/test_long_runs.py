@@ -186,6 +186,7 @@ def test_each_dask_worker_gets_the_data_once(client):
             self.stamp = int.from_bytes(os.urandom(7))
 
         def __call__(self, block):
+            time.sleep(0.02)  # Or one worker may finish all the blocks before the other starts.
             return {"who": np.array([[os.getpid(), self.stamp]])}
 
     found = run(Job("who", Stamped(), Draws(Streams(), 60, 0), 1), RunOptions.of(executor=client))

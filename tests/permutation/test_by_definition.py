@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import ndimage, stats
 
@@ -46,6 +46,8 @@ def test_voxel_null_and_p_values(study, alternative):
     model = fb.fit(*study)
     shuffle = "flip" if study[2][..., 0].any() else "permute"
     maps = naive.freedman_lane(*study, draws_of(model, 40, shuffle))
+    # Beyond this the residual is below 1e-10 of the data, which float64 knows to four digits.
+    assume(np.abs(maps).max() < (1e5 if study[2].ndim == 1 else 1e10))
     turned = TURN[alternative if study[2].ndim == 1 else "greater"](maps)
     run = partial(permute, model, n_resamples=40, alternative=alternative, shuffle=shuffle)
     for result in (run(), run(statistics=("voxel", "uncorrected"))):
