@@ -10,6 +10,7 @@ from scipy import ndimage
 from fwerbayes.reporting.grids import Grid
 from fwerbayes.spaces import Cells, Surface
 from fwerbayes.spaces.grayordinates import ABSENT
+from fwerbayes.spaces.volume import is_oblique
 
 PIXELS = 300
 
@@ -61,7 +62,9 @@ def _slice(grid: Grid, axis: int, index: int) -> View:
     grey = edge * (0.12 + 0.85 * anatomy if grid.background else 0.85) + 1 - edge
     centre = np.r_[np.array(grid.elements.shape) / 2, 1]
     centre[axis] = index
-    title = f"{'xyz'[axis]} = {round((grid.affine @ centre)[axis])}".replace("-", "\N{MINUS SIGN}")
+    sign = "\N{ALMOST EQUAL TO}" if is_oblique(grid.affine) else "="
+    title = f"{'xyz'[axis]} {sign} {round((grid.affine @ centre)[axis])}"
+    title = title.replace("-", "\N{MINUS SIGN}")
     elements = _upright(grid, axis, grid.elements.take(index, axis))
     return View(title, grey, partial(_looked_up, elements), "LR" if axis else "PA")
 

@@ -7,6 +7,7 @@ import numpy as np
 from fwerbayes import provenance as facts
 from fwerbayes.results import Result
 from fwerbayes.results.outcomes import number
+from fwerbayes.results.summary import is_numbered
 
 _MOST_NAMED = 8
 
@@ -16,11 +17,6 @@ def joined(items: Sequence[str], separator: str = ", ") -> str:
         items = [*items[: _MOST_NAMED - 1], f"{len(items) - _MOST_NAMED + 1} others"]
     last = " and " if separator == ", " else f"{separator}and "
     return last.join(filter(None, [separator.join(items[:-1]), items[-1]]))
-
-
-def is_numbered(result: Result, contrast: int) -> bool:
-    """Whether the contrast has no name but the one that it gets by default, such as c1."""
-    return result.contrasts[contrast] == f"c{contrast + 1}"
 
 
 def contrast_title(result: Result, contrast: int, *, described: bool = False) -> str:

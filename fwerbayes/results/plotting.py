@@ -1,7 +1,6 @@
 """One figure of what survives, for a paper."""
 
 import math
-import textwrap
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -17,12 +16,13 @@ from nilearn import plotting
 
 from fwerbayes.errors import check_choice
 from fwerbayes.io.anatomy import read_anatomy
-from fwerbayes.io.spheres import positions_mm
+from fwerbayes.io.spheres import positions_mm, sample_nearest
 from fwerbayes.results.colours import COLOURS, POSITIVE_COLOURS
 from fwerbayes.results.findings import Findings
-from fwerbayes.results.summary import counted, statistic_name
+from fwerbayes.results.summary import counted, is_numbered, statistic_name
 from fwerbayes.results.tables import PEAK_DISTANCE_MM, Clusters
 from fwerbayes.spaces import Cells, Connectome, Surface, Volume
+from fwerbayes.spaces.volume import is_oblique
 
 # One column of a journal is 89 mm, and type below 7 points is refused.
 _WIDTH, _TYPE_SIZE = 3.5, 7
@@ -83,20 +83,31 @@ def _cuts(space: Volume, peaks: np.ndarray) -> list[tuple[str, float]]:
     return [*cuts, ("y", y), ("x", x)][:_MOST_SLICES]
 
 
+def _upright(volume: np.ndarray, space: Volume, axis: int, place: float) -> Any:
+    """An image for one cut. nilearn would resample an oblique grid so coarsely as to lose peaks."""
+    affine = space.affine @ nib.affines.from_matvec(np.eye(3), [-1] * 3)
+    volume = np.pad(volume, 1).astype(np.float32)
+    if not is_oblique(affine):
+        return nib.Nifti1Image(volume, affine)
+    corners = nib.affines.apply_affine(affine, np.array([*np.ndindex(2, 2, 2)]) * volume.shape)
+    step, low = space.voxel_sizes.min() / 3, corners.min(axis=0)
+    shape = np.ceil(np.ptp(corners, axis=0) / step).astype(int)
+    low[axis], shape[axis] = place - step, 3
+    points = low + step * np.moveaxis(np.indices(shape), 0, -1).reshape(-1, 3)
+    slab = sample_nearest(volume, affine, points).reshape(shape)
+    return nib.Nifti1Image(slab, nib.affines.from_matvec(step * np.eye(3), low))
+
+
 def _slices(space: Volume, shown: _Shown, peaks: np.ndarray, background: Any) -> Figure:
     cuts, anatomy = _cuts(space, peaks), read_anatomy(space, background)
-    if anatomy is None:
-        under = nib.Nifti1Image(
-            np.pad(space.mask, 1).astype(np.float32),
-            space.affine @ nib.affines.from_matvec(np.eye(3), [-1] * 3),
-        )
-    else:
-        under = nib.Nifti1Image(anatomy.values, anatomy.affine)
     figure, panels = _panels(len(cuts), 1.15)
-    image = space.image(shown.values.astype(np.float32))
+    volume = space.image(shown.values).get_fdata()
     for (axis, place), axes in zip(cuts, panels, strict=True):
+        cut = space, "xyz".index(axis), place
         display = plotting.plot_anat(
-            under,
+            nib.Nifti1Image(anatomy.values, anatomy.affine)
+            if anatomy
+            else _upright(space.mask, *cut),
             cut_coords=[place],
             display_mode=axis,
             figure=figure,
@@ -111,8 +122,11 @@ def _slices(space: Volume, shown: _Shown, peaks: np.ndarray, background: Any) ->
         )
         if shown.values.any():
             style = {k: v for k, v in shown.style.items() if k != "symmetric_cbar"}
-            display.add_overlay(image, resampling_interpolation="nearest", **style)
-        display.annotate(size=_TYPE_SIZE)
+            display.add_overlay(_upright(volume, *cut), resampling_interpolation="nearest", **style)
+        # nilearn would cut off the decimals, and so differ from the table.
+        display.annotate(positions=False, size=_TYPE_SIZE)
+        label = f"{axis} = {round(place, 1) + 0.0:g}".replace("-", "\N{MINUS SIGN}")
+        figure.text(0, 0, label, size=_TYPE_SIZE, va="bottom", transform=axes.transAxes)
     return figure
 
 
@@ -159,59 +173,55 @@ def _shading(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return 0.65 - 0.5 * np.abs(normals[:, 0]) / np.linalg.norm(normals, axis=1).clip(1e-12)
 
 
+def _heat_map(cells: np.ndarray, shown: _Shown, height: float, margins: tuple[float, float]) -> Any:
+    """Axes that are grey at 0 and blank at NaN. The margins are left and below, in inches."""
+    left, bottom = margins[0] / _WIDTH, _BOTTOM + margins[1]
+    total = _TOP + height + bottom
+    figure = plt.figure(figsize=(_WIDTH, total), dpi=300)
+    axes = figure.add_axes((left, bottom / total, 0.96 - left, height / total))
+    common: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
+    axes.imshow(cells * 0, cmap="gray", vmin=-12, vmax=1, **common)
+    scale = Normalize(shown.low, shown.high)
+    axes.imshow(np.where(cells == 0, np.nan, cells), shown.colours, scale, **common)
+    axes.tick_params(labelsize=_TYPE_SIZE, length=2)
+    return axes
+
+
+def _on_one_line(name: object, length: int) -> str:
+    return " ".join(str(name).split())[:length]
+
+
 def _matrix(labels: np.ndarray, shown: _Shown) -> Figure:
     """A cell for each measure: with its name if they are few, or else in rows of a square."""
-    count, named = labels.size, labels.size <= _MOST_NAMED
-    width = 1 if named else math.ceil(math.sqrt(count))
-    cells = np.r_[shown.values, np.full(-count % width, np.nan)].reshape(-1, width)
-    figure, (axes,) = _panels(1, 1)
-    height = (0.14 * count if named else 2.7) + _TOP + _BOTTOM + 0.3
-    figure.set_figheight(height)
-    left, bottom = 0.7 if named else 0.2, (_BOTTOM + 0.3) / height
-    axes.set_position((left, bottom, 0.95 - left, 1 - bottom - _TOP / height))
-    common: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
-    axes.imshow(np.ma.masked_invalid(cells * 0), cmap="gray", vmin=-12, vmax=1, **common)
-    axes.imshow(
-        np.where(cells == 0, np.nan, cells),
-        shown.colours,
-        Normalize(shown.low, shown.high),
-        **common,
-    )
-    axes.tick_params(labelsize=_TYPE_SIZE, length=2)
-    if named:
-        names = [textwrap.shorten(str(name), 200)[:40] for name in labels]
-        axes.set_yticks(range(count), names, parse_math=False)
+    if labels.size <= _MOST_NAMED:
+        axes = _heat_map(shown.values[:, None], shown, 0.14 * labels.size, (2.45, 0.3))
+        names = [_on_one_line(name, 40) for name in labels]
+        axes.set_yticks(range(labels.size), names, parse_math=False)
         axes.set_xticks([])
-    else:
-        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.yaxis.set_major_formatter(lambda row, _: f"{row * width:,.0f}")
-        axes.set_xlabel("position among those analysed = row + column", size=_TYPE_SIZE)
-    return figure
+        return axes.figure
+    width = math.ceil(math.sqrt(labels.size))
+    cells = np.r_[shown.values, np.full(-labels.size % width, np.nan)].reshape(-1, width)
+    axes = _heat_map(cells, shown, 2.7, (0.7, 0.3))
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.yaxis.set_major_formatter(lambda row, _: f"{row * width:,.0f}")
+    axes.set_xlabel("position among those analysed = row + column", size=_TYPE_SIZE)
+    return axes.figure
 
 
 def _cells(space: Cells, shown: _Shown) -> Figure:
     """A connectome's matrix, or such as sensors against time."""
-    figure, (axes,) = _panels(1, 1)
-    height, cells = 2.9 + _TOP + _BOTTOM + 0.3, space.cells
     names = space.labels if isinstance(space, Connectome) and space.is_named else np.empty(0)
     is_named = 0 < names.size <= _MOST_REGIONS_NAMED
-    figure.set_figheight(height)
-    left, bottom = 0.3 if is_named else 0.15, (_BOTTOM + (0.9 if is_named else 0.4)) / height
-    axes.set_position((left, bottom, 0.97 - left, 1 - bottom - _TOP / height))
-    values = np.append(shown.values, np.nan)[cells]
-    common: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
-    axes.imshow(values * 0, cmap="gray", vmin=-12, vmax=1, **common)
-    scale = Normalize(shown.low, shown.high)
-    axes.imshow(np.where(values == 0, np.nan, values), shown.colours, scale, **common)
-    axes.tick_params(labelsize=_TYPE_SIZE, length=2)
+    height, margins = (2.3, (1.05, 0.9)) if is_named else (2.8, (0.53, 0.4))
+    axes = _heat_map(np.append(shown.values, np.nan)[space.cells], shown, height, margins)
     for axis, title, turn in zip((axes.xaxis, axes.yaxis), space.axis_titles, (90, 0), strict=True):
         if is_named:
-            texts = [" ".join(str(name).split())[:14] for name in names]
+            texts = [_on_one_line(name, 14) for name in names]
             axis.set_ticks(range(names.size), texts, parse_math=False, rotation=turn)
         else:
             axis.set_major_locator(MaxNLocator(6, integer=True))
             axis.set_label_text(title, size=_TYPE_SIZE)
-    return figure
+    return axes.figure
 
 
 def _annotate(figure: Figure, shown: _Shown, lines: list[str], statistic: str) -> None:
@@ -251,8 +261,8 @@ def plot_survivors(result: Findings, name: str, contrast: int, background: Any) 
     label = result.declared[name].label or name
     count = counted(space, int(kept.sum())) if kept.any() else "nothing survives"
     title = result.contrasts[contrast]
-    if title == f"c{contrast + 1}":
+    if is_numbered(result, contrast):
         title = str(result.dataset["description"].values[contrast])
-    lines = [" ".join(title.split())[:50], f"{label}, alpha {result.options['alpha']:g}: {count}"]
+    lines = [_on_one_line(title, 50), f"{label}, alpha {result.options['alpha']:g}: {count}"]
     _annotate(figure, shown, lines, statistic_name(result, contrast))
     return figure

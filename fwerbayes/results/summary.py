@@ -19,6 +19,11 @@ def counted(space: Space, count: int) -> str:
     return f"{count:,} {space.noun if count == 1 else space.nouns}"
 
 
+def is_numbered(result: Findings, contrast: int) -> bool:
+    """Whether the contrast has no name but the one that it gets by default, such as c1."""
+    return result.contrasts[contrast] == f"c{contrast + 1}"
+
+
 def statistic_name(result: Findings, contrast: int) -> str:
     """Such as "t(15)" or "F(2, 27)"."""
     if facts_of(result.facts, PseudoT):

@@ -34,6 +34,11 @@ def grid_shift(shape: tuple[int, ...], affine: np.ndarray, reference: np.ndarray
     return shift if shift > 0.01 * nib.affines.voxel_sizes(reference).min() else 0.0
 
 
+def is_oblique(affine: np.ndarray) -> bool:
+    """Whether the grid is at an angle to the axes x, y and z."""
+    return bool(np.count_nonzero(affine[:3, :3]) > 3)
+
+
 @dataclass(frozen=True, eq=False)
 class Volume(Space):
     """The true voxels of `mask`, in C order. `codes` are NIfTI's qform and sform codes.
