@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from fwerbayes.cli import options
-from fwerbayes.cli.options import Given, Group
+from fwerbayes.cli.options import Group
 from fwerbayes.cli.sources import model_or_map
 
 
@@ -47,10 +47,6 @@ _MAP = Group(
 )
 
 
-def correct_keywords(given: Given) -> Given:
-    return CORRECT.take(given) | options.TEST.take(given)
-
-
 @click.command("correct")
 @options.OUTPUT
 @options.MODEL
@@ -67,4 +63,5 @@ def command(**given: Any) -> None:
     from fwerbayes.classical import correct
 
     source, keywords = model_or_map(given, _MAP.take(given))
-    options.finish(correct(source, **keywords, **correct_keywords(given)), given)
+    keywords |= CORRECT.take(given) | options.TEST.take(given)
+    options.finish(correct(source, **keywords), given)

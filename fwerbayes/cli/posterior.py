@@ -6,7 +6,7 @@ import click
 
 from fwerbayes.bayes.priors import prior_names
 from fwerbayes.cli import options
-from fwerbayes.cli.options import Given, Group
+from fwerbayes.cli.options import Group
 from fwerbayes.cli.sources import model_or_map
 
 
@@ -58,10 +58,6 @@ _MAP = Group(
 )
 
 
-def posterior_keywords(given: Given) -> Given:
-    return POSTERIOR.take(given) | _OWN.take(given) | options.TEST.take(given)
-
-
 @click.command("posterior")
 @options.OUTPUT
 @options.MODEL
@@ -79,6 +75,7 @@ def command(**given: Any) -> None:
     from fwerbayes.bayes import posterior
 
     source, keywords = model_or_map(given, _MAP.take(given))
+    keywords |= POSTERIOR.take(given) | _OWN.take(given) | options.TEST.take(given)
     with options.run_keywords(given) as run:
-        result = posterior(source, **keywords, **posterior_keywords(given), **run)
+        result = posterior(source, **keywords, **run)
     options.finish(result, given)

@@ -1,5 +1,20 @@
 """The papers behind the methods, by the name that the text cites."""
 
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """`text` has no full stop, so that the citations can follow it."""
+
+    text: str
+    references: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        cited = f" ({'; '.join(self.references)})" if self.references else ""
+        return f"{self.text}{cited}."
+
+
 REFERENCES = {
     "Bell and McCaffrey, 2002": "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors "
     "for linear regression with multi-stage samples. Survey Methodology 28:169-181.",
