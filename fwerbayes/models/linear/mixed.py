@@ -48,7 +48,7 @@ class MixedModel(Model):
             Averaged(each.name, len(of_means.design), "subjects") for each in between.values()
         ]
         self.study = replace(within.study, facts=(*within.study.facts, *averaged))
-        self._parts = within, LinearModel(self.study, means, None, [*between.values()], of_means)
+        self._parts = within, within.derived(self.study, means, [*between.values()], of_means)
         others = [i for i in range(len(names)) if i not in between]
         self._places = {
             contrast: (part, position)

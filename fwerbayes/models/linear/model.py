@@ -157,10 +157,7 @@ class LinearModel(Model):
     def refitted(
         self, rows: np.ndarray, contrasts: Sequence[Contrast], rules: Exchangeability
     ) -> "LinearModel":
-        """Another design, for some observations of the data without the first contrast's nuisance.
-
-        The elements stay the same. One that has no noise left has no effect either.
-        """
+        """Another design, for some rows of the data without the first contrast's nuisance."""
         data, chosen = (
             self.nuisance_free(0),
             slice(None) if rows.size == self._basis.shape[0] else rows,
@@ -169,7 +166,21 @@ class LinearModel(Model):
         def columns(start: int, stop: int) -> np.ndarray:
             return np.ascontiguousarray(data.in_units(slice(start, stop)).T[chosen])
 
-        model = LinearModel(self.study, columns, None, contrasts, rules)
+        return self.derived(self.study, columns, contrasts, rules)
+
+    def derived(
+        self,
+        study: Study,
+        columns: Callable[[int, int], np.ndarray],
+        contrasts: Sequence[Contrast],
+        rules: Exchangeability,
+    ) -> "LinearModel":
+        """A model of data that are made from this one's, such as the subjects' means.
+
+        The elements stay the same. One that has no noise left has no effect either: its t would
+        be one rounding error over another.
+        """
+        model = LinearModel(study, columns, None, contrasts, rules)
         flat = model._lengths < _ROUNDING * self._lengths
         model.residuals[flat], model._lengths[flat] = 0, self._lengths[flat]
         for coordinates in model._coordinates:
@@ -260,4 +271,4 @@ class LinearModel(Model):
             return found.apply(np.ascontiguousarray(data.in_units(slice(start, stop)).T))
 
         study = replace(self.study, facts=(*self.study.facts, found.fact))
-        return LinearModel(study, reduced, None, [found.contrast], found.rules).independent(0)
+        return self.derived(study, reduced, [found.contrast], found.rules).independent(0)
