@@ -166,3 +166,10 @@ def test_the_real_studies_are_not_refused(reference):
     for score in pd.read_csv(folder / "behaviour.txt", sep=r"\s+").select_dtypes(float).T.values:
         model = fb.fit(images, np.c_[np.ones(30), score - score.mean()], [0, 1], mask=mask)
         np.testing.assert_allclose(fb.correct(model).values("stat"), model.estimate(0).stat)
+
+
+def test_a_small_group_in_few_columns_needs_less_evidence_of_its_noise():
+    group, data = np.arange(34) < 4, noise(34, 3)
+    for rows, sd in (group, 1.5), (~group, 1):
+        data[rows] = sd * stats.zscore(data[rows], ddof=1)
+    assert adjustments(fb.correct(against(group, data))) == [UnequalNoise]

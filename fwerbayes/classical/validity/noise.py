@@ -20,6 +20,11 @@ _PRIOR_ELEMENTS = 4
 _RELABELLINGS = 100
 # Each test errs this often on normal noise of one variance, which is to keep its exact p-values.
 RARE = 0.002
+# A small group in a few elements cannot give such evidence, and its noise does the most harm. So
+# there a p of this over the number of elements is enough, up to the p that changes permute's null.
+_WEAK, _WEAKEST = 0.75, 0.15
+# A group is small if it carries the contrast as one of under a sixth of the observations does.
+_CONCENTRATED = 4
 
 
 def sample_of(residuals: np.ndarray) -> np.ndarray:
@@ -103,6 +108,8 @@ class PooledNoise:
         if special.chdtrc(free.sum(), spread) < RARE:
             return True
         weights = np.sum(tested**2, axis=1)
+        is_small = len(weights) * np.sum(weights**2) > _CONCENTRATED * weights.sum() ** 2
+        level = np.clip(is_small * _WEAK / len(self.sample), 2 * RARE, _WEAKEST)
         weights -= weights.min()
         variance = _normal_variance(weights[:, None], self.basis)[0] * self.df**2
         if variance < NEGLIGIBLE**2:
@@ -110,7 +117,7 @@ class PooledNoise:
         # A gamma distribution with the mean and variance of the weighted squares.
         expected = weights @ room
         shape = self.n_effective * expected**2 / variance
-        return bool(special.gammaincc(shape, shape * (weights @ squares) / expected) < 2 * RARE)
+        return bool(special.gammaincc(shape, shape * (weights @ squares) / expected) < level)
 
     def local_variation(self, weights: np.ndarray) -> float:
         """The SD, between elements, of the noise's mean of these weights; 0 if chance explains it.
