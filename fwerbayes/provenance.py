@@ -48,11 +48,12 @@ class ObservationsDropped(Fact):
 
 
 class RepeatedSubjects(Fact):
-    """The observations are of `count` subjects, by a `column`, by their names, or as given."""
+    """The observations are of `count` subjects, by a `column`, names or design, or as given."""
 
     count: int
     column: str = ""
     from_names: bool = False
+    from_design: bool = False
 
 
 class MostExtreme(Fact):

@@ -45,6 +45,12 @@ def _(fact: facts.ObservationsDropped) -> str:
 
 @sentence.register
 def _(fact: facts.RepeatedSubjects) -> str:
+    if fact.from_design:
+        return (
+            f"The design gives each of {fact.count} sets of observations its own mean, and the "
+            "effect differs between them, so they are taken as subjects. If all observations are "
+            "independent, give subjects='none'."
+        )
     given = "by their names" if fact.from_names else "as given"
     by = f"by the column {fact.column!r}" if fact.column else given
     return f"The observations are of {fact.count} subjects, {by}."

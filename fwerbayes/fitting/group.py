@@ -20,6 +20,7 @@ from fwerbayes.fitting.residuals import check_coded_nuisance, noise_facts
 from fwerbayes.fitting.scores import read_scores, score_terms
 from fwerbayes.fitting.storage import open_store, read_data
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables, is_formula
+from fwerbayes.fitting.unnamed_subjects import recognise_subjects
 from fwerbayes.io.adjacency import Adjacency
 from fwerbayes.io.data import is_second_level_model, open_observations
 from fwerbayes.io.matching import POSITION
@@ -29,6 +30,7 @@ from fwerbayes.io.strays import check_no_summary, check_same_content
 from fwerbayes.models.base import Model, Study
 from fwerbayes.models.linear.each import EachModel
 from fwerbayes.models.linear.mixed import linear_model
+from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import (
     ContrastWeights,
     Fact,
@@ -289,6 +291,9 @@ def fit(
         model = element_model(study, aligned, varying, asked, rules)
     else:
         model = linear_model(study, values, asked, rules, chosen.subject_columns)
+        has_ids = tables.main is not None and tables.main.subject is not None
+        if isinstance(model, LinearModel) and not (independent or has_ids or subjects is not None):
+            recognise_subjects(model)
 
     check_coded_nuisance(model.residuals, chosen, asked, rules.blocks if rules.subjects else None)
     noise = noise_facts(model.residuals, tables.names)

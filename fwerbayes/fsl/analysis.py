@@ -90,7 +90,13 @@ class _Analysis:
         voxelwise = {f"x{column + 1}": path for column, path in plan.voxelwise.items()}
         keywords: Given = {"blocks": plan.blocks, "whole_blocks": whole, "voxelwise": voxelwise}
         model = fit(
-            data, plan.design, contrasts, zeros="data", screen=not given["no_screen"], **keywords
+            data,
+            plan.design,
+            contrasts,
+            zeros="data",
+            subjects="none",
+            screen=not given["no_screen"],
+            **keywords,
         )
         assert isinstance(model, LinearModel | ElementModel)  # Only a formula gives any other.
         self.model = model

@@ -80,9 +80,23 @@ class NullChooser:
                 return flips.resampled()
         return _noted(by_design, reason="equal variances")
 
+    def _check_flips(self, name: str, tested: np.ndarray, units: np.ndarray) -> None:
+        """Flips that never leave the design's span give the observed statistic again and again."""
+        # Weights without a pattern stand for all flips at once.
+        mixed, basis = tested * np.cos(units**2.0)[:, None], self.sample.basis
+        if np.abs(mixed - basis @ (basis.T @ mixed)).max() < NEGLIGIBLE:
+            raise InputError(
+                f"The design fits each subject's own effect of {name!r}, so no variation between "
+                "subjects is left to test it against. Leave those columns out, or give "
+                "whole_blocks=False for fixed subjects."
+            )
+
     def shuffling(self, family: Mapping[str, Partition], shuffle: Any, nuisance: str) -> Shuffling:
         """One way to shuffle a family, given as each contrast's name and partition."""
         found = self.rules.shuffles({name: each.tested for name, each in family.items()}, shuffle)
+        if self.rules.subjects and self.rules.whole is None and found.flip_units is not None:
+            for name, partition in family.items():
+                self._check_flips(name, partition.tested, found.flip_units)
         is_ordinary = self.rules.variance_groups is None
         if is_ordinary and isinstance(shuffle, str) and shuffle == "auto":
             found = self._by_residuals(family, found)
