@@ -63,3 +63,13 @@ def test_rounding_is_no_effect_where_all_subjects_have_the_same_values(formula):
         for contrast in (0, 1):
             assert not result.values("stat", contrast)[:50].any()
             assert not result.survivors(contrast=contrast)[:50].any()
+
+
+def test_the_interval_at_the_peak_of_skewed_data_covers_its_effect():
+    covered = 0
+    for seed in range(6):
+        data = np.random.default_rng(seed).exponential(size=(18, 200)) + 29
+        values = fb.posterior(fb.fit(data), n_resamples=40, rng=0).values
+        peak = values("stat").argmax()
+        covered += values("posterior_lower")[peak] < 30 < values("posterior_upper")[peak]
+    assert covered >= 5

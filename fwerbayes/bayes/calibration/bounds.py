@@ -29,6 +29,7 @@ class Bounds:
     errors: Errors
     critical: dict[str, np.ndarray]
     margin: np.ndarray
+    is_skewed: bool = False
 
     @classmethod
     def bonferroni(cls, contrast: TContrast, hypothesis: Hypothesis) -> "Bounds":
@@ -40,7 +41,9 @@ class Bounds:
         return cls(effect, errors, dict.fromkeys(errors.rivals, critical), critical[0] * error)
 
     @classmethod
-    def shuffled(cls, contrast: TContrast, errors: Errors, statistics: Arrays) -> "Bounds":
+    def shuffled(
+        cls, contrast: TContrast, errors: Errors, statistics: Arrays, *, is_skewed: bool = False
+    ) -> "Bounds":
         hypothesis = errors.hypothesis
         alpha, single = hypothesis.alpha, t_quantile(hypothesis.alpha / 2, contrast.df)
         critical = {
@@ -60,7 +63,7 @@ class Bounds:
         margin = np.maximum(single * np.asarray(contrast.estimate.standard_error), pooled)
         # Few subjects have few shuffles, whose errors may not even reach those of one element.
         critical = {name: np.maximum(each, single) for name, each in critical.items()}
-        return cls(np.asarray(contrast.estimate.effect), errors, critical, margin)
+        return cls(np.asarray(contrast.estimate.effect), errors, critical, margin, is_skewed)
 
     @property
     def _half_width(self) -> np.ndarray:
@@ -80,7 +83,12 @@ class Bounds:
         Such an estimate errs outwards, by at most the largest error among its rivals. It errs
         inwards no more than any other, except in so far as it was picked for a standard error that
         happens to be too small, which is what decides among very large effects.
+
+        With skew, a standard error that is too small goes with an estimate that is off to one side,
+        and t varies far more than is allowed for here. Only the band then holds.
         """
+        if self.is_skewed:
+            return np.array(self.band())[:, elements]
         errors, rivals, critical = self.errors, self.errors.rivals["t"], self.critical["t"]
         effect, error = self.effect[elements], errors.error[elements]
         t, inwards = errors.height[elements] / error, np.full(effect.size, critical[-1])

@@ -179,8 +179,9 @@ class Calibrator:
         statistics, p_calibrated = run(job, self.options), np.ones(hypothesis.region.size)
         scores = task.family.scores(task.plain.data(draws.between(0, 1)), statistics)
         p_calibrated[hypothesis.region] = p_values(statistics, scores)
+        is_skewed = self.shuffling.null.kind == "bootstrap"
         return Calibration(
-            Bounds.shuffled(self.contrast, task.errors, statistics),
+            Bounds.shuffled(self.contrast, task.errors, statistics, is_skewed=is_skewed),
             p_calibrated=p_calibrated,
             p_fwe_moderated=task.step_down.p_values(statistics["step-down"]),
             p_fdr_moderated=_p_fdr(task.errors, statistics),
