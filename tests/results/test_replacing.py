@@ -17,6 +17,7 @@ from nilearn.surface import InMemoryMesh, SurfaceImage
 import fwerbayes as fb
 from fwerbayes.cli import main, run_command
 from fwerbayes.results.folders import staged
+from fwerbayes.results.saving import replacing, write_result
 from tests import naive
 from tests.surfaces.conftest import Brain
 
@@ -243,3 +244,11 @@ def test_an_atlas_and_a_sphere_on_the_command_line(tmp_path, capsys):
     assert status(*command, tmp_path / "far.nii") == 2
     assert "without labels" in capsys.readouterr().err
     assert fb.load(tmp_path / "out").space.n_elements == 504
+
+
+def test_a_conjunction_saved_in_a_comparison_is_the_users_own(tmp_path):
+    result = fb.correct([0.3, 4.1], kind="z")
+    own = fb.conjunction([result, result]).save(tmp_path / "conjunction")
+    with replacing(tmp_path, overwrite=True, comparison=True) as scratch:
+        write_result(result, scratch / result.method)
+    assert fb.load(own).method == "conjunction"
