@@ -142,7 +142,7 @@ def write_partitions(
         It is replaced only once the new file is whole.
     models : str, dict or result, optional
         One model, a dict of them by partition, or the result of `select_model` or of a search. By
-        default those that the alignment's partition file had.
+        default those that the alignment's partition file had. Only NEXUS holds lists of values.
     format : {"raxml", "nexus"}, optional
         By default NEXUS for a name that ends in .nex, and otherwise RAxML's.
 
@@ -171,10 +171,13 @@ def write_partitions(
     if format == "nexus":
         write_text(path, partition_text(parts, labels if texts or data.datatype == "mixed" else {}))
         return
-    # A comma ends the model here, so the values in braces are parted by slashes.
-    lines = (
-        f"{labels[n].replace(',', '/')}, {n} = {', '.join(ranges(s))}\n" for n, s in parts.items()
-    )
+    # A comma ends the model here, and IQ-TREE takes no other mark between values.
+    if listed := [label for label in labels.values() if "," in label]:
+        raise InputError(
+            f"RAxML's partition format cannot hold the values of {listed[0]}. Give a name that "
+            "ends in .nex, or models with no values in braces."
+        )
+    lines = (f"{labels[n]}, {n} = {', '.join(ranges(s))}\n" for n, s in parts.items())
     write_text(path, "".join(lines))
 
 

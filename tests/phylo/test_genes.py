@@ -231,3 +231,11 @@ def test_polymorphism_in_binary_characters_is_not_ignored():
     assert phylo.score(text % "?", "('a (x)',b,c);") == 2
     with pytest.raises(phylo.InputError, match="MSTAXA"):
         phylo.search(text % "(01)")
+
+
+def test_fitted_values_need_a_nexus_partition_file(tmp_path):
+    data, model = dna_and_protein()[0].select_sites(["a", "b"]), "TN{2,5}"
+    with pytest.raises(phylo.InputError, match=r"ends in \.nex"):
+        phylo.write_partitions(data, tmp_path / "p.txt", models=model)
+    phylo.write_partitions(data, tmp_path / "p.nex", models=model)
+    assert phylo.read_alignment(data, tmp_path / "p.nex").models == {"a": model, "b": model}
