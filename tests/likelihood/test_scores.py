@@ -134,7 +134,8 @@ def test_primates_match_iqtree(primates, model, expected):
 
 
 @pytest.mark.parametrize(
-    "model", ["", "GTR+X", "HKY{1,2,3}", "JC+G{0}", "JC+I{1}", "Mkv+I", "JC+F{1,1,1,1}", "JC+G+G8", 4]
+    "model",
+    ["", "GTR+X", "HKY{1,2,3}", "JC+G{0}", "JC+I{1}", "Mkv+I", "JC+F{1,1,1,1}", "JC+G+G8", 4],
 )
 def test_bad_models_are_refused(model):
     with pytest.raises(phylo.InputError, match="is not allowed"):
