@@ -74,7 +74,7 @@ def connectome() -> Iterator[tuple[str, float, float]]:
             nbs_bct(data[:20].T, data[20:].T, 3.1, k=count, seed=0)
 
     found = ours(lambda: fb.fit(data, design, [1, -1]), cluster_threshold=3.1)
-    yield "400 regions, networks at t = 3.1; bctpy", extrapolated(bctpy, 1, 3), found
+    yield "400 regions, networks at t = 3.1; bctpy", extrapolated(bctpy, 1, 2), found
 
 
 def main() -> None:
