@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from fwerbayes.errors import InputError
 from fwerbayes.models import Estimate, ShuffledFit
 from fwerbayes.models.shuffled import Tile
 from fwerbayes.spaces import Space, Volume
+
+# The grids of one step stay in a CPU's cache, and their memory is used again by the next.
+_CACHED_VALUES = 2**18
 
 
 def _gaussian(length: int, sigma: float) -> np.ndarray:
@@ -72,6 +76,7 @@ class SmoothedVariance(ShuffledFit):
         self.plain, self.smoother, self._cache = plain, smoother, DeviceCache()
         self.contrasts, self.kind = plain.contrasts, plain.kind
         self.device, self.n_elements = plain.device, plain.n_elements
+        self.data_bytes = plain.data_bytes // 2  # It holds twice the maps.
 
     @cached_property
     def scale(self) -> np.ndarray:
@@ -79,16 +84,30 @@ class SmoothedVariance(ShuffledFit):
         plain = self.plain.scale
         return np.broadcast_to(np.median(plain, axis=1, keepdims=True), plain.shape)
 
-    def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
-        device, (signal, noise) = self.device, self.plain.moments(draws)
+    def _smoothed(self, signal: DeviceArray, noise: DeviceArray) -> Iterator[tuple[Any, ...]]:
+        """For a few maps at a time: their contrast and draws, their signal and their noise."""
+        device, n_draws = self.device, signal.shape[1]
         relative = self._cache.get(
             "relative", lambda: device.put((self.plain.scale / self.scale).astype(np.float32))
         )
-        step = max(device.batch_bytes // (32 * self.smoother.grid_size), 1)
+        room = device.batch_bytes // 32 if device.is_gpu else _CACHED_VALUES
+        step = max(room // self.smoother.grid_size, 1)
         for row in range(len(self.contrasts)):
-            own, first = relative[row, :], row * len(draws)
-            for start in range(0, len(draws), step):
-                stop = min(start + step, len(draws))
-                smoothed = self.smoother(noise[row, start:stop, :] * (own * own), device)
-                place = slice(first + start, first + stop), slice(None)
-                yield place, signal[row, start:stop, :] * own, smoothed
+            own = relative[row, :]
+            squared = own * own
+            for start in range(0, n_draws, step):
+                some = slice(start, min(start + step, n_draws))
+                smoothed = self.smoother(noise[row, some, :] * squared, device)
+                yield row, some, signal[row, some, :] * own, smoothed
+
+    def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
+        for row, some, signal, noise in self._smoothed(*self.plain.moments(draws)):
+            first = row * len(draws)
+            yield (slice(first + some.start, first + some.stop), slice(None)), signal, noise
+
+    def maps(self, draws: np.ndarray) -> DeviceArray:
+        """They take the place of the plain signal, which spares a third batch of maps."""
+        maps, plain_noise = self.plain.moments(draws)
+        for row, some, signal, noise in self._smoothed(maps, plain_noise):
+            maps[row, some, :] = signal / self.device.xp.sqrt(noise)
+        return maps
