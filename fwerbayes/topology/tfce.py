@@ -11,6 +11,9 @@ from fwerbayes.topology.landscape import Landscape, Terrain
 from fwerbayes.topology.search import Search, sweep_all
 
 _MOST_STEPS = 2.0**22
+# A height within this share of a multiple of the step is not above it. Discrete data often give
+# exact multiples, and a shuffle's float32 t misses them by up to 1e-6.
+_ON_A_STEP = 1.5e-6
 # A smaller map is sorted whole, which takes less time than its histograms.
 _LEAST_FOR_CANDIDATES = 6000
 # What a map needs for each site, and at most for each element, which is when it is white noise.
@@ -45,8 +48,7 @@ class TfceIntegral:
 
     def _stepped(self, maps: DeviceArray, step: float, device: Device) -> DeviceArray:
         xp = device.xp
-        # A height within rounding of a multiple of the step is not above it.
-        steps = xp.clip(maps * ((1 - 3e-7) / step), -_MOST_STEPS, _MOST_STEPS)
+        steps = xp.clip(maps * ((1 - _ON_A_STEP) / step), -_MOST_STEPS, _MOST_STEPS)
         steps = xp.where(xp.isnan(steps), 0.0, steps)
         top = int(max(xp.max(steps), -xp.min(steps)))
         totals = np.cumsum((np.arange(1, top + 1) * step) ** self.h) * step

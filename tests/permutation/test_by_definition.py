@@ -1,6 +1,7 @@
 """The fast shuffles against Freedman-Lane on shuffled data."""
 
 from functools import partial
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -125,6 +126,36 @@ def test_clusters_and_tfce(small, alternative, contrast):
                 np.testing.assert_array_equal(result.values(f"p_fwe_{name}"), p)
     uncorrected = (scores["tfce"] >= scores["tfce"][0]).mean(axis=0).ravel()
     np.testing.assert_array_equal(everything.values("p_uncorrected_tfce"), uncorrected)
+
+
+def all_flips(volumes, **options):
+    """The t maps of six subjects under every flip, the unshuffled one first, and the result."""
+    model = fb.fit(naive.image(volumes), mask=naive.image(np.ones(volumes.shape[:3])), zeros="data")
+    flipped = volumes * np.array([*product([1, -1], repeat=6)])[:, None, None, None]
+    maps = np.round(stats.ttest_1samp(flipped, 0, axis=-1).statistic, 11)
+    return maps, fb.permute(model, shuffle="flip", **options)
+
+
+def test_a_low_voxels_tfce_ties_with_its_mirror_image():
+    maps, result = all_flips(
+        naive.smooth_noise(6, (4, 4, 3)) + 0.4, statistics=("tfce", "uncorrected")
+    )
+    scores = np.array([naive.tfce(volume).ravel() for volume in maps[:32]])
+    expected = (scores >= scores[0]).mean(axis=0)
+    np.testing.assert_array_equal(result.values("p_uncorrected_tfce"), expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shuffled_t_that_lies_on_a_step_is_not_above_it(seed):
+    volumes = np.round(naive.smooth_noise(6, (4, 4, 3), seed) + 0.4)
+    volumes[np.abs(volumes).std(axis=-1) == 0, 0] = 3  # So that no flip has an infinite t.
+    maps, result = all_flips(volumes, tfce_step_size=0.5)
+    expected = []
+    for volume in maps[:32]:
+        heights = np.arange(0.5, np.abs(volume).max(), 0.5)
+        extents = [naive.cluster_maps(volume, height + 1e-8)[0].ravel() for height in heights]
+        expected += 2 * [np.max(0.5 * heights**2 @ np.sqrt(extents))]
+    np.testing.assert_allclose(np.sort(result.values("null_tfce")), np.sort(expected), rtol=1e-5)
 
 
 def test_a_family_of_t_and_f_is_compared_as_z(small):

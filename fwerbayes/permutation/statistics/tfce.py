@@ -80,5 +80,8 @@ class Tfce(MapStatistic):
         return {"tfce": signed, **step}
 
     def tie_floor(self, name: str, scores: np.ndarray, observed: Maps) -> np.ndarray:
+        scale, near_zero = observed.scale, observed.scale.rounding_near_zero
+        # A low element's height is wrong by a larger share than the peak's.
+        own = near_zero / np.maximum(np.abs(observed.heights[0]), near_zero)
         # The score grows as the height to the power h + 1, and its error with it.
-        return scores * (1 - (self.h + 1) * observed.scale.rounding(observed.maxima()))
+        return scores * (1 - (self.h + 1) * (scale.rounding(observed.maxima()) + own))
