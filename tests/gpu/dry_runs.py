@@ -13,6 +13,7 @@ from unittest import mock
 import cupy
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import fwerbayes as fb
 from fwerbayes.devices import cuda, selection
@@ -91,6 +92,23 @@ def permute(kind, **options):
     return lambda: fb.permute(model(kind), n_resamples=SHUFFLES, device="cuda", **options)
 
 
+def permute_other(kind, **options):
+    """What is not one model of volumes, with about as many elements."""
+
+    def fitted():
+        rng, side = np.random.default_rng(0), int(MASK.sum() ** 0.5) + 1
+        if kind == "combined":
+            return fb.combine([model("one sample"), model("skewed")])
+        if kind == "connectome":
+            matrices = rng.standard_normal((12, *2 * [int(1.42 * side)]), np.float32)
+            return fb.fit(matrices + matrices.mT)
+        offsets = [-side, -1, 1, side]
+        grid = sparse.diags_array([1.0] * 4, offsets=offsets, shape=(side**2, side**2))
+        return fb.fit(rng.standard_normal((12, side**2), np.float32), adjacency=grid)
+
+    return lambda: fb.permute(fitted(), n_resamples=SHUFFLES, device="cuda", **options)
+
+
 def posterior(prior):
     return lambda: fb.posterior(
         model("one sample"), prior=prior, n_resamples=SHUFFLES, device="cuda"
@@ -108,6 +126,9 @@ ANALYSES = {
     "pseudo-t": permute("one sample", statistics="voxel", variance_smoothing=4),
     "scores": permute("scores", statistics="cluster"),
     "gaps": permute("gaps", statistics="voxel", shuffle="permute"),
+    "graph": permute_other("graph", statistics=("cluster", "tfce")),
+    "connectome": permute_other("connectome", statistics=("cluster", "tfce")),
+    "combined": permute_other("combined", statistics="voxel"),
     "posterior": posterior("mixture"),
     "spatial posterior": posterior("spatial"),
 }

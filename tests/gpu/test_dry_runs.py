@@ -11,15 +11,16 @@ import pytest
 pytestmark = pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy")
 
 # These go down a map's merges, and the sweep also down its sorted elements, in order.
-IN_ORDER = {"merge_basins", "pool_clusters", "choose_seeds", "find_joins", "sweep"}
+IN_ORDER = {"merge_basins", "pool_clusters", "choose_seeds", "find_joins", "sweep", "enhance_edges"}
+# A team of threads takes each map's short list, so a small batch of maps has fewer.
+BY_TEAMS = {"connect", "join_nodes", "add_edges"}
 # This does not depend on the shuffles.
 ONCE_A_TILE = {"group_squares"}
 
 
 def fills_the_card(run):
     own = {name: count for name, count in run["threads"].items() if name in run["kernels"]}
-    # A team of threads takes each map's short list, so a small batch of maps has fewer.
-    few = IN_ORDER | ONCE_A_TILE | ({"connect"} if "gather" in own else set())
+    few = IN_ORDER | ONCE_A_TILE | (BY_TEAMS if "gather" in own else set())
     return "illegal" not in run["threads"] and all(own[name] >= 1e5 for name in own.keys() - few)
 
 
