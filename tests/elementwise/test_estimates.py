@@ -143,3 +143,18 @@ def test_equal_variances_give_the_ordinary_t():
     assert np.allclose(
         model.estimate(0).stat, fb.fit(s.whole, "group", table=s.table).estimate(0).stat
     )
+
+
+@pytest.mark.parametrize("has_variances", [False, True])
+def test_f_contrasts_do_not_depend_on_the_units_of_covariates(has_variances):
+    rng = np.random.default_rng(0)
+    data, (variances, gm, cbf) = rng.normal(size=(24, 6)), rng.uniform(0.1, 2, (3, 24, 6))
+    options = {"table": {"group": [*"ab"] * 12, "site": [*"xyz"] * 8}}
+    options["variances"] = variances if has_variances else None
+    contrasts = ["group[T.b], gm", "gm, cbf", "site[T.y] - site[T.z], site[T.y], cbf, gm"]
+    found = []
+    for unit in 1, 1e-9, 1e9:
+        voxelwise = {"gm": gm * unit, "cbf": cbf}
+        model = fb.fit(data, "group * gm + site + cbf", contrasts, voxelwise=voxelwise, **options)
+        found.append([model.estimate(i).stat for i in range(3)])
+    np.testing.assert_allclose(found[1:], found[:1] * 2, rtol=1e-6)

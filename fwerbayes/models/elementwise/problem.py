@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import null_space
+from scipy.linalg import null_space, qr
 
 from fwerbayes.design.partition import NEGLIGIBLE, Contrast, DesignSpace, orthonormal
 from fwerbayes.design.voxelwise import VoxelwiseColumn
@@ -73,8 +73,8 @@ class Problem:
         lengths[lengths == 0] = 1
         if contrast.kind == "F":
             scaled = weights[weights.any(axis=1)] / lengths
-            weights = orthonormal(scaled.T / np.linalg.norm(scaled, axis=1)).T * lengths
-            weights *= contrast.weights.any(axis=0)
+            span = orthonormal(scaled.T / np.linalg.norm(scaled, axis=1)).T
+            weights = _unmixed(span) * lengths
         coefficients = np.linalg.pinv(self.shared.T @ self.design[:, shared] / lengths[shared])
         return np.hstack([weights[:, shared] / lengths[shared] @ coefficients, weights[:, own]])
 
@@ -107,9 +107,18 @@ class Problem:
                 list(pool.map(lambda place: work(place, self.chunk(place)), places))
 
 
+def _unmixed(rows: np.ndarray) -> np.ndarray:
+    """The same span in reduced echelon form. Covariates' units are unknown here, and in a row that
+    mixed them with other columns, the smaller would be lost."""
+    pivots = qr(rows, mode="r", pivoting=True)[1][: len(rows)]
+    reduced = np.linalg.solve(rows[:, pivots], rows)
+    return np.where(np.abs(reduced) > NEGLIGIBLE**1.5, reduced, 0)
+
+
 def nuisance_mixing(rows: np.ndarray) -> np.ndarray:
     """The combinations of columns that a contrast leaves untested. Most columns stay as they are,
     since they may differ greatly in size."""
     is_used = (np.abs(rows) > NEGLIGIBLE**1.5 * np.abs(rows).max(axis=1, keepdims=True)).any(axis=0)
-    identity = np.eye(rows.shape[1])
-    return np.hstack([identity[:, ~is_used], identity[:, is_used] @ null_space(rows[:, is_used])])
+    identity, untested = np.eye(rows.shape[1]), null_space(rows[:, is_used])
+    untested = _unmixed(untested.T).T if untested.size else untested
+    return np.hstack([identity[:, ~is_used], identity[:, is_used] @ untested])
