@@ -18,7 +18,7 @@ from fwerbayes.fitting.tables import Tables, is_formula
 from fwerbayes.io.channels import by_element, check_variances, of_elements, read_channel
 from fwerbayes.io.images import is_path
 from fwerbayes.io.observations import SUGGESTED_COVERAGE, Inventory, Observations, least_count
-from fwerbayes.io.pairing import check_same_contrast, pair
+from fwerbayes.io.pairing import check_same_contrast, check_same_subjects, pair
 from fwerbayes.io.strays import check_same_content
 from fwerbayes.models.base import Model, Study
 from fwerbayes.models.elementwise.model import ElementModel
@@ -118,7 +118,10 @@ class Channels:
             if not may_share:
                 check_same_contrast(tables.data, found)
             ways = {"match": given["match"], "may_share": may_share}
-            return _Paired(found, *pair(tables.data, tables.keep, found, role, **ways), role)
+            order, by_id = pair(tables.data, tables.keep, found, role, **ways)
+            if not by_id:
+                check_same_subjects(tables.subject_ids(), found, order, role)
+            return _Paired(found, order, by_id, role)
 
         variances = given["variances"]
         return cls(

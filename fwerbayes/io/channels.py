@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
+from fwerbayes.io.matrices import Matrix
 from fwerbayes.io.observations import Inventory, Observations
 from fwerbayes.spaces import Columns, Connectome, Space, Surface, Volume
 from fwerbayes.spaces.cifti import Parcels
@@ -35,7 +36,8 @@ def _column_places(space: Columns, other: Columns, name: str) -> np.ndarray:
             f"There are {theirs.size:,} columns in {name}, but {ours.size:,} in the data. Give one "
             "for each."
         )
-    if np.array_equal(ours, theirs) or (is_numbered and ours.dtype.kind != theirs.dtype.kind):
+    ours, theirs = ours.astype(str), theirs.astype(str)  # A file's header makes numbers text.
+    if np.array_equal(ours, theirs) or (is_numbered and set(ours) != set(theirs)):
         return np.flatnonzero(space.mask)
     known = {label: place for place, label in enumerate(theirs.tolist())}
     if lacking := [label for label in ours[space.mask].tolist() if label not in known]:
@@ -54,8 +56,16 @@ def _is_alike(space: Space, other: Space) -> bool:
         ours, theirs = space.grayordinates, other.grayordinates
         return np.array_equal(ours.vertices, theirs.vertices) and _same_structures(space, other)
     if isinstance(space, Connectome) and isinstance(other, Connectome):
-        return np.array_equal(space.labels, other.labels) or not (space.is_named and other.is_named)
+        ours, theirs = space.labels.astype(str), other.labels.astype(str)
+        return np.array_equal(ours, theirs) or not (space.is_named and other.is_named)
     return True
+
+
+def _edge_places(space: Connectome, other: Connectome, name: str) -> np.ndarray:
+    """For the same regions in another order."""
+    numbers = np.arange(other.mask.size).reshape(other.mask.shape)
+    above = Matrix(name, np.minimum(numbers, numbers.T), other.labels)
+    return above.in_order(space.labels, "the data")[space.mask]
 
 
 def _same_structures(space: Surface, other: Surface) -> bool:
@@ -66,13 +76,16 @@ def _same_structures(space: Surface, other: Surface) -> bool:
 
 def _rows_in(other: Space, space: Space, name: str) -> tuple[np.ndarray, np.ndarray]:
     """For each element of `space`, its place on the grid and its number in `other`, or -1."""
+    is_same_size = space.mask.shape == other.mask.shape
     if isinstance(space, Columns) and isinstance(other, Columns):
         places = _column_places(space, other, name)
     elif _is_alike(space, other):
         places = np.flatnonzero(space.mask)
+    elif isinstance(space, Connectome) and isinstance(other, Connectome) and is_same_size:
+        places = _edge_places(space, other, name)
     else:
         shapes = f"{other.mask.shape} {other.nouns} against {space.mask.shape} {space.nouns}"
-        where = shapes if space.mask.shape != other.mask.shape else "its places are others"
+        where = "its places are others" if is_same_size else shapes
         raise InputError(
             f"{name} is on another grid than the data: {where}. Resample it to theirs."
         )

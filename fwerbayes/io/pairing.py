@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import PurePath
 
 import numpy as np
@@ -80,7 +80,32 @@ def _by_position(data: Inventory, other: Inventory, role: str, is_told: bool) ->
                     f"{files[position]} or {files[moved]}. List the files in their order. "
                     f"{_BY_POSITION}"
                 )
+    if not is_told and data.ids is not None and other.ids is not None:
+        ours, theirs = list(data.ids.index), list(other.ids.index)
+        if ours != theirs and set(ours) == set(theirs):
+            raise InputError(
+                f"The data and {role} have the same index in different orders. If it names the "
+                f"subjects, sort both by it. {_BY_POSITION}"
+            )
     return np.arange(data.count)
+
+
+def check_same_subjects(
+    subjects: Sequence[str] | None, other: Inventory, order: np.ndarray, role: str
+) -> None:
+    """Position must not overrule ids. `subjects` may come from a table, if the data have none."""
+    if not (subjects and other.labels and other.labels.has_subjects):
+        return
+    theirs = other.labels.subjects
+    if not set(subjects) <= set(theirs):
+        return
+    for subject, position in zip(subjects, order.tolist(), strict=True):
+        if subject != theirs[position]:
+            raise InputError(
+                f"Observation {position + 1} belongs to the subject {subject!r}, but number "
+                f"{position + 1} in {role} is {other.names[position]}. They are paired by "
+                "position here, so give the data, the table and those maps in one order."
+            )
 
 
 def check_same_contrast(data: Inventory, variances: Inventory) -> None:
