@@ -82,8 +82,11 @@ class Adjacency:
 
     def _links(self, space: Space) -> np.ndarray:
         found, shape = self.matrix, space.mask.shape
-        named = isinstance(space, Columns) and space.labels.dtype.kind in "UO"
-        labels = space.labels if isinstance(space, Columns) and named else None
+        labels = space.labels if isinstance(space, Columns) else None
+        if labels is not None and labels.dtype.kind not in "UO":
+            # Numbers, such as an atlas's codes, are names where the adjacency has the same ones.
+            own = [] if found.labels is None else found.labels.tolist()
+            labels = labels if set(map(str, own)) == set(map(str, labels)) else None
         joined = sparse.csr_array(found.in_order(labels, "the data") != 0).astype(np.float32)
         if joined.shape[0] == shape[-1]:
             # As in MNE: along every earlier axis, a sample touches the one before and after.
@@ -108,4 +111,4 @@ class Adjacency:
                 )
             return replace(found, space=_with_links(found.space, self._links(found.space)))
 
-        return replace(inventory, read=read)
+        return replace(inventory, read=read, streaming=None)

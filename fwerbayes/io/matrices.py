@@ -13,7 +13,6 @@ import pandas as pd
 from nibabel.cifti2 import ParcelsAxis
 
 from fwerbayes.errors import InputError, listing, read_text
-from fwerbayes.io.ids import is_text
 from fwerbayes.io.images import is_path, load_image, reading
 from fwerbayes.io.tables import is_table_file, numeric_matrix, read_table
 
@@ -75,7 +74,7 @@ def _of_frame(frame: pd.DataFrame, name: str) -> Matrix:
     if frame.shape[1] == len(frame) + 1 and isinstance(frame.columns[0], str):
         frame = frame.set_index(frame.columns[0])
     labels = np.array([*map(str, frame.columns)])
-    if frame.shape[1] == len(frame) and is_text(frame.index.to_series()):
+    if frame.shape[1] == len(frame) and not frame.index.equals(pd.RangeIndex(len(frame))):
         rows = pd.Index(frame.index.astype(str))
         if rows.is_unique and set(rows) == set(labels):
             frame = frame.iloc[rows.get_indexer(labels)]

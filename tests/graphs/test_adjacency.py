@@ -153,3 +153,18 @@ def test_from_the_command_line_to_a_report(command, tmp_path):
 def test_bad_adjacency(data, adjacency, message):
     with pytest.raises(fb.InputError, match=message):
         fb.fit(data, adjacency=adjacency)
+
+
+def test_parcels_that_are_named_by_numbers_are_matched_by_them():
+    codes = [1001, 1002, 1003, 1004]
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(8, 4)), columns=codes)
+    chain = pd.DataFrame(np.eye(4, k=1), codes, codes)
+    mixed = chain.iloc[[1, 3, 0, 2], [2, 0, 3, 1]]
+    assert fb.fit(data, adjacency=mixed).study.space.links.tolist() == [[0, 1], [1, 2], [2, 3]]
+
+
+def test_a_store_does_not_pass_over_the_adjacency(tmp_path):
+    values = np.random.default_rng(0).normal(size=(3, 3, 3, 8))
+    nib.save(nib.Nifti1Image(values, np.eye(4)), tmp_path / "all.nii")
+    with pytest.raises(fb.InputError, match="neighbours of their own"):
+        fb.fit(tmp_path / "all.nii", adjacency=SENSORS, store=tmp_path / "store")
