@@ -48,6 +48,8 @@ def _named_results(given: Any) -> dict[str, Result]:
                 f"A {type(each).__name__} is not a result. Give what permute, correct or "
                 "posterior returned, or the folders that they were saved in."
             )
+        if facts_of(each.facts, Conjunction):
+            raise InputError("One result is a conjunction already. Give all the results at once.")
     return found
 
 

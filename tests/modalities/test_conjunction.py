@@ -64,3 +64,9 @@ def test_bad_conjunctions():
             fb.conjunction([first, other])
     with pytest.raises(fb.InputError, match="two or more contrasts"):
         fb.conjunction(first)
+
+
+def test_a_conjunction_does_not_pass_for_one_family():
+    a, b, c = (fb.permute(model([3, 0], n), n_resamples=100) for n in (12, 13, 14))
+    with pytest.raises(fb.InputError, match="a conjunction already"):
+        fb.conjunction([fb.conjunction([a, b]), c])
