@@ -282,7 +282,8 @@ def fit(
     facts += [ContrastWeights(c.name, tuple(map(tuple, c.weights.tolist()))) for c in asked]
     frame = pd.DataFrame(chosen.matrix, tables.names, list(chosen.columns))
     study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
-    study = replace(study, store=store, subject_ids=tables.subject_ids())
+    dropped = tuple(np.flatnonzero(~tables.keep).tolist())
+    study = replace(study, store=store, subject_ids=tables.subject_ids(), dropped=dropped)
     values = observations.values, observations.precision
     model: Model
     if terms:

@@ -14,7 +14,7 @@ from fwerbayes.errors import InputError, listing
 from fwerbayes.io.store import Store
 from fwerbayes.models.linear.nuisance_free import COPIES_BYTES
 from fwerbayes.models.shuffled import ShuffledFit
-from fwerbayes.provenance import Fact
+from fwerbayes.provenance import Fact, VarianceGroups, facts_of
 from fwerbayes.sentences import sentences
 from fwerbayes.spaces import Space
 
@@ -25,6 +25,7 @@ class Study:
 
     With a `store`, whatever is as large as the data is kept there.
     `subject_ids` says whose each observation is, in the form in which ids are compared.
+    `dropped` has the positions, among those given, of the observations that were left out.
     """
 
     space: Space
@@ -34,6 +35,7 @@ class Study:
     facts: tuple[Fact, ...] = ()
     store: Store | None = None
     subject_ids: tuple[str, ...] | None = None
+    dropped: tuple[int, ...] = ()
 
     def empty(self, shape: tuple[int, int]) -> np.ndarray:
         """Room for float32 (elements x observations)."""
@@ -113,6 +115,10 @@ class Model(ABC):
             + COPIES_BYTES
             + 32 * len(self.residuals) * len(self.contrast_names)
         )
+
+    @property
+    def has_variance_groups(self) -> bool:
+        return bool(facts_of(self.study.facts, VarianceGroups))
 
     @abstractmethod
     def estimate(self, contrast: int) -> Estimate: ...

@@ -213,3 +213,38 @@ def test_command_line(tmp_path):
     both = fb.load(tmp_path / "both")
     assert both.survivors()[0] and both.img("stat").header.get_intent()[0] == "estimate"
     assert "by Stouffer's method" in fb.report(both).methods
+
+
+def test_models_without_ids_that_dropped_other_rows_are_refused():
+    table = pd.DataFrame(measures(3, 12, 2), columns=["age", "iq"])
+    table.loc[2, "age"] = table.loc[7, "iq"] = np.nan
+    a, b = (fb.fit(measures(0, 12), score, table=table, missing="drop") for score in table)
+    with pytest.raises(fb.InputError, match="dropped the observations '3', '8'"):
+        fb.combine([a, b])
+
+
+def test_sessions_in_another_order_get_the_same_shuffles():
+    table = pd.DataFrame(
+        itertools.product([f"sub-{i}" for i in range(8)], "abc"), columns=["participant_id", "task"]
+    )
+    data, order = measures(0, 24), np.random.default_rng(1).permutation(24)
+    a, b = (
+        fb.fit(data[rows], "task + participant_id", table=table.iloc[rows].reset_index(drop=True))
+        for rows in (np.arange(24), order)
+    )
+    results = fb.permute_jointly([a, b], shuffle="permute", n_resamples=100)
+    first, second = (each.dataset["null_voxel"].values for each in results.values())
+    assert second == pytest.approx(first, rel=1e-3)
+
+
+def test_a_combination_is_resampled_beside_a_skewed_model():
+    rng = np.random.default_rng(0)
+    data, skewed = with_ids(measures(0, 24)), rng.exponential(size=(24, 300)) ** 2 - 2
+    nulls = []
+    for rows in np.arange(24), rng.permutation(24):
+        both = fb.combine([fb.fit(data), fb.fit(data.iloc[rows])])
+        result = fb.permute_jointly([both, fb.fit(skewed)], n_resamples=100)["model 1"]
+        assert facts_of(result.facts, Null)[0].kind == "bootstrap"
+        assert np.flatnonzero(result.survivors()).tolist() == [0]
+        nulls.append(result.dataset["null_voxel"].values)
+    assert nulls[1] == pytest.approx(nulls[0], rel=1e-3)

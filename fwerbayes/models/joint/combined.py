@@ -28,6 +28,13 @@ class _Shufflings(Shuffling):
 
     members: Mapping[str, Shuffling]
 
+    def resampled(self) -> "_Shufflings":
+        leader, members = Shuffling.resampled(self), {}
+        for name, how in self.members.items():
+            assert isinstance(how.scheme, Following)
+            members[name] = replace(how.resampled(), scheme=how.scheme.of(leader))
+        return _Shufflings(**vars(leader), members=members)
+
 
 class _CombinedFit(ShuffledFit):
     def __init__(
@@ -124,6 +131,10 @@ class Combined(Model):
     @property
     def device_bytes(self) -> int:
         return sum(model.device_bytes for model in self._members.models.values())
+
+    @property
+    def has_variance_groups(self) -> bool:
+        return any(model.has_variance_groups for model in self._members.models.values())
 
     def _score(self, name: str, contrast: int) -> Score:
         count = len(self._members.models)

@@ -2,14 +2,15 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
-from fwerbayes.models.base import Model, check_model
+from fwerbayes.models.base import Model, Study, check_model
+from fwerbayes.provenance import FormulaUsed, facts_of
 
 
 def _named(models: Any) -> dict[str, Model]:
@@ -24,14 +25,28 @@ def _named(models: Any) -> dict[str, Model]:
     return dict(models)
 
 
-def _keys(ids: Sequence[str]) -> list[tuple[str, int]]:
-    """A subject's repeated observations are paired in the order in which they come."""
-    turns: dict[str, Iterator[int]] = defaultdict(itertools.count)
-    return [(each, next(turns[each])) for each in ids]
+def _keys(study: Study, columns: Sequence[str] = ()) -> list[tuple[str, Hashable]]:
+    """A subject's observations differ in these `columns` of the design, or else in their turn."""
+    ids = study.subject_ids or ()
+    values = np.empty((len(ids), 0)) if study.design is None else study.design[[*columns]]
+    turns: dict[Hashable, Iterator[int]] = defaultdict(itertools.count)
+    pairs = zip(ids, map(tuple, np.round(np.asarray(values), 9).tolist()), strict=False)
+    return [(subject, (row, next(turns[subject, row]))) for subject, row in pairs]
+
+
+def _keys_of_both(first: Study, other: Study) -> tuple[list[Any], list[Any]]:
+    """Sessions may come in another order, which shows in the columns that both formulas give."""
+    are_named = all(facts_of(each.facts, FormulaUsed) for each in (first, other))
+    if are_named and first.design is not None and other.design is not None:
+        columns = [name for name in first.design if name in other.design]
+        ours, theirs = _keys(first, columns), _keys(other, columns)
+        if set(ours) == set(theirs):
+            return ours, theirs
+    return _keys(first), _keys(other)
 
 
 def _order(models: Mapping[str, Model], name: str, first: str) -> np.ndarray:
-    own, theirs = (_keys(models[each].study.subject_ids or ()) for each in (name, first))
+    own, theirs = _keys_of_both(models[name].study, models[first].study)
     for keys, others, has, lacks in (own, theirs, name, first), (theirs, own, first, name):
         if extra := sorted({subject for subject, _ in set(keys) - set(others)}):
             raise InputError(
@@ -40,6 +55,17 @@ def _order(models: Mapping[str, Model], name: str, first: str) -> np.ndarray:
             )
     position = {key: index for index, key in enumerate(theirs)}
     return np.array([position[key] for key in own])
+
+
+def _check_same_dropped(models: Mapping[str, Model]) -> None:
+    dropped = {name: model.study.dropped for name, model in models.items() if model.study.dropped}
+    for (first, ours), (name, theirs) in itertools.pairwise(dropped.items()):
+        if odd := sorted(set(ours) ^ set(theirs)):
+            raise InputError(
+                f"Only one of {first!r} and {name!r} dropped the observations "
+                f"{listing(row + 1 for row in odd)}, so they cannot be paired by position. Fit all "
+                "models to the same subjects."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +87,7 @@ class Members:
         orders = {name: _order(models, name, with_ids[0]) for name in with_ids}
         if len(with_ids) == len(models):
             return cls(models, orders, True)
+        _check_same_dropped(models)
         bare = next(name for name in models if name not in orders)
         count = models[bare].residuals.shape[1]
         for name, model in models.items():

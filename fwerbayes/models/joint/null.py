@@ -13,7 +13,6 @@ import numpy as np
 from fwerbayes.design.exchangeability import Shuffling
 from fwerbayes.errors import InputError
 from fwerbayes.models.joint.members import Members
-from fwerbayes.provenance import VarianceGroups, facts_of
 from fwerbayes.resampling import MAX_RESAMPLES, Shuffles, label_codes
 
 _APART = "or test the models apart, each at alpha divided by their number"
@@ -26,6 +25,10 @@ class Following(Shuffles):
         self._scheme, self._order, self.flips = leader.scheme, order, leader.scheme.flips
         self._holds_positions = not self.flips and leader.null.kind != "bootstrap"
         self.n_distinct = leader.scheme.n_distinct if is_listed else MAX_RESAMPLES + 1
+
+    def of(self, leader: Shuffling) -> "Following":
+        """The same observations, behind another leader."""
+        return Following(leader, self._order, is_listed=True)
 
     def translated(self, draws: np.ndarray) -> np.ndarray:
         own = draws[:, self._order]
@@ -96,7 +99,7 @@ def _of_one_kind(
             how = model.shuffles(families[name], "flip", nuisance, alternative)
         if is_skewed and how.null.kind != "bootstrap":
             has_blocks = how.null.kind == "flips" and how.held is not None
-            if how.flip_units is None or has_blocks or facts_of(model.study.facts, VarianceGroups):
+            if how.flip_units is None or has_blocks or model.has_variance_groups:
                 raise InputError(
                     f"Only a bootstrap suits all the models, because of skew, and {name!r} cannot "
                     "be resampled with its blocks or variance groups. Put the blocks in the "
