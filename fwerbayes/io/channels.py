@@ -56,8 +56,8 @@ def _is_alike(space: Space, other: Space) -> bool:
         ours, theirs = space.grayordinates, other.grayordinates
         return np.array_equal(ours.vertices, theirs.vertices) and _same_structures(space, other)
     if isinstance(space, Connectome) and isinstance(other, Connectome):
-        ours, theirs = space.labels.astype(str), other.labels.astype(str)
-        return np.array_equal(ours, theirs) or not (space.is_named and other.is_named)
+        is_same = np.array_equal(space.labels.astype(str), other.labels.astype(str))
+        return is_same or not (space.is_named and other.is_named)
     return True
 
 
