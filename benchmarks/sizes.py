@@ -46,6 +46,7 @@ def write_study(folder, n, resolution, effect):
     for number, row in enumerate(study.data):
         study.space.image(row + effect).to_filename(folder / f"sub-{number}.nii.gz")
     table = pd.DataFrame(rng.normal(size=(n, 20)), columns=COVARIATES)
+    table["participant_id"] = [f"sub-{number}" for number in range(n)]
     table.assign(group=[*"abcd" * n][:n]).to_csv(folder / "table.csv", index=False)
 
 
