@@ -36,8 +36,8 @@ class TContrast:
     @property
     def df(self) -> float:
         estimate = self.estimate
-        if estimate.welch_df is not None:
-            return float(np.median(estimate.welch_df))
+        if estimate.element_df is not None:
+            return float(np.median(estimate.element_df))
         return float(estimate.df[0]) if estimate.df else math.inf
 
     @property

@@ -74,7 +74,7 @@ def _facts(estimates: Sequence[Estimate], region: Region | None, spatial: bool) 
         NoRandomField("df"): any(
             each.kind in ("t", "F") and each.df[-1] <= dimension for each in estimates
         ),
-        MedianDf(): any(each.welch_df is not None for each in estimates),
+        MedianDf(): any(each.element_df is not None for each in estimates),
     }
     return [fact for fact, applies in facts.items() if applies]
 

@@ -56,7 +56,7 @@ class Tests:
     @cached_property
     def df(self) -> tuple[float, ...]:
         """The degrees of freedom of `height`. Welch's differ by element, so take their median."""
-        df, own = self.estimate.df, self.estimate.welch_df
+        df, own = self.estimate.df, self.estimate.element_df
         return df if own is None else (*df[:-1], float(np.median(own)))
 
     @cached_property
@@ -66,7 +66,7 @@ class Tests:
 
     @cached_property
     def tail(self) -> np.ndarray:
-        kind, own = self.estimate.kind, self.estimate.welch_df
+        kind, own = self.estimate.kind, self.estimate.element_df
         if own is None:
             return upper_tail(self.height, kind, self.df)
         df: list[ArrayLike] = [*self.df[:-1], own]
@@ -78,7 +78,7 @@ class Tests:
 
     @cached_property
     def height(self) -> np.ndarray:
-        if self.estimate.welch_df is not None:
+        if self.estimate.element_df is not None:
             return self.height_at(self.tail.clip(np.finfo(float).tiny))
         return self._rescaled
 
@@ -104,7 +104,7 @@ class Tests:
         return np.asarray(height, float).item()
 
     def weakest(self, chosen: np.ndarray) -> float:
-        if self.estimate.welch_df is None:
+        if self.estimate.element_df is None:
             return self._oriented[chosen].min(initial=np.inf)
         return self.statistic_at(self.height[chosen].min(initial=np.inf))
 
@@ -118,7 +118,7 @@ def peak_height(tests: Tests, field: RandomField | None, alpha: float) -> float:
 def element_variables(tests: Tests, field: RandomField | None, alpha: float) -> Variables:
     p, count = tests.p, tests.p.size
     found: Variables = {"p_uncorrected": p}
-    if tests.rescalings or tests.estimate.welch_df is not None:
+    if tests.rescalings or tests.estimate.element_df is not None:
         found["z"] = tests.z
     levels = {"bonferroni": alpha / count, "sidak": -np.expm1(np.log1p(-alpha) / count)}
     for method, level in levels.items():

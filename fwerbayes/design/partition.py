@@ -40,6 +40,12 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
     return basis[:, lengths > NEGLIGIBLE]
 
 
+def unit_length(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """Each vector along the axis, scaled to length 1. One of zeros stays so."""
+    lengths = np.linalg.norm(values, axis=axis, keepdims=True)
+    return values / np.maximum(lengths, np.finfo(lengths.dtype).tiny)
+
+
 def coefficient_weights(design: np.ndarray) -> np.ndarray:
     """For each column, the contrast that gives its coefficient of least norm, at any rank."""
     return np.linalg.pinv(design) @ design

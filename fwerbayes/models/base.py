@@ -48,11 +48,11 @@ class Estimate:
 
     `kind` is "t", "F", "z" or "chi2". An F contrast has no standard error, and its `effect` is
     the root mean square of what it adds to the fit. With variance groups, t and F are Welch's v
-    and G, and `welch_df` gives each element's own value for the last of `df`. `residual_sd` is
-    given where Cohen's d has a meaning; if `paired`, it is that around the pairs' own means.
+    and G. There, and where elements lack observations, `element_df` gives each element's own value
+    for the last of `df`; with such gaps, `counts` says how many observations each has.
 
-    Where elements lack observations, `counts` says how many each has, and `welch_df` holds their
-    df too. `as_shuffled` is what the shuffles give for the unshuffled data, if that is not this.
+    `residual_sd` is given where Cohen's d has a meaning; if `paired`, it is that around the pairs'
+    own means. `as_shuffled` is what the shuffles give for the unshuffled data, if that differs.
     """
 
     name: str
@@ -62,7 +62,7 @@ class Estimate:
     stat: np.ndarray
     effect: np.ndarray | None = None
     standard_error: np.ndarray | None = None
-    welch_df: np.ndarray | None = None
+    element_df: np.ndarray | None = None
     residual_sd: np.ndarray | None = None
     counts: np.ndarray | None = None
     between_variance: np.ndarray | None = None

@@ -158,7 +158,7 @@ class Analysis:
             each.shuffling.drawn(each.draws, self._names(each.measurements)) for each in self.shared
         ]
         facts.append(Family(len(self.estimates), settings.family == "all", first.as_z))
-        if any(each.as_shuffled and each.welch_df is not None for each in self.estimates):
+        if any(each.as_shuffled and each.element_df is not None for each in self.estimates):
             facts.append(CommonDf(self.model.df))
         if settings.variance_smoothing:
             facts.append(PseudoT(settings.variance_smoothing))

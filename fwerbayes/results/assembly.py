@@ -73,7 +73,7 @@ def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
         "kind": ("contrast", _text(estimate.kind for estimate in estimates)),
         "df1": ("contrast", degrees[:, 0]),
         "df2": ("contrast", degrees[:, 1]),
-        "df_varies": ("contrast", [estimate.welch_df is not None for estimate in estimates]),
+        "df_varies": ("contrast", [estimate.element_df is not None for estimate in estimates]),
         "element": labels if labels.dtype.kind in "iu" else _text(labels),
     }
     if study.design is not None:
@@ -85,7 +85,8 @@ def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
 
 def _shared_maps(estimate: Estimate, has_z: bool) -> dict[str, Any]:
     """What every method reports. Pseudo-t has no distribution to give it a z."""
-    df: Any = estimate.df if estimate.welch_df is None else (*estimate.df[:-1], estimate.welch_df)
+    own = estimate.element_df
+    df: Any = estimate.df if own is None else (*estimate.df[:-1], own)
     return {
         "stat": estimate.stat,
         "z": to_z(estimate.stat, estimate.kind, df) if has_z else None,
@@ -93,7 +94,7 @@ def _shared_maps(estimate: Estimate, has_z: bool) -> dict[str, Any]:
         "standard_error": estimate.standard_error,
         "cohens_d": estimate.cohens_d,
         "n": estimate.counts,
-        "df": estimate.welch_df,
+        "df": estimate.element_df,
         "between_variance": estimate.between_variance,
     }
 

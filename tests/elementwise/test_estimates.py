@@ -43,7 +43,7 @@ def test_gaps_and_voxelwise_covariates_equal_statsmodels(formula, contrast, thei
         if formula.startswith("0"):  # Without a mean, nothing is centred.
             frame.update({"gm": pd.Series(s.gm[:, j]), "age": s.table.age})
         fit = smf.ols(f"y ~ {formula}", frame).fit()
-        assert (ours.counts[j], ours.welch_df[j]) == (fit.nobs, fit.df_resid)
+        assert (ours.counts[j], ours.element_df[j]) == (fit.nobs, fit.df_resid)
         if ours.kind == "F":
             assert ours.stat[j] == pytest.approx(fit.f_test(theirs).fvalue)
             continue
@@ -70,7 +70,7 @@ def test_an_element_that_lacks_a_site_keeps_its_own_rank_or_is_left_out():
     s.data[s.table.site == "y", 3] = np.nan
     model = fb.fit(s.data, "group + site", "group", table=s.table, min_coverage=0.5)
     fit = smf.ols("y ~ group + site", s.table.assign(y=s.data[:, 3]).dropna()).fit()
-    assert model.estimate(0).welch_df[3] == fit.df_resid == 9
+    assert model.estimate(0).element_df[3] == fit.df_resid == 9
     assert model.estimate(0).stat[3] == pytest.approx(fit.tvalues["group[T.b]"])
     of_sites = fb.fit(s.data, "group + site", "site", table=s.table, min_coverage=0.5)
     assert of_sites.study.left_out["where a contrast cannot be estimated"] == 1

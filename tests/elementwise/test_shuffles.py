@@ -105,8 +105,8 @@ def test_permutations_are_uniform_over_those_present():
 def test_elements_are_compared_at_the_same_tail():
     s = study(n=16, count=200, gaps=0.3)
     estimate = fb.fit(s.data + 1, min_coverage=0.5).estimate(0)
-    own, common = to_z(estimate.stat, "t", [estimate.welch_df]), estimate.as_shuffled
-    assert estimate.welch_df.min() == 7
+    own, common = to_z(estimate.stat, "t", [estimate.element_df]), estimate.as_shuffled
+    assert estimate.element_df.min() == 7
     assert np.abs(to_z(common.stat, "t", common.df) - own).max() < 0.03
 
 

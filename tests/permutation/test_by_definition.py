@@ -224,7 +224,7 @@ def test_two_variance_groups_give_welchs_t_and_df(small):
     estimate = fb.fit(data, np.eye(2)[groups], [1, -1], variance_groups=groups).estimate(0)
     expected = stats.ttest_ind(data[:4], data[4:], equal_var=False)
     np.testing.assert_allclose(estimate.stat, expected.statistic, atol=1e-6)
-    np.testing.assert_allclose(estimate.welch_df, expected.df, rtol=1e-5)
+    np.testing.assert_allclose(estimate.element_df, expected.df, rtol=1e-5)
 
 
 def test_variance_smoothing(small):

@@ -39,7 +39,7 @@ def weighting_for(contrast: TContrast, shuffling: Shuffling) -> Weighting:
     size, n = model.residuals.shape
     if (
         not isinstance(model, LinearModel)
-        or contrast.estimate.welch_df is not None
+        or contrast.estimate.element_df is not None
         or kind not in ("flips", "permutations")
         or not 4 <= n <= min(_MOST_WEIGHTED, size // ELEMENTS_PER_SUBJECT)
     ):

@@ -84,7 +84,7 @@ class _Choice:
             stat = coordinates[:, 0] * np.sqrt(df)
         else:
             stat = np.sum(coordinates**2, axis=1) * df / self.rank
-        return self._tests(replace(self.estimate, stat=stat, welch_df=None))
+        return self._tests(replace(self.estimate, stat=stat, element_df=None))
 
     def robust(self, sandwich: Sandwich, units: str) -> Tests:
         estimate, rank, residuals = self.estimate, self.rank, self.model.residuals
@@ -104,7 +104,7 @@ class _Choice:
             stat = np.sum(solved * self.coordinates, axis=1) * df / (wishart_df * rank)
             found = replace(estimate, df=(rank, df))
         self.facts.append(SandwichTest(estimate.name, sandwich.n_units, units, df))
-        return self._tests(replace(found, stat=stat, welch_df=None))
+        return self._tests(replace(found, stat=stat, element_df=None))
 
     def _levels(self, noise: PooledNoise, always: bool) -> Iterator[np.ndarray]:
         """Each estimate of the noise levels that shows them to be unequal."""

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from fwerbayes.design.partition import NEGLIGIBLE
+from fwerbayes.design.partition import NEGLIGIBLE, unit_length
 from fwerbayes.models.linear.diagnostics import pooled_skewness
 
 # Neighbours repeat each other, so an even sample of this many values says as much as all.
@@ -31,11 +31,6 @@ def sample_of(residuals: np.ndarray) -> np.ndarray:
     """Some elements' rows, spread over all of them, in float64."""
     wanted = max(_SAMPLE_VALUES // residuals.shape[1], _LEAST_SAMPLE)
     return residuals[:: -(-len(residuals) // wanted)].astype(np.float64)
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    return rows / np.maximum(lengths, np.finfo(rows.dtype).tiny)[:, None]
 
 
 def effective_count(rows: np.ndarray, df: float) -> float:
@@ -77,7 +72,7 @@ class PooledNoise:
         self._weighted = np.linalg.qr(self.basis / np.sqrt(self.levels)[:, None])[0]
         self._room = 1 - np.sum(self._weighted**2, axis=1)
         scaled = self.sample / np.sqrt(self.levels)
-        self.whitened = unit_rows(scaled - scaled @ self._weighted @ self._weighted.T)
+        self.whitened = unit_length(scaled - scaled @ self._weighted @ self._weighted.T)
 
     def _of_similar(self, levels: np.ndarray) -> np.ndarray:
         """Means with the squared hat matrix as weights: in a design of groups, the group's."""
@@ -87,7 +82,7 @@ class PooledNoise:
 
     @cached_property
     def _n_effective_of_detail(self) -> float:
-        return effective_count(unit_rows(self.whitened - self.whitened.mean(axis=0)), self.df)
+        return effective_count(unit_length(self.whitened - self.whitened.mean(axis=0)), self.df)
 
     def detail(self) -> "PooledNoise | None":
         """The noise without each observation's mean, if that is worth clearly more elements.
@@ -97,7 +92,7 @@ class PooledNoise:
         is_worth_more = self._n_effective_of_detail > _MORE * self.n_effective
         if len(self.sample) < _LEAST_FOR_DETAIL or not is_worth_more:
             return None
-        return PooledNoise(unit_rows(self.sample - self.sample.mean(axis=0)), self.basis)
+        return PooledNoise(unit_length(self.sample - self.sample.mean(axis=0)), self.basis)
 
     def is_unequal(self, tested: np.ndarray) -> bool:
         """Whether the levels differ at all, or are higher where the contrast has its weight."""

@@ -8,8 +8,8 @@ subjects that is Hotelling's exact test, and for two groups it is Welch's statis
 import numpy as np
 from scipy import sparse, special
 
-from fwerbayes.classical.validity.noise import RARE, effective_count, sample_of, unit_rows
-from fwerbayes.design.partition import NEGLIGIBLE
+from fwerbayes.classical.validity.noise import RARE, effective_count, sample_of
+from fwerbayes.design.partition import NEGLIGIBLE, unit_length
 
 _CHUNK_VALUES = 2**20
 _MOST_PAIRS = 2**22
@@ -91,7 +91,7 @@ class Sandwich:
         sample, basis = sample_of(residuals), self.basis
         shape = max(_LEAST_SIMULATED, len(sample)), len(basis)
         noise = np.random.default_rng(0).standard_normal(shape)
-        normal = self._signs_of_dependence(unit_rows(noise - noise @ basis @ basis.T))
+        normal = self._signs_of_dependence(unit_length(noise - noise @ basis @ basis.T))
         centre = normal.mean(axis=1)[:, None]
         spread = normal.std(axis=1)[:, None] + 0.01 * centre  # A balanced design fixes the size.
 

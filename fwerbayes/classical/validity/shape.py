@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from fwerbayes.classical.validity.noise import unit_rows
-from fwerbayes.design.partition import orthonormal
+from fwerbayes.design.partition import orthonormal, unit_length
 from fwerbayes.distributions import quantile, to_z
 
 # A first round of shuffles clears most studies, since parametric thresholds have room to spare.
@@ -63,10 +62,10 @@ def _riskiest(residuals: np.ndarray, levels: np.ndarray) -> np.ndarray:
     if len(residuals) > keep:
         step = max(_CHUNK_VALUES // len(levels), 1)
         chunks = (residuals[at : at + step] * scale for at in range(0, len(residuals), step))
-        fourths = np.concatenate([np.square(unit_rows(rows) ** 2).sum(axis=1) for rows in chunks])
+        fourths = np.concatenate([np.square(unit_length(rows) ** 2).sum(axis=1) for rows in chunks])
         residuals = residuals[np.sort(np.argpartition(-fourths, keep)[:keep])]
     rows = residuals * scale
-    return unit_rows(rows - rows.mean(axis=1, keepdims=True))
+    return unit_length(rows - rows.mean(axis=1, keepdims=True))
 
 
 def shuffled_excess(

@@ -175,7 +175,7 @@ class ElementModel(Model):
         return replace(
             self._estimate(contrast, fits.estimated[contrast], fits.df),
             stat=self._estimate(contrast, fits.tested[contrast], fits.df).stat,
-            welch_df=fits.df if varies else None,
+            element_df=fits.df if varies else None,
             counts=fits.counts if fits.counts.min() < self.residuals.shape[1] else None,
             between_variance=fits.between if is_mixed else None,
             as_shuffled=self._estimate(contrast, np.array([along, shared, scale]), self.df),

@@ -12,6 +12,7 @@ from fwerbayes.design.partition import (
     centred,
     group_sums,
     orthonormal,
+    unit_length,
     unit_signs,
 )
 from fwerbayes.distributions import quantile, upper_tail
@@ -123,12 +124,12 @@ class ResidualSample:
         draws[0] = scheme.listed(0, 1)[0]
         sizes, firsts = np.sqrt(np.bincount(units))[:, None], np.unique(units, return_index=True)[1]
         span = orthonormal(group_sums(self.basis, units) / sizes)
-        errors = _unit_length(group_sums(self.values, units) / sizes, axis=0)
-        levelled = _unit_length(_unit_length(errors, axis=1), axis=0)
+        errors = unit_length(group_sums(self.values, units) / sizes, axis=0)
+        levelled = unit_length(unit_length(errors, axis=1), axis=0)
         probes = [probe for tested in family for probe in _probes(tested)]
         tails = np.zeros((2, len(draws)))
         for probe in probes:
-            x = _unit_length(scheme.apply(draws, probe)[:, firsts], axis=1)
+            x = unit_length(scheme.apply(draws, probe)[:, firsts], axis=1)
             # Each residual's share of the noise, once this regressor or the real design is fitted.
             free = 1 - 1 / len(firsts) - x * x
             free[0] = 1 - np.vecdot(span, span)
@@ -185,10 +186,6 @@ class ResidualSample:
         )
 
 
-def _unit_length(values: np.ndarray, axis: int) -> np.ndarray:
-    return values / (np.linalg.norm(values, axis=axis, keepdims=True) + 1e-30)
-
-
 def pooled_skewness(noise: np.ndarray) -> tuple[float, float, bool]:
     """The skewness of standardised (units x elements), its p, and whether it has one sign.
 
@@ -200,7 +197,7 @@ def pooled_skewness(noise: np.ndarray) -> tuple[float, float, bool]:
     for _ in range(3):
         precisions = 1 / (np.mean(noise * noise, axis=1) + np.float32(0.05))
         noise = noise - precisions @ noise / precisions.sum()
-    noise = _unit_length(noise, axis=0) * np.float32(count**0.5)
+    noise = unit_length(noise, axis=0) * np.float32(count**0.5)
     signs = SignFlips(count).sample(_PILOT_SEED, 0, _PILOT_DRAWS).astype(np.float32) / count
     signs[0] = 1 / count
     mean, third = signs @ noise, signs @ (noise * noise * noise)

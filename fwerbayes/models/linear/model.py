@@ -196,9 +196,9 @@ class LinearModel(Model):
         with single_threaded_blas():
             signal, noise, df = WelchShuffles.observed(data, partition, asked.kind, groups)
         if asked.kind == "F":
-            return replace(found, stat=signal**2 / noise, welch_df=df)
+            return replace(found, stat=signal**2 / noise, element_df=df)
         error = data.lengths * np.sqrt(noise) * partition.effect_scale
-        return replace(found, stat=signal / np.sqrt(noise), standard_error=error, welch_df=df)
+        return replace(found, stat=signal / np.sqrt(noise), standard_error=error, element_df=df)
 
     def shuffles(
         self,

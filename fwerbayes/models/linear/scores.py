@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling
-from fwerbayes.design.partition import NEGLIGIBLE, Contrast, DesignSpace, Partition, centred
+from fwerbayes.design.partition import (
+    NEGLIGIBLE,
+    Contrast,
+    DesignSpace,
+    Partition,
+    centred,
+    unit_length,
+)
 from fwerbayes.errors import InputError
 from fwerbayes.models.linear.choice import NullChooser
 from fwerbayes.models.linear.diagnostics import ResidualSample, sampled_elements
@@ -66,8 +73,7 @@ class ScoreNulls:
     def _sample(self, rows: np.ndarray, span: DesignSpace) -> ResidualSample:
         count = self.data.lengths.size
         values = self.data.in_units(sampled_elements(count, rows.size))[:, rows]
-        values -= values @ span.basis @ span.basis.T
-        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-150)
+        values = unit_length(values - values @ span.basis @ span.basis.T)
         return ResidualSample.of(values.astype(np.float32), span.basis, span.df, count)
 
     def sample(self, score: Score) -> ResidualSample:
