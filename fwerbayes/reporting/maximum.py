@@ -54,6 +54,7 @@ def plot_maximum(result: Result, contrast: int | str = 0, ax: Any = None) -> Any
     --------
     >>> import fwerbayes as fb
     >>> from matplotlib.figure import Figure
+    >>> from fwerbayes.reporting.maximum import plot_maximum
     >>> result = fb.posterior(fb.fit("data/study/sub-*_con.nii.gz"), calibrate=False)
     >>> plot_maximum(result, ax=Figure().subplots()).get_ylabel()
     'Relative density'
