@@ -84,6 +84,20 @@ def test_what_is_learned_does_not_change_under_flips(always_flips):
     close([first.share, *first.weights], [second.share, *second.weights], rtol=1e-3)
 
 
+@pytest.mark.parametrize("kind", ["plain", "variances", "many"])
+def test_the_order_of_the_rows_changes_no_map(kind, always_flips):
+    rng, n = np.random.default_rng(0), 70 if kind == "many" else 14
+    group = simulated(n, 0.4, 0.3, rng, side=8)
+    variances, found = rng.uniform(0.2, 1, group.data.shape), []
+    for rows in (np.arange(n), rng.permutation(n)):
+        options = {"variances": variances[rows]} if kind == "variances" else {}
+        model = fit_volume(group.space, group.data[rows] + 0.4, **options)
+        prior = "nonstationary" if kind == "many" else "mixture"
+        found.append(fb.posterior(model, prior=prior, n_resamples=20).values)
+    for name in ("moderated_t", "posterior_mean"):
+        close(found[0](name), found[1](name), atol=1e-3)
+
+
 @pytest.mark.parametrize(("spread", "least", "most"), [(0, 0.79, 0.8), (3, 0, 0.02)])
 def test_variances_shrink_as_far_as_they_are_alike(spread, least, most):
     data = sparse_data(size=2000, height=0) * np.random.default_rng(1).lognormal(0, spread, 2000)

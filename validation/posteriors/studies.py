@@ -17,9 +17,9 @@ def cube(side):
     return Volume(np.ones((side,) * 3, bool), np.diag([3.0, 3.0, 3.0, 1.0]))
 
 
-def fit_volume(space, data):
+def fit_volume(space, data, **options):
     """As from images, without the time that it takes to build and read them."""
-    model = fb.fit(data)
+    model = fb.fit(data, **options)
     model.study = replace(model.study, space=space)
     return model
 

@@ -58,14 +58,18 @@ def weighting_for(contrast: TContrast, shuffling: Shuffling) -> Weighting:
 def shrinkage_for(contrast: TContrast, windows: Sequence[Windows]) -> Shrinkage:
     """None for a time series, whose variances have hundreds of degrees of freedom already."""
     model = contrast.fitted
-    size, n = model.residuals.shape
+    size = len(model.residuals)
     if not isinstance(model, LinearModel | ElementModel) or size < FEWEST_ELEMENTS or model.df < 3:
         return Shrinkage(contrast.df)
     if isinstance(model, ElementModel):
-        return learn_shrinkage(model.squares(contrast.position, halves(n)), contrast.df, windows)
-    data, parts = model.nuisance_free(contrast.position), halves(n)
-    squares = np.concatenate(
-        [data.rebuilt(i, i + _CHUNK, CPU, np.float32) ** 2 @ parts for i in range(0, size, _CHUNK)]
-    )
+        each = model.squares(contrast.position)
+        return learn_shrinkage(halves(each[:_CHUNK]).T @ each.T, contrast.df, windows)
+    data = model.nuisance_free(contrast.position)
+
+    def chunk(start: int) -> np.ndarray:
+        return data.rebuilt(start, start + _CHUNK, CPU, np.float32) ** 2
+
+    parts = halves(chunk(0))
+    squares = np.concatenate([chunk(start) @ parts for start in range(0, size, _CHUNK)])
     lengths = np.clip(data.lengths / np.median(data.lengths), 1e-8, 1e8).astype(np.float32)
     return learn_shrinkage(np.ascontiguousarray(squares.T) * lengths**2, contrast.df, windows)

@@ -103,9 +103,15 @@ class Shrinkage:
         return unit * np.sqrt((1 - self.share) * (errors / unit) ** 2 + prior)
 
 
-def halves(n: int) -> np.ndarray:
-    """(observations x 1 + 2 splits): all observations, then the first and the second halves."""
-    first = np.argsort(uniforms(0, 0, _SPLITS, n), axis=1) < n // 2
+def halves(squares: np.ndarray) -> np.ndarray:
+    """(observations x 1 + 2 splits): all observations, then the first and the second halves.
+
+    `squares` is (some elements x observations). The lots are dealt by each observation's share of
+    them, so that neither the order of the rows nor a change of signs alters the splits.
+    """
+    shares = squares / (squares.sum(axis=1, keepdims=True, dtype=float) + 1e-300)
+    ranks, n = np.argsort(np.argsort(shares.sum(axis=0))), squares.shape[1]
+    first = np.argsort(uniforms(0, 0, _SPLITS, n), axis=1)[:, ranks] < n // 2
     return np.vstack([np.ones(n), first, ~first]).T.astype(np.float32)
 
 

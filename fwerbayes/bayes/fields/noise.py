@@ -56,7 +56,9 @@ def _standardised_maps(evidence: Evidence) -> np.ndarray:
     if count <= _NOISE_MAPS:
         return residuals
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (count, _NOISE_MAPS))
-    return residuals @ signs / np.float32(np.sqrt(_NOISE_MAPS))
+    # Dealt by each observation's size, so that the order of the rows does not matter.
+    ranks = np.argsort(np.argsort(np.einsum("ij,ij->j", residuals, residuals, dtype=float)))
+    return residuals @ signs[ranks] / np.float32(np.sqrt(_NOISE_MAPS))
 
 
 def noise_maps(evidence: Evidence, unit: float) -> np.ndarray:

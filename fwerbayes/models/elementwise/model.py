@@ -194,15 +194,15 @@ class ElementModel(Model):
             rows = [self._rows[i] for i in family]
             return chooser.shuffling(partitions, rows, shuffle, SIDES[alternative])
 
-    def squares(self, contrast: int, parts: np.ndarray) -> np.ndarray:
-        """What some sets of observations, the columns of `parts`, add to each element's squared
-        standard error under the null, up to a factor that all share."""
+    def squares(self, contrast: int) -> np.ndarray:
+        """What each observation adds to each element's squared standard error under the null, as
+        (elements x observations), up to a factor that all share."""
         made = self._projections(contrast, keep_effect=True)
         errors = self._fits.tested[contrast, 2] * made.lengths / np.sqrt(self._fits.df)
         relative = np.clip(errors / np.median(errors), 1e-8, 1e8).astype(np.float32)
         squares = np.square(made.data, out=made.data)
         np.divide(squares, made.weights, out=squares, where=made.weights > 0)
-        return parts.T @ squares.T * relative**2
+        return np.multiply(squares, relative[:, None] ** 2, out=squares)
 
     def _projections(self, contrast: int, *, keep_effect: bool) -> Projections:
         between = self._fits.null_between[contrast]
