@@ -15,12 +15,14 @@ from fwerbayes.fitting.maps import is_model, statistic_map
 from fwerbayes.io import read_region
 from fwerbayes.models.base import Estimate, Model
 from fwerbayes.provenance import (
+    EachScore,
     Fact,
     Family,
     MedianDf,
     NoRandomField,
     ParametricClusters,
     RegionSearched,
+    facts_of,
 )
 from fwerbayes.resampling import ALTERNATIVES
 from fwerbayes.results import Result, build_result
@@ -54,6 +56,12 @@ def _variables(
     return found
 
 
+def _over_family(found: Variables, size: int) -> Variables:
+    """Bonferroni's correction over `size` contrasts, of what was found at alpha / size."""
+    corrected = [name for name in found if name.startswith(("p_fwe_", "p_fdr_", "p_set"))]
+    return found | {name: np.minimum(size * found[name], 1) for name in corrected}
+
+
 def _check_clusters(region: Region | None, neighbours: Neighbours | None) -> None:
     if neighbours is None:
         raise InputError("cluster_p needs a volume, or a surface with its mesh. Leave it out.")
@@ -69,7 +77,6 @@ def _check_clusters(region: Region | None, neighbours: Neighbours | None) -> Non
 def _facts(estimates: Sequence[Estimate], region: Region | None, spatial: bool) -> list[Fact]:
     dimension = 0 if region is None else np.flatnonzero(region.resels).max(initial=0)
     facts = {
-        Family(len(estimates), together=False): True,
         NoRandomField("smoothness"): spatial and region is None,
         NoRandomField("df"): any(
             each.kind in ("t", "F") and each.df[-1] <= dimension for each in estimates
@@ -84,6 +91,7 @@ def correct(
     *,
     alternative: str = "two-sided",
     alpha: float = 0.05,
+    family: str | None = None,
     roi: Any = None,
     cluster_p: float | None = None,
     connectivity: int = 6,
@@ -93,7 +101,7 @@ def correct(
     mesh: Any = None,
     fwhm: float | Sequence[float] | None = None,
 ) -> Result:
-    """Bonferroni, Sidak, Holm, FDR and random field corrections, each contrast on its own.
+    """Bonferroni, Sidak, Holm, FDR and random field corrections.
 
     The p-values are the textbook's unless a model's residuals show unequal variances, dependent
     repeated measures or errors that are not normal. The result then says how it allowed for them.
@@ -106,6 +114,10 @@ def correct(
         F and chi-square tests ignore it.
     alpha : float
         The error rate that the thresholds control.
+    family : {"all", "contrast"}, optional
+        "all" corrects over the contrasts too, by Bonferroni's method, and "contrast" corrects each
+        on its own, as SPM does. The default is "all" for the scores of ``fit(each=)``, and
+        otherwise "contrast".
     roi : image, path or array, optional
         Search only this region, which was chosen without seeing the data.
     cluster_p : float, optional
@@ -159,14 +171,18 @@ def correct(
         study = source.study
     else:
         study, source = statistic_map(source, kind=kind, df=df, mask=mask, mesh=mesh)
-    whole, facts = study.space, list[Fact]()
+    if family is None:
+        family = "all" if facts_of(study.facts, EachScore) else "contrast"
+    check_choice("family", family, ("all", "contrast"))
+    count = 1 if isinstance(source, Estimate) else len(source.contrast_names)
+    family_size = count if family == "all" else 1
+    whole, facts = study.space, list[Fact]([Family(count, together=family == "all")])
     inside = slice(None) if roi is None else read_region(whole, roi)
     if isinstance(inside, np.ndarray):
         study = replace(study, space=whole.subset(inside))
         facts.append(RegionSearched(study.space.n_elements, whole.n_elements, whole.nouns))
     neighbours, estimates, variables = study.space.neighbours(connectivity), [], []
     region, measured = None, None
-    count = 1 if isinstance(source, Estimate) else len(source.contrast_names)
     for model, position in _independent(source):
         smoothness = widths if widths is not None or isinstance(model, Estimate) else model
         if smoothness is not measured:  # Contrasts that share their residuals share this.
@@ -174,13 +190,14 @@ def correct(
         if cluster_p is not None:
             _check_clusters(region, None if study.space.is_graph else neighbours)
             facts.append(ParametricClusters())
-        search = Search(inside, region, alternative, alpha)
+        search = Search(inside, region, alternative, alpha / family_size)
         tests, done = valid_tests(model, position, search)
         facts += done
         estimates.append(tests.estimate)
-        variables.append(compact(_variables(tests, search, neighbours, cluster_p), count))
+        found = _over_family(_variables(tests, search, neighbours, cluster_p), family_size)
+        variables.append(compact(found, count))
     options = {"alternative": alternative, "alpha": alpha, "connectivity": connectivity}
-    options |= {"cluster_p": cluster_p, "fwhm": fwhm, "roi": roi is not None}
+    options |= {"cluster_p": cluster_p, "fwhm": fwhm, "roi": roi is not None, "family": family}
     facts += _facts(estimates, region, neighbours is not None and not study.space.is_graph)
     return build_result(
         "classical", study, estimates, variables, options, facts, list_all_clusters=bool(cluster_p)

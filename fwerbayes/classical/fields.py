@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from fwerbayes.classical.densities import densities
-from fwerbayes.distributions import quantile
+from fwerbayes.distributions import quantile, upper_tail
 
 _POINTS = 65
-_ZOOMS = 10
+_NARROWINGS = 10
 
 
-def _zoom(low: float, high: float, choose: Callable[[np.ndarray], np.intp]) -> float:
+def _narrow(low: float, high: float, choose: Callable[[np.ndarray], np.intp]) -> float:
     """Narrow an interval around the point of a grid that `choose` picks."""
-    for _ in range(_ZOOMS):
+    for _ in range(_NARROWINGS):
         grid = np.linspace(low, high, _POINTS)
         best = int(choose(grid))
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, _POINTS - 1)]
@@ -49,50 +49,61 @@ class RandomField:
         """The expected Euler characteristic of the excursion sets, summed over the tails."""
         return self.tails * np.tensordot(self.resels, self._densities(height), 1)
 
+    def _expected_clusters(self, height: ArrayLike) -> np.ndarray:
+        """The Euler characteristic, unless holes in the mask cancel more than half of it.
+
+        Holes that are finer than the smoothness lie inside the clusters, and each takes 1 from the
+        characteristic. It can then be negative at any height, and all would be significant.
+        """
+        terms = self.tails * self._densities(height)
+        whole, positive = (
+            np.tensordot(r, terms, 1) for r in (self.resels, np.maximum(self.resels, 0))
+        )
+        return np.maximum(whole, positive / 2)
+
     @cached_property
     def _grid(self) -> np.ndarray:
         """Heights that span every turn of the Euler characteristic."""
         return quantile(special.ndtr(-np.linspace(-3, 8, 221)), self.kind, self.df)
 
     @cached_property
-    def _summits(self) -> list[tuple[float, float]]:
+    def _local_maxima(self) -> list[tuple[float, float]]:
         """The height and value of each local maximum of the Euler characteristic."""
-        grid, rates = self._grid, self.expected_euler(self._grid)
+        grid, rates = self._grid, self._expected_clusters(self._grid)
         turns = np.flatnonzero((rates[1:-1] > rates[:-2]) & (rates[1:-1] >= rates[2:]))
         heights = [
-            _zoom(grid[i], grid[i + 2], lambda u: self.expected_euler(u).argmax()) for i in turns
+            _narrow(grid[i], grid[i + 2], lambda u: self._expected_clusters(u).argmax())
+            for i in turns
         ]
-        return [(u, float(self.expected_euler(np.array([u]))[0])) for u in [grid[0], *heights]]
+        return [(u, float(self._expected_clusters(np.array([u]))[0])) for u in [grid[0], *heights]]
 
     def peak_p(self, height: ArrayLike) -> np.ndarray:
         """The chance that the field's maximum reaches each height. It never rises with height."""
         if not self.is_bounded:
             return np.ones(np.shape(height))
         heights = np.array(height, np.float64, ndmin=1)
-        terms = self._densities(heights)
-        rate = self.tails * np.tensordot(self.resels, terms, 1)
-        rate = np.where(heights > self._grid[0], rate, 0).clip(0)
+        rate = np.where(heights > self._grid[0], self._expected_clusters(heights), 0).clip(0)
         # At low heights the Euler characteristic counts holes and handles instead of peaks, so
         # each height takes the largest value found at or above it.
-        for summit, value in self._summits:
-            np.maximum(rate, value, out=rate, where=heights <= summit)
-        at_one_point = np.minimum(self.tails * terms[0], 1)
+        for top, value in self._local_maxima:
+            np.maximum(rate, value, out=rate, where=heights <= top)
+        at_one_point = np.minimum(self.tails * upper_tail(heights, self.kind, self.df), 1)
         return np.maximum(-np.expm1(-rate), at_one_point).reshape(np.shape(height))
 
     def threshold(self, alpha: float) -> float:
         """The least height whose peak p is at most alpha; infinite if there is none."""
         least = float(quantile(alpha / self.tails, self.kind, self.df))
-        ladder = least + np.append(0, 2.0 ** np.arange(-4, 300))
-        passing = np.flatnonzero(self.peak_p(ladder) <= alpha)
+        heights = least + np.append(0, 2.0 ** np.arange(-4, 300))
+        passing = np.flatnonzero(self.peak_p(heights) <= alpha)
         if not passing.size:
             return np.inf
-        low, high = ladder[max(passing[0] - 1, 0)], ladder[passing[0]]
-        return _zoom(low, high, lambda u: np.count_nonzero(self.peak_p(u) > alpha))
+        low, high = heights[max(passing[0] - 1, 0)], heights[passing[0]]
+        return _narrow(low, high, lambda u: np.count_nonzero(self.peak_p(u) > alpha))
 
     def has_clusters_at(self, forming: float) -> bool:
         """Whether the excursion set above `forming` is expected to be separate blobs."""
-        beyond_turns = forming > self._summits[-1][0]
-        rates = self.expected_euler(forming), self._densities(forming)[self.dimension]
+        beyond_turns = forming > self._local_maxima[-1][0]
+        rates = self._expected_clusters(forming), self._densities(forming)[self.dimension]
         return bool(self.dimension and self.is_bounded and beyond_turns and min(rates) > 0)
 
     def extent_p(self, extent: ArrayLike, forming: float) -> np.ndarray:
@@ -103,14 +114,14 @@ class RandomField:
 
     def cluster_p(self, extent: ArrayLike, forming: float) -> np.ndarray:
         """The chance that any cluster has this many resels or more."""
-        return -np.expm1(-self.expected_euler(forming) * self.extent_p(extent, forming))
+        return -np.expm1(-self._expected_clusters(forming) * self.extent_p(extent, forming))
 
     def set_p(self, n_clusters: int, forming: float) -> float:
         """The chance of this many clusters or more."""
         if not n_clusters:
             return 1.0
-        return float(special.gammainc(n_clusters, self.expected_euler(forming)))
+        return float(special.gammainc(n_clusters, self._expected_clusters(forming)))
 
     def height_p(self, height: ArrayLike, forming: float) -> np.ndarray:
         """The chance that a peak above `forming` reaches each height (Chumbley et al. 2010)."""
-        return np.clip(self.expected_euler(height) / self.expected_euler(forming), 0, 1)
+        return np.clip(self._expected_clusters(height) / self._expected_clusters(forming), 0, 1)

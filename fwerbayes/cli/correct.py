@@ -32,6 +32,15 @@ CORRECT = Group(
     ),
 )
 
+_FAMILY = Group(
+    click.option(
+        "--family",
+        type=click.Choice(["all", "contrast"]),
+        help="Correct over all contrasts, or each on its own.  "
+        "[default: all with --each, else contrast]",
+    ),
+)
+
 _MAP = Group(
     click.option(
         "--kind",
@@ -51,6 +60,7 @@ _MAP = Group(
 @options.OUTPUT
 @options.MODEL
 @CORRECT
+@_FAMILY
 @_MAP
 @options.TEST
 def command(**given: Any) -> None:
@@ -63,5 +73,5 @@ def command(**given: Any) -> None:
     from fwerbayes.classical import correct
 
     source, keywords = model_or_map(given, _MAP.take(given))
-    keywords |= CORRECT.take(given) | options.TEST.take(given)
+    keywords |= CORRECT.take(given) | _FAMILY.take(given) | options.TEST.take(given)
     options.finish(correct(source, **keywords), given)

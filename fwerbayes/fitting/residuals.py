@@ -8,6 +8,7 @@ from scipy.special import fdtrc
 from fwerbayes.design.matrix import Design
 from fwerbayes.design.partition import Contrast, DesignSpace, centred, group_means, orthonormal
 from fwerbayes.errors import InputError
+from fwerbayes.models.linear.diagnostics import sampled_elements
 from fwerbayes.provenance import Fact, MostExtreme, NoiseLevels
 
 # Codes fit "clearly better" as a factor if its further columns explain this many times what noise
@@ -19,12 +20,8 @@ _LOCAL_P, _LOCAL_SHARE = 1e-6, 0.01
 _LEAST_GROUP = 4
 
 
-def _sample(residuals: np.ndarray, size: int) -> np.ndarray:
-    return residuals[:: -(-len(residuals) // size)]
-
-
 def noise_facts(residuals: np.ndarray, names: Sequence[str]) -> list[Fact]:
-    sample = _sample(residuals, 8192)
+    sample = residuals[sampled_elements(*residuals.shape)]
     levels = np.sqrt(np.einsum("ij,ij->j", sample, sample) * len(names) / len(sample)).astype(float)
     facts: list[Fact] = [NoiseLevels(tuple(levels.round(3).tolist()))]
     if len(names) > 3 and np.median(levels) > 0:
@@ -92,8 +89,9 @@ def check_coded_nuisance(
     for name, position in design.coded.items():
         if contrasts and all(contrast.weights[:, position].any() for contrast in contrasts):
             continue
-        sample, column = _sample(residuals, 1024).T.astype(np.float64), design.matrix[:, position]
-        codes = np.unique(column, return_inverse=True)[1]
+        count, n = residuals.shape
+        sample = residuals[sampled_elements(count, n, most=1024)].T.astype(np.float64)
+        codes = np.unique(design.matrix[:, position], return_inverse=True)[1]
         if _acts_as_factor(sample, design.matrix, codes, subjects):
             raise InputError(
                 f"The column {name!r} holds {codes.max() + 1} whole numbers and is fitted as a "

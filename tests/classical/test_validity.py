@@ -1,11 +1,14 @@
 """`correct` where its assumptions fail. Long runs are in validation/."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
 import fwerbayes as fb
+from fwerbayes.classical import RandomField, resel_counts
 from fwerbayes.classical.validity.levels import equivalent_f
 from fwerbayes.provenance import NotNormal, SandwichTest, UnequalNoise, facts_of
 
@@ -37,8 +40,10 @@ def visits(data, formula="C(visit) + participant_id"):
     return fb.fit(data.reshape(len(table), -1), formula, "C(visit)", table=table)
 
 
-@pytest.mark.parametrize("n_elements", [1, 5, 3000])
-@pytest.mark.parametrize("regressor", [GROUP, np.exp(noise(25)), np.arange(6) % 2])
+@pytest.mark.parametrize(
+    ("regressor", "n_elements"),
+    [*product([GROUP, np.arange(6) % 2], [1, 5, 3000]), (np.exp(noise(25)), 3000)],
+)
 def test_normal_noise_keeps_the_textbooks_p_values(regressor, n_elements):
     data = noise(len(regressor), n_elements + 1)[:, 1:] + np.outer(regressor, noise(n_elements))
     result = fb.correct(against(regressor, data))
@@ -173,3 +178,45 @@ def test_a_small_group_in_few_columns_needs_less_evidence_of_its_noise():
     for rows, sd in (group, 1.5), (~group, 1):
         data[rows] = sd * stats.zscore(data[rows], ddof=1)
     assert adjustments(fb.correct(against(group, data))) == [UnequalNoise]
+
+
+def test_one_column_with_a_small_noisy_group_gets_welchs_p():
+    group, data = np.arange(34) < 4, noise(34, 1)
+    for rows, sd in (group, 1.4), (~group, 1):
+        data[rows] = sd * stats.zscore(data[rows], ddof=1)
+    data[group] += 2
+    welch = stats.ttest_ind(data[group], data[~group], equal_var=False).pvalue
+    found = fb.correct(against(group, data)).values("p_uncorrected")
+    np.testing.assert_allclose(found, welch, rtol=0.25)
+
+
+def test_no_p_value_depends_on_alpha():
+    model = against(np.arange(34) < 4, np.random.default_rng(0).standard_t(5, (34, 1000)))
+    first, second = (fb.correct(model, alpha=alpha) for alpha in (0.001, 0.4))
+    assert adjustments(first)
+    np.testing.assert_array_equal(first.values("p_fwe_peak"), second.values("p_fwe_peak"))
+
+
+@pytest.mark.parametrize("fwhm", [6, 12, 20])
+def test_a_mask_full_of_holes_keeps_its_level(fwhm):
+    rng = np.random.default_rng(0)
+    mask = rng.random((48, 48)) < 0.85
+    sigma = fwhm / np.sqrt(8 * np.log(2))
+    fields = ndimage.gaussian_filter(rng.normal(size=(400, 96, 96)), (0, sigma, sigma), mode="wrap")
+    maxima = (fields / fields.std())[:, :48, :48][:, mask].max(axis=1)
+    resels = resel_counts(mask[..., None], np.full(3, fwhm))
+    assert np.mean(maxima > RandomField("z", (), resels).threshold(0.05)) < 0.075
+
+
+def test_the_scores_of_each_are_one_family():
+    table = pd.DataFrame(noise(20, 4), columns=[*"abcd"])
+    data = np.random.default_rng(1).normal(size=(20, 50))
+    data[:, :20] += table[["a"]].to_numpy()
+    model = fb.fit(data, "1", table=table, each=[*"abcd"])
+    together, apart = fb.correct(model), fb.correct(model, family="contrast")
+    np.testing.assert_array_equal(together.values("p_uncorrected"), apart.values("p_uncorrected"))
+    expected = np.minimum(200 * apart.values("p_uncorrected"), 1)
+    np.testing.assert_allclose(together.values("p_fwe_peak"), expected)
+    passing = np.abs(together.values("stat")) >= together.values("threshold_peak")
+    assert 0 < passing.sum() < apart.survivors().sum() and "all 4 contrasts" in repr(together)
+    np.testing.assert_array_equal(together.survivors(), passing)

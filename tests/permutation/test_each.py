@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,8 @@ def test_each_score_gives_the_permutation_test_of_its_fit_alone(fitting, options
 
 def test_each_score_gives_the_corrections_and_the_posterior_of_its_fit_alone():
     model, alone = both(["memory", "gappy"])
-    for method in (fb.correct, lambda fitted: fb.posterior(fitted, n_resamples=30)):
+    apart = partial(fb.correct, family="contrast")
+    for method in (apart, lambda fitted: fb.posterior(fitted, n_resamples=30)):
         together = method(model)
         for position, own in enumerate(alone):
             assert_same(together, position, method(own), rtol=5e-3)

@@ -14,9 +14,8 @@ from fwerbayes.models import Model, ShuffledFit, Shuffling
 from fwerbayes.provenance import Fact, RaisedByShuffles
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, oriented, run
 
-# So many shuffles are expected beyond a right threshold: 1,000 of them at an alpha of 0.05.
-_EXPECTED, _MOST_DRAWS = 50, 10_000
-# Chance reaches this multiple of alpha in about one such run in 25.
+_N_RESAMPLES = 1000
+# Chance reaches this multiple of alpha in about one run in 25.
 _TOLERATED = 1.25
 # Below this multiple for the residuals, the textbook holds whatever real effects do to shuffles.
 _CLEARED = 0.8
@@ -48,7 +47,7 @@ def calibrated(tests: Tests, model: Model, height: float, alpha: float) -> tuple
     """`model` has the one contrast of `tests`, whose threshold is at `height`."""
     estimate, alternative = tests.estimate, tests.alternative
     shuffling, noise = model.shuffles([0], alternative=alternative), model.without_effect(0)
-    draws = Draws(shuffling.scheme, min(round(_EXPECTED / alpha), _MOST_DRAWS), 0)
+    draws = Draws(shuffling.scheme, _N_RESAMPLES, 0)
     if draws.count * alpha < 2:  # Too few to contradict anything.
         return tests, []
     # The shuffles' statistics have the largest df, and `height` has the median.

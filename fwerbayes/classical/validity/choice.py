@@ -22,6 +22,8 @@ from fwerbayes.models.elementwise.model import ElementModel
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import Fact, NotNormal, SandwichTest, UnequalNoise
 
+# The checks are made at this level whatever alpha is, so that no p-value depends on alpha.
+_CHECKED_ALPHA = 0.05
 # An error rate up to this multiple of alpha is left alone, so p-values stay the textbook's.
 _TOLERATED = 1.1
 # Past this multiple, a correction would rest on the tail of a distribution that is not known.
@@ -36,7 +38,7 @@ _MOST_PROBES = 4
 # For light tails, the terms of the series that are left out add about this much.
 _LATER_TERMS = 1.2
 # The z scores at which a null distribution is worked out; between them it is interpolated.
-_LADDER = np.array([0.9, 1.4, 2, 2.6, 3.2, 3.8, 4.4, 5, 6, 8])
+_Z_GRID = np.array([0.9, 1.4, 2, 2.6, 3.2, 3.8, 4.4, 5, 6, 8])
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Search:
         return float(to_z(self.threshold(tests), tests.estimate.kind, tests.df))
 
 
-class _Choice:
+class _TestChooser:
     def __init__(self, model: LinearModel, position: int, search: Search) -> None:
         self.model, self.search, self.facts = model, search, list[Fact]()
         partition, self.coordinates = model.tested_part(position)
@@ -106,33 +108,37 @@ class _Choice:
         self.facts.append(SandwichTest(estimate.name, sandwich.n_units, units, df))
         return self._tests(replace(found, stat=stat, element_df=None))
 
-    def _levels(self, noise: PooledNoise, always: bool) -> Iterator[np.ndarray]:
-        """Each estimate of the noise levels that shows them to be unequal."""
+    def _unequal_levels(
+        self, noise: PooledNoise, always: bool
+    ) -> Iterator[tuple[np.ndarray, float]]:
+        """Each estimate of the noise levels that shows them to be unequal, and the df it leaves."""
         levels = noise.levels
         # Balanced groups that take turns at being the noisier leave the variance right, but cost
         # degrees of freedom, just as one imbalance of the typical size would.
         for column in self.tested.T[:_MOST_PROBES]:
             sides = np.sign(column.round(9))
-            lean = min(_CONVEXITY * noise.local_variation(sides), 0.9)
-            levels = levels * (1 + np.copysign(lean, sides @ (levels - 1)) * sides)
-        if always or np.any(levels != noise.levels) or noise.is_unequal(self.tested):
-            yield levels
-        if (detail := noise.detail()) and detail.is_unequal(self.tested):
-            yield detail.levels
+            imbalance = min(_CONVEXITY * noise.local_variation(sides), 0.9)
+            levels = levels * (1 + np.copysign(imbalance, sides @ (levels - 1)) * sides)
+        if always:  # Welch's statistic has its own df.
+            yield levels, noise.df
+        elif np.any(levels != noise.levels) or noise.is_unequal(self.tested):
+            yield levels, noise.satterthwaite_df(self.tested)
+        if (centred := noise.without_offsets()) and centred.is_unequal(self.tested):
+            yield centred.levels, centred.satterthwaite_df(self.tested)
 
     def for_levels(self, tests: Tests, noise: PooledNoise, always: bool) -> Tests:
         """Read the ordinary statistic against its distribution under the pooled levels."""
         kind, df = tests.estimate.kind, tests.df
         power = 2 if kind == "t" else 1
-        ladder = quantile(special.ndtr(-_LADDER), kind, df)
-        ladder = ladder[ladder**power < 1e8]  # Beyond, eigenvalues are lost in rounding.
-        found = [
-            equivalent_f(ladder**power, self.tested, self.basis, levels) ** (1 / power)
-            for levels in self._levels(noise, always)
-        ]
+        grid = quantile(special.ndtr(-_Z_GRID), kind, df)
+        grid = grid[grid**power < 1e8]  # Beyond, eigenvalues are lost in rounding.
+        found = []
+        for levels, left in self._unequal_levels(noise, always):
+            known = equivalent_f(grid**power, self.tested, self.basis, levels) ** (1 / power)
+            found.append(tests.height_at(upper_tail(known, kind, (*df[:-1], left))))
         if not found:
             return tests
-        rescaling = Rescaling(ladder, np.min(found if always else [*found, ladder], axis=0))
+        rescaling = Rescaling(grid, np.min(found if always else [*found, grid], axis=0))
         threshold = self.search.threshold(tests)
         tails = upper_tail(np.append(rescaling(threshold), threshold), kind, df)
         if tails[0] <= _TOLERATED * tails[1] and not always:
@@ -234,11 +240,12 @@ def valid_tests(model: Model | Estimate, position: int, search: Search) -> tuple
     """The tests of a contrast within the search, and what was done to keep them valid."""
     if isinstance(model, Estimate):
         return Tests(model.within(search.inside), search.alternative), []
+    search = replace(search, alpha=_CHECKED_ALPHA)
     if isinstance(model, ElementModel):
         tests = valid_tests(model.estimate(position), 0, search)[0]
         part = model.subset(search.inside) if isinstance(search.inside, np.ndarray) else model
         return calibrated(tests, part.only(position), search.threshold(tests), search.alpha)
     if not isinstance(model, LinearModel):  # Its own noise model has whitened it.
         return valid_tests(model.estimate(position), 0, search)[0], [*model.study.facts]
-    choice = _Choice(model, position, search)
+    choice = _TestChooser(model, position, search)
     return choice.tests(), [*model.study.facts, *choice.facts]

@@ -7,30 +7,28 @@ import numpy as np
 from scipy import special
 
 from fwerbayes.design.partition import NEGLIGIBLE, unit_length
-from fwerbayes.models.linear.diagnostics import pooled_skewness
+from fwerbayes.models.linear.diagnostics import pooled_skewness, sampled_elements
 
-# Neighbours repeat each other, so an even sample of this many values says as much as all.
-_SAMPLE_VALUES = 2**20
-_LEAST_SAMPLE = 256
-_MOST_FLIPPED = 4096
-_LEAST_FOR_DETAIL, _MORE = 32, 1.25
+# With fewer elements, an observation's mean over them is no estimate of an offset that they share.
+_MANY_ELEMENTS = 32
+# Offsets are taken out if that makes the elements worth this many times more.
+_WORTH_MORE = 1.25
 _ROUNDS = 5
 # With few elements, a level leans on those of similar observations, as if on so many elements.
 _PRIOR_ELEMENTS = 4
 _RELABELLINGS = 100
 # Each test errs this often on normal noise of one variance, which is to keep its exact p-values.
 RARE = 0.002
-# A small group in a few elements cannot give such evidence, and its noise does the most harm. So
-# there a p of this over the number of elements is enough, up to the p that changes permute's null.
-_WEAK, _WEAKEST = 0.75, 0.15
-# A group is small if it carries the contrast as one of under a sixth of the observations does.
-_CONCENTRATED = 4
+# Few elements cannot give such evidence, though the harm is as great, and greater the fewer the
+# observations that carry the contrast. So weaker evidence is enough there, up to this p. By
+# simulation, 4 against 30 then err at most 6.5% for any ratio of SDs and any number of elements.
+_WEAK, _WEAKEST = 0.25, 0.3
 
 
 def sample_of(residuals: np.ndarray) -> np.ndarray:
-    """Some elements' rows, spread over all of them, in float64."""
-    wanted = max(_SAMPLE_VALUES // residuals.shape[1], _LEAST_SAMPLE)
-    return residuals[:: -(-len(residuals) // wanted)].astype(np.float64)
+    """In float64. It takes more elements than `permute` does, to see what differs in one place."""
+    count, n = residuals.shape
+    return residuals[sampled_elements(count, n, most=count)].astype(np.float64)
 
 
 def effective_count(rows: np.ndarray, df: float) -> float:
@@ -53,7 +51,7 @@ class PooledNoise:
     """`levels` is each observation's variance relative to the others', as SPM pools it.
 
     `whitened` holds a sample of the unit residuals of a fit that is weighted by these levels.
-    `basis` has orthonormal columns that span the design.
+    `basis` has orthonormal columns that span the design. `_unfitted` is 1 - leverage.
     """
 
     def __init__(self, residuals: np.ndarray, basis: np.ndarray) -> None:
@@ -62,15 +60,17 @@ class PooledNoise:
         self._whiten(np.ones(len(basis)))
         for _ in range(_ROUNDS):  # Tyler's (1987) iteration, for a diagonal covariance.
             seen = self.df * np.mean(self.whitened**2, axis=0)
-            own = self.levels * (seen + NEGLIGIBLE) / (self._room + NEGLIGIBLE)
+            own = self.levels * (seen + NEGLIGIBLE) / (self._unfitted + NEGLIGIBLE)
             trust = len(self.sample) / (len(self.sample) + _PRIOR_ELEMENTS)
             self._whiten(trust * own + (1 - trust) * self._of_similar(own))
         self.n_effective = effective_count(self.whitened, self.df)
+        # How many elements each level rests on. Among many, what they share is dealt with apart.
+        self._count = len(self.sample) if len(self.sample) >= _MANY_ELEMENTS else self.n_effective
 
     def _whiten(self, levels: np.ndarray) -> None:
         self.levels = np.maximum(levels / levels.mean(), 1e-6)
         self._weighted = np.linalg.qr(self.basis / np.sqrt(self.levels)[:, None])[0]
-        self._room = 1 - np.sum(self._weighted**2, axis=1)
+        self._unfitted = 1 - np.sum(self._weighted**2, axis=1)
         scaled = self.sample / np.sqrt(self.levels)
         self.whitened = unit_length(scaled - scaled @ self._weighted @ self._weighted.T)
 
@@ -81,38 +81,44 @@ class PooledNoise:
         return (total + NEGLIGIBLE) / (np.sum(basis**2, axis=1) + NEGLIGIBLE)
 
     @cached_property
-    def _n_effective_of_detail(self) -> float:
+    def _n_effective_without_offsets(self) -> float:
         return effective_count(unit_length(self.whitened - self.whitened.mean(axis=0)), self.df)
 
-    def detail(self) -> "PooledNoise | None":
+    def without_offsets(self) -> "PooledNoise | None":
         """The noise without each observation's mean, if that is worth clearly more elements.
 
         An offset that all elements share is a single draw, and can hide its observation's level.
         """
-        is_worth_more = self._n_effective_of_detail > _MORE * self.n_effective
-        if len(self.sample) < _LEAST_FOR_DETAIL or not is_worth_more:
+        is_worth_more = self._n_effective_without_offsets > _WORTH_MORE * self.n_effective
+        if len(self.sample) < _MANY_ELEMENTS or not is_worth_more:
             return None
         return PooledNoise(unit_length(self.sample - self.sample.mean(axis=0)), self.basis)
 
     def is_unequal(self, tested: np.ndarray) -> bool:
         """Whether the levels differ at all, or are higher where the contrast has its weight."""
-        room = 1 - np.sum(self.basis**2, axis=1)
+        unfitted = 1 - np.sum(self.basis**2, axis=1)
         squares = self.df * np.mean(self.sample**2, axis=0)
-        free = room > NEGLIGIBLE
-        spread = self.n_effective * np.sum((squares[free] / room[free] - 1) ** 2) / 2
+        free = unfitted > NEGLIGIBLE
+        spread = self.n_effective * np.sum((squares[free] / unfitted[free] - 1) ** 2) / 2
         if special.chdtrc(free.sum(), spread) < RARE:
             return True
         weights = np.sum(tested**2, axis=1)
-        is_small = len(weights) * np.sum(weights**2) > _CONCENTRATED * weights.sum() ** 2
-        level = np.clip(is_small * _WEAK / len(self.sample), 2 * RARE, _WEAKEST)
+        imbalance = len(weights) * np.sum(weights**2) / weights.sum() ** 2 - 1
+        level = np.clip(_WEAK * imbalance / (self._count + 2), 2 * RARE, _WEAKEST)
         weights -= weights.min()
         variance = _normal_variance(weights[:, None], self.basis)[0] * self.df**2
         if variance < NEGLIGIBLE**2:
             return False
         # A gamma distribution with the mean and variance of the weighted squares.
-        expected = weights @ room
+        expected = weights @ unfitted
         shape = self.n_effective * expected**2 / variance
         return bool(special.gammaincc(shape, shape * (weights @ squares) / expected) < level)
+
+    def satterthwaite_df(self, tested: np.ndarray) -> float:
+        """The df that are left, given that the levels are estimates: Welch's, for one element."""
+        parts = np.sum(tested**2, axis=1) * self.levels
+        of_one = np.sum(parts**2 / np.maximum(self._unfitted, 0.5)) / parts.sum() ** 2
+        return float(1 / (1 / self.df + max(of_one - 1 / self.df, 0) / self._count))
 
     def local_variation(self, weights: np.ndarray) -> float:
         """The SD, between elements, of the noise's mean of these weights; 0 if chance explains it.
@@ -138,21 +144,21 @@ class PooledNoise:
         cubes, fourths = (
             np.vdot(squares, each) / len(squares) for each in (self.whitened, squares)
         )
-        return cubes, fourths - 3 * np.sum(self._room**2) / (df * (df + 2))
+        return cubes, fourths - 3 * np.sum(self._unfitted**2) / (df * (df + 2))
 
     @property
     def skewness(self) -> float:
         # Fitting mixes the errors, and scaling to unit length trims the largest of them.
-        return float(self._moments[0] * (self.df + 4) ** 1.5 / np.sum(self._room**3))
+        return float(self._moments[0] * (self.df + 4) ** 1.5 / np.sum(self._unfitted**3))
 
     @property
     def kurtosis(self) -> float:
         """The excess over a normal distribution's."""
-        return float(self._moments[1] * (self.df + 4) * (self.df + 6) / np.sum(self._room**4))
+        return float(self._moments[1] * (self.df + 4) * (self.df + 6) / np.sum(self._unfitted**4))
 
     def departs(self, power: int, count: float) -> bool:
         """Whether the third or fourth moment is not a normal one's, judged on `count` elements."""
-        variance = math.factorial(power) * np.sum(self._room**power)
+        variance = math.factorial(power) * np.sum(self._unfitted**power)
         variance /= np.prod(self.df + 2.0 * np.arange(power)) * count
         return bool(self._moments[power - 3] ** 2 > special.ndtri(RARE / 2) ** 2 * variance)
 
@@ -160,7 +166,7 @@ class PooledNoise:
     def is_normal(self) -> bool:
         # What all elements share would count them as very few. If it alone raises the alarm, the
         # shuffles that follow find no fault, since such elements seldom pass a threshold.
-        count = max(self._n_effective_of_detail, self.n_effective)
+        count = max(self._n_effective_without_offsets, self.n_effective)
         return not any(self.departs(power, count) for power in (3, 4))
 
 
@@ -169,7 +175,7 @@ def clear_skewness(rows: np.ndarray) -> tuple[float, bool]:
 
     Units are the evidence: one who is low everywhere skews every element, yet says nothing.
     """
-    noise = rows[:: -(-len(rows) // _MOST_FLIPPED)].T
+    noise = rows[sampled_elements(*rows.shape)].T
     noise = (noise - noise.mean(axis=0)) / (noise.std(axis=0) + 1e-30)
     skewness, p, is_one_way = pooled_skewness(noise.astype(np.float32))
     # Real studies come near the usual level, and skew that matters passes it by far.

@@ -32,8 +32,8 @@ class Sandwich:
         by_unit = np.lexsort([units, sizes[units]])
         for size in np.unique(sizes):
             rows = by_unit[sizes[units[by_unit]] == size].reshape(-1, size)
-            room = np.eye(size) - basis[rows] @ np.swapaxes(basis[rows], 1, 2)
-            weights[rows] = _inverse_root(room) @ tested[rows]
+            residual_maker = np.eye(size) - basis[rows] @ np.swapaxes(basis[rows], 1, 2)
+            weights[rows] = _inverse_root(residual_maker) @ tested[rows]
         places = units[:, None] * self.rank + np.arange(self.rank)
         observations = np.repeat(np.arange(len(units)), self.rank)
         # Takes the residuals to each unit's part in each tested direction.

@@ -31,8 +31,8 @@ _LEAST_UNITS = 8
 _MOST_PROBES = 8
 
 
-def sampled_elements(count: int, n_observations: int) -> np.ndarray:
-    size = min(max(_MOST_VALUES // n_observations, _LEAST_ELEMENTS), _MOST_ELEMENTS, count)
+def sampled_elements(count: int, n_observations: int, most: int = _MOST_ELEMENTS) -> np.ndarray:
+    size = min(max(_MOST_VALUES // n_observations, _LEAST_ELEMENTS), most, count)
     return np.arange(size) * count // size
 
 
