@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from fwerbayes.bayes.marginals import Marginals
-from fwerbayes.bayes.variances import moderate
+from fwerbayes.bayes.variances import low_outliers, moderate
 from fwerbayes.devices import Device, DeviceArray
 from fwerbayes.resampling import SIDES, RunOptions
-from fwerbayes.spaces import Space
+from fwerbayes.spaces import Columns, Space
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,11 @@ class Evidence:
     def moderated(self) -> tuple[np.ndarray, float]:
         """The moderated standard errors and their degrees of freedom."""
         typical = np.median(self.standard_error)
-        variances, df = moderate((self.standard_error[None] / typical) ** 2, self.df)
-        return typical * np.sqrt(variances[0]), float(df[0])
+        own = (self.standard_error / typical) ** 2
+        (variances,), (df,) = moderate(own[None], self.df)
+        if isinstance(self.space, Columns):
+            variances = np.where(low_outliers(np.log(own), self.df), own, variances)
+        return typical * np.sqrt(variances), float(df)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from fwerbayes.devices import CPU, Device, DeviceArray
 _MOST_DF = 1e4
 # Up to this many, the spread of the variances cannot be told from their sampling error.
 _FEWEST_ELEMENTS = 10
+# In a whole table. Each has the long tails of an ordinary t, and so raises the threshold a little.
+_OUTLIERS_BY_CHANCE = 0.1
 
 
 def _prior_df(excess: np.ndarray) -> np.ndarray:
@@ -47,6 +49,20 @@ def moderate(
     moderated = variances * on_device[:, :1]
     moderated += on_device[:, 1:]
     return moderated, df + prior_df
+
+
+def low_outliers(logs: np.ndarray, df: float) -> np.ndarray:
+    """Which log variances lie lower than the others' spread and sampling error can explain.
+
+    In a table these are columns in other units, and a shared prior would drown their effects.
+    """
+    if math.isinf(df):
+        return np.zeros(logs.size, bool)
+    centre, tail = np.median(logs), _OUTLIERS_BY_CHANCE / logs.size
+    spread = np.median(np.abs(logs - centre)) / special.ndtri(0.75)
+    true_spread = math.sqrt(max(spread**2 - special.zeta(2, df / 2), 0))
+    by_sampling = math.log(special.chdtri(df, 1 - tail) / special.chdtri(df, 0.5))
+    return logs < centre - math.hypot(by_sampling, true_spread * special.ndtri(tail))
 
 
 def log_bias(df: float | np.ndarray) -> np.ndarray:

@@ -105,6 +105,15 @@ def test_variances_shrink_as_far_as_they_are_alike(spread, least, most):
     assert least <= fact.share <= most and not fact.weights
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e-3, 0.1])
+def test_columns_in_smaller_units_keep_their_own_variances(unit):
+    data = sparse_data(n=20, size=200, height=1.5) * np.where(np.arange(200) < 3, unit, 1)
+    result = fb.posterior(fb.fit(data), n_resamples=200)
+    close(result.values("moderated_t")[:3], result.values("stat")[:3], rtol=1e-4)
+    close(result.values("posterior_mean")[:3], result.values("effect")[:3], rtol=0.3)
+    assert result.survivors()[:3].all()
+
+
 def test_a_huge_effect_elsewhere_does_not_lower_the_threshold():
     """Shuffles turn the effect into variance, which must not reach the other elements' prior."""
     noise, draws = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -61,9 +62,10 @@ def shrinkage_for(contrast: TContrast, windows: Sequence[Windows]) -> Shrinkage:
     size = len(model.residuals)
     if not isinstance(model, LinearModel | ElementModel) or size < FEWEST_ELEMENTS or model.df < 3:
         return Shrinkage(contrast.df)
+    learn = partial(learn_shrinkage, shares_units=bool(windows))
     if isinstance(model, ElementModel):
         each = model.squares(contrast.position)
-        return learn_shrinkage(halves(each[:_CHUNK]).T @ each.T, contrast.df, windows)
+        return learn(halves(each[:_CHUNK]).T @ each.T, contrast.df, windows)
     data = model.nuisance_free(contrast.position)
 
     def chunk(start: int) -> np.ndarray:
@@ -72,4 +74,4 @@ def shrinkage_for(contrast: TContrast, windows: Sequence[Windows]) -> Shrinkage:
     parts = halves(chunk(0))
     squares = np.concatenate([chunk(start) @ parts for start in range(0, size, _CHUNK)])
     lengths = np.clip(data.lengths / np.median(data.lengths), 1e-8, 1e8).astype(np.float32)
-    return learn_shrinkage(np.ascontiguousarray(squares.T) * lengths**2, contrast.df, windows)
+    return learn(np.ascontiguousarray(squares.T) * lengths**2, contrast.df, windows)

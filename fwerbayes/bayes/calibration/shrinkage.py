@@ -13,7 +13,7 @@ import numpy as np
 
 from fwerbayes.bayes.calibration.maps import ShuffledMaps
 from fwerbayes.bayes.calibration.windows import Windows
-from fwerbayes.bayes.variances import log_bias
+from fwerbayes.bayes.variances import log_bias, low_outliers
 from fwerbayes.devices import (
     CPU,
     Device,
@@ -39,7 +39,7 @@ _RUN = 256
 def _studentise(
     effects: np.ndarray,
     variances: np.ndarray,
-    own: np.float32,
+    own: np.ndarray,
     prior: np.ndarray,
     cells: np.ndarray,
     t: np.ndarray,
@@ -52,55 +52,66 @@ def _studentise(
         for i in range(first, last):
             t[row, i] = prior[row, cells[i]]
         for i in range(first, last):
-            t[row, i] = effects[row, i] / np.sqrt(own * variances[row, i] + t[row, i])
+            t[row, i] = effects[row, i] / np.sqrt(own[i] * variances[row, i] + t[row, i])
 
 
 @dataclass(frozen=True)
 class Shrinkage:
-    """`share` of each variance comes from the prior, and `locality` of its log from the window."""
+    """`share` of each variance comes from the prior, and `locality` of its log from the window.
+
+    The `exempt` elements keep their own variances.
+    """
 
     df: float
     share: float = 0.0
     locality: float = 0.0
     windows: Windows | None = None
+    exempt: np.ndarray | None = None
     _cache: DeviceCache = field(default_factory=DeviceCache)
 
     def _prior(self, variances: DeviceArray, device: Device) -> DeviceArray:
-        """What the prior adds to a variance, as (maps x cells); the image may be one cell."""
+        """What the prior adds to a variance, as (maps x cells); the image may be one cell.
+
+        A last cell, which adds nothing, is for the elements that keep their own variances.
+        """
         xp, prior_df = device.xp, self.df * self.share / (1 - self.share)
+        nothing = device.zeros((variances.shape[0], 1), xp.float32)
         if not self.share:
-            return device.zeros((variances.shape[0], 1), xp.float32)
+            return nothing
         logs = xp.log(variances)
         local = centre = xp.mean(logs, axis=1, keepdims=True)
         if self.windows is not None:
             local = centre + self.locality * (self.windows.means(logs, device) - centre)
         # A geometric mean of estimated variances lies below the scale of their prior.
-        return xp.exp(
-            local + (math.log(self.share) + float(log_bias(prior_df) - log_bias(self.df)))
-        )
+        offset = math.log(self.share) + float(log_bias(prior_df) - log_bias(self.df))
+        return xp.concat([xp.exp(local + offset), nothing], axis=1)
 
-    def _cells(self, size: int) -> np.ndarray:
-        if self.windows is None or not self.share:
-            return np.zeros(size, np.uint32)
-        return self.windows.cell.astype(np.uint32)
+    def _by_element(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The part of its own variance that each element keeps, and its cell of the prior."""
+        own, cells = np.full(size, 1 - self.share, np.float32), np.zeros(size, np.uint32)
+        if self.share and self.windows is not None:
+            cells[:] = self.windows.cell
+        if self.share and self.exempt is not None:
+            own[self.exempt], cells[self.exempt] = 1, cells.max() + 1
+        return own, cells
 
     def studentised(
         self, maps: ShuffledMaps, for_prior: DeviceArray, device: Device
     ) -> DeviceArray:
         """Each effect over its moderated standard error, with the prior fitted to `for_prior`."""
         (count, size), prior = maps.effect.shape, self._prior(for_prior, device)
-        cells = self._cache.get(device.name, lambda: device.put(self._cells(size)))
-        t, own = device.empty((count, size), device.xp.float32), np.float32(1 - self.share)
-        threads = count * -(-size // _RUN)
+        own, cells = self._cache.get(
+            device.name, lambda: [*map(device.put, self._by_element(size))]
+        )
+        t, threads = device.empty((count, size), device.xp.float32), count * -(-size // _RUN)
         device.launch(_studentise, threads, maps.effect, maps.variance, own, prior, cells, t)
         return t
 
     def standard_errors(self, errors: np.ndarray) -> np.ndarray:
         """The moderated standard errors of one map, on the host."""
-        unit = np.median(errors)
+        unit, (own, cells) = np.median(errors), self._by_element(errors.size)
         relative = np.clip(errors[None] / unit, 1e-12, 1e12).astype(np.float32)
-        prior = self._prior(relative**2, CPU)[0, self._cells(errors.size)]
-        return unit * np.sqrt((1 - self.share) * (errors / unit) ** 2 + prior)
+        return unit * np.sqrt(own * (errors / unit) ** 2 + self._prior(relative**2, CPU)[0, cells])
 
 
 def halves(squares: np.ndarray) -> np.ndarray:
@@ -128,8 +139,13 @@ def _regression(logs: np.ndarray, predictors: list[np.ndarray]) -> tuple[np.ndar
     return slopes, float(slopes @ with_truth)
 
 
-def learn_shrinkage(squares: np.ndarray, df: float, windows: Iterable[Windows]) -> Shrinkage:
-    """`squares` has a row for each column of `halves`: those observations' sums of squares."""
+def learn_shrinkage(
+    squares: np.ndarray, df: float, windows: Iterable[Windows], *, shares_units: bool
+) -> Shrinkage:
+    """`squares` has a row for each column of `halves`: those observations' sums of squares.
+
+    An image `shares_units`, and there the smallest variances are the ones most in need of a prior.
+    """
     # A half, or even the whole, can be all zeros, as in a map of lesions.
     logs = np.log(squares + 1e-3 * squares[0] + np.float32(1e-30))
     logs = (logs - logs.mean(axis=1, keepdims=True)).astype(np.float32)
@@ -142,4 +158,5 @@ def learn_shrinkage(squares: np.ndarray, df: float, windows: Iterable[Windows]) 
             (own, nearby), best, chosen = slopes, explained, each
     share = float(np.clip(1 - own, 0, _MOST_SHARE))
     locality = float(np.clip(nearby / max(1 - own, 1e-9), 0, 1))
-    return Shrinkage(df, share, locality, chosen)
+    exempt = None if shares_units else low_outliers(logs[0], df + 1)
+    return Shrinkage(df, share, locality, chosen, exempt)
