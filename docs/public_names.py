@@ -41,6 +41,7 @@ OPAQUE = {"fwerbayes.Model", "fwerbayes.permutation.MapStatistic"}
 def functions_and_classes() -> list[str]:
     """Their dotted names."""
     top = [f"{package.__name__}.{n}" for package in (fwerbayes, phylo) for n in package.__all__]
+    top.remove("phylo.InputError")  # It is fwerbayes.InputError.
     return [name for name in top + DEEPER if callable(pkgutil.resolve_name(name))]
 
 

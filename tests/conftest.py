@@ -18,5 +18,5 @@ def reference():
     """The folder of outside data, which is not part of the project."""
     folder = os.environ.get("FWERBAYES_REFERENCE_DATA")
     if not folder:
-        pytest.skip("FWERBAYES_REFERENCE_DATA is not set")
+        pytest.skip("needs outside data, such as FSL's outputs: set FWERBAYES_REFERENCE_DATA")
     return Path(folder)
