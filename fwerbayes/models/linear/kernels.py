@@ -13,6 +13,7 @@ from fwerbayes.devices.kernels import (
     atomic_raise,
     first_row,
     first_thread,
+    inner,
     kernel,
     row_step,
     thread_step,
@@ -49,7 +50,7 @@ def fold(products: np.ndarray, n_maps: int, n_tested: int) -> None:
             _sum_squares(products, map_row, n_maps, n_tested, n_directions)
 
 
-@kernel
+@kernel(_nrt=False)
 def _exact_residual(
     row: int,
     element: int,
@@ -112,7 +113,7 @@ def squared_level(largest: float, threshold: float) -> float:
     return level * np.abs(level) / (1 + level * level)
 
 
-@kernel(inline="always")
+@inner
 def _note(
     ratio: float,
     row: int,
@@ -135,7 +136,7 @@ def _note(
             heights[row, place, 1] = ratio
 
 
-@kernel
+@inner
 def record(
     r: float,
     q: float,
@@ -165,7 +166,7 @@ def record(
     _note(ratio, row, element, up, down, thresholds, largest, sites, pairs, heights, counts)
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath={"contract"}, _nrt=False)
 def extreme_ratios(
     signal: np.ndarray,
     noise: np.ndarray,
@@ -202,7 +203,7 @@ def extreme_ratios(
                 )  # fmt: skip
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath={"contract"}, _nrt=False)
 def extremes(
     products: np.ndarray,
     n_maps: int,

@@ -9,7 +9,7 @@ import numpy as np
 from fwerbayes.devices import Device, DeviceArray
 from fwerbayes.devices.kernels import TEAM
 from fwerbayes.distributions import upper_tail
-from fwerbayes.models.linear import kernels, two_valued
+from fwerbayes.models.linear import integer_screen, kernels
 from fwerbayes.models.linear.directions import Directions
 from fwerbayes.models.linear.products import Products
 from fwerbayes.models.shuffled import Extremes, ShuffledFit
@@ -69,7 +69,8 @@ class _Lists:
         counts = xp.where(overflowed, xp.zeros_like(self.counts), self.counts)
         listed = self.heights[:, : int(xp.max(counts)), 1]
         listed *= device.put(self.factor[:, None].astype(np.float32))
-        listed **= self.power
+        if self.power == 2:
+            listed *= listed
         maxima = (device.fetch(self.largest) * self.factor) ** self.power
         return Extremes(maxima, Excursions(self.pairs, counts), device.fetch(overflowed))
 
@@ -132,17 +133,16 @@ class ProductScreen:
 
     def _fill(self, directions: Directions, pause: Callable[[], None], *outputs: Any) -> None:
         products, device = self.products, self.products.device
-        is_plain = products.n_directions == 1 and not device.is_gpu
-        choices = is_plain and two_valued.choices(directions.shortcut)
-        if not choices:
+        screener = None if device.is_gpu else integer_screen.screener(directions, products.n_tested)
+        if screener is None:
             for arguments in products.tiles(directions, pause):
                 device.launch(kernels.extremes, _threads(arguments[1]), *arguments, *outputs)
             return
-        exact, width = products.exact(directions), two_valued.tile_width(directions.rows.shape[2])
+        shared = *products.exact(directions), *outputs
+        width = integer_screen.tile_width(directions.rows.shape[2])
         for start in range(0, products.data.lengths.size, width):
             pause()
-            elements = products.data.tile(start, start + width, device)
-            two_valued.extremes(elements, start, *choices, directions.length, *exact, *outputs)
+            screener(products.data.tile(start, start + width, device), start, shared)
 
     def __call__(
         self,
