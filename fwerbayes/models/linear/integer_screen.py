@@ -1,9 +1,9 @@
 """A faster screen on the CPU: products in 16-bit integers, whose rounding has a known bound.
 
 Whatever comes within that bound of mattering is then computed in full, so the answer is the same.
-Such integers are multiplied at twice sgemm's rate. For one sample, two samples and pairs they need
-not be multiplied at all: a shuffle gives each observation one of two weights, so the 16 possible
-sums over every four observations are tabulated.
+Such integers are multiplied faster than floats. For one sample, two samples and pairs they need not
+be multiplied at all: a shuffle gives each observation one of two weights, so the 16 possible sums
+over every four observations are tabulated.
 """
 
 import platform

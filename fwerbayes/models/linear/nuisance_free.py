@@ -1,15 +1,18 @@
 """The data without one contrast's nuisance, rebuilt from the residuals that all contrasts share."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray, DeviceCache
+from fwerbayes.devices.compilation import SEPARATE, compiled
 from fwerbayes.devices.kernels import first_row, first_thread, row_step, separate, thread_step
 from fwerbayes.io.store import StoredRows, is_stored
 
-# Several contrasts keep their own copies only while these take no more than this in all.
+# Contrasts keep their own copies only while these take no more than this in all. A GPU, whose
+# memory is planned for it, also keeps a single contrast's.
 COPIES_BYTES = 200 * 2**20
 
 
@@ -26,6 +29,17 @@ def _rebuild(
             weight = np.float32(weights[row, part + 1])
             for column in range(first_thread(), values.shape[1], thread_step()):
                 values[row, column] += weight * tested[part, column]
+
+
+@compiled(fastmath={"contract"}, **SEPARATE)
+def _complete(weights: np.ndarray, along: np.ndarray, products: np.ndarray) -> None:
+    """From products with the residuals to those with the data; a part is a row of `weights`."""
+    for row in range(products.shape[0]):
+        for column in range(products.shape[1]):
+            products[row, column] *= weights[0, column]
+        for part in range(along.shape[1]):
+            for column in range(products.shape[1]):
+                products[row, column] += along[row, part] * weights[part + 1, column]
 
 
 class NuisanceFree:
@@ -48,8 +62,7 @@ class NuisanceFree:
         self.lengths = np.linalg.norm(parts, axis=1)
         self.weights = parts / self.lengths[:, None]
         self.residuals, self.tested = residuals, tested
-        has_room = n_contrasts == 1 or n_contrasts * residuals.nbytes <= COPIES_BYTES
-        self._keeps_copy = has_room and not is_stored(residuals)
+        self._n_contrasts = n_contrasts
         self._stored: StoredRows | None = None
         self._shared, self._own = shared, DeviceCache()
         self._order: np.ndarray | None = None
@@ -103,7 +116,11 @@ class NuisanceFree:
         values += parts[:, :1] * self.residuals[elements]
         return values
 
-    def _formed(self, start: int, stop: int, device: Device) -> DeviceArray:
+    def formed(self, start: int, stop: int, device: Device) -> DeviceArray:
+        """Some elements, as float32 (elements x observations). Nothing is kept."""
+        stop = min(stop, len(self.weights))
+        if not self.tested.size:
+            return self._in_order(self.on(device)[0][start:stop, :], device)
         residuals, weights, _ = self.on(device)
         tested = self._own.get("tested", lambda: device.put(self.tested.T.astype(np.float32)))
         values = device.empty((stop - start, residuals.shape[1]), device.xp.float32)
@@ -114,18 +131,36 @@ class NuisanceFree:
     def _whole(self, device: Device) -> DeviceArray:
         count, n = self.residuals.shape
         if self._order is None:
-            return self._formed(0, count, device)
+            return self.formed(0, count, device)
         whole = device.empty((count, n), device.xp.float32)
         for start in range(0, count, device.tile_width):
             stop = min(start + device.tile_width, count)
-            whole[start:stop, :] = self._formed(start, stop, device)
+            whole[start:stop, :] = self.formed(start, stop, device)
         return whole
 
     def tile(self, start: int, stop: int, device: Device) -> DeviceArray:
-        """Some elements, as float32 (elements x observations)."""
-        stop = min(stop, len(self.weights))
-        if not self.tested.size:
-            return self._in_order(self.on(device)[0][start:stop, :], device)
-        if not self._keeps_copy:
-            return self._formed(start, stop, device)
-        return self._own.get("whole", lambda: self._whole(device))[start:stop, :]
+        """As `formed`, but from a copy of all the elements if there is room for one."""
+        count, residuals = self._n_contrasts, self.residuals
+        has_room = count * residuals.nbytes <= COPIES_BYTES or (count == 1 and device.is_gpu)
+        if not (has_room and self.tested.size) or is_stored(residuals):
+            return self.formed(start, stop, device)
+        whole = self._own.get("whole", lambda: self._whole(device))
+        return whole[start : min(stop, len(self.weights)), :]
+
+    def multiplier(
+        self, start: int, stop: int, device: Device
+    ) -> Callable[[DeviceArray], DeviceArray]:
+        """Multiplies float32 rows by some elements, whose observations are in their own order.
+
+        A CPU multiplies the residuals and adds the rest afterwards, and so needs no second copy.
+        """
+        if device.is_gpu or not self.tested.size:
+            return partial(device.products, elements=self.tile(start, stop, device))
+        weights = np.ascontiguousarray(self.weights[start:stop].T, np.float32)
+
+        def multiply(rows: np.ndarray) -> np.ndarray:
+            products = device.products(rows, self.residuals[start:stop])
+            _complete(weights, (rows @ self.tested).astype(np.float32), products)
+            return products
+
+        return multiply

@@ -57,9 +57,9 @@ class Products:
         width = device.tile_width * max(widening, 1)
         for start in range(0, self.data.lengths.size, width):
             pause()
-            elements = self.data.tile(start, start + width, device)
+            multiply = self.data.multiplier(start, start + width, device)
             for first, rows in zip(firsts, groups, strict=True):
-                products, count = device.products(rows, elements), rows.shape[0] // n_directions
+                products, count = multiply(rows), rows.shape[0] // n_directions
                 if n_directions > 1:
                     device.launch(
                         kernels.fold, (count, products.shape[1]), products, count, self.n_tested

@@ -142,7 +142,7 @@ class ProductScreen:
         width = integer_screen.tile_width(directions.rows.shape[2])
         for start in range(0, products.data.lengths.size, width):
             pause()
-            screener(products.data.tile(start, start + width, device), start, shared)
+            screener(products.data.formed(start, start + width, device), start, shared)
 
     def __call__(
         self,

@@ -50,7 +50,7 @@ def _pair_sums(builder: Any, first: Any, second: Any) -> Any:
 
 @_intrinsic
 def beyond(typing: Any, sums: Any, start: Any, first: Any, count: Any) -> Any:
-    """A bit for each of `LANES` int16 from `start` that is not among `count` numbers from `first`."""
+    """A bit for each of `LANES` int16, set unless it is one of the `count` numbers from `first`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = context.make_array(sums)(context, builder, args[0]).data
@@ -112,9 +112,8 @@ def multiply(typing: Any, rows: Any, tile: Any, sums: Any) -> Any:
                 for (row, lane), total in totals.items():  # LLVM loads each value only once.
                     own = builder.add(builder.mul(n_pairs, number(row)), loop.index)
                     weights = _repeated(builder, builder.load(builder.gep(left.data, [own])), width)
-                    place = builder.add(
-                        builder.mul(loop.index, number(LANES)), number(first + lane)
-                    )
+                    place = builder.mul(loop.index, number(LANES))
+                    place = builder.add(place, number(first + lane))
                     values = builder.load(_at(builder, right.data, place, words), align=4)
                     added = builder.add(builder.load(total), _pair_sums(builder, weights, values))
                     builder.store(added, total)
