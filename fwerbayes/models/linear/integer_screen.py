@@ -31,6 +31,7 @@ _SCALE = 30_000
 _BELOW_ALL, _ABOVE_ALL = -(2**15), 2**15 - 1
 
 _squared_level = kernels.squared_level.on_cpu
+_trailing_zeros: Any = trailing_zeros
 _record = kernels.record.on_cpu
 _inner = compiled(forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
@@ -53,7 +54,7 @@ def _dot(first: np.ndarray, second: np.ndarray) -> float:
 def _limit(row: int, length: float, slack: float, limits: np.ndarray, shared: Shared) -> None:
     """Note the first of the sums that cannot matter to a map, and how many follow it."""
     c = _squared_level(shared[_LARGEST][row], shared[_THRESHOLDS][row])
-    bound = np.int32(np.floor(np.copysign(np.sqrt(abs(c)), c) * length * _SCALE - slack))
+    bound = int(np.floor(np.copysign(np.sqrt(abs(c)), c) * length * _SCALE - slack))
     # Several directions are folded into a length, which has no sign.
     is_folded, up, down = len(shared[_DIRECTIONS]) > 1, shared[_UP], shared[_DOWN]
     low = min(-bound, _ABOVE_ALL) if is_folded or min(up, down) < 0 else _BELOW_ALL
@@ -68,7 +69,7 @@ def _recompute(
     """Record the `elements` whose bits are set. `first` is the number of the first of them all."""
     directions = shared[_DIRECTIONS]
     while flags:
-        index = np.int64(trailing_zeros(flags))
+        index = np.int64(_trailing_zeros(flags))
         if index >= len(elements):
             return
         flags &= flags - np.uint64(1)
@@ -192,7 +193,7 @@ def _by_products(
 
 def _aligned(size: int, dtype: type) -> np.ndarray:
     """Zeros from the start of a line of the cache."""
-    space = np.zeros(size + 64, dtype)
+    space: np.ndarray = np.zeros(size + 64, dtype)
     return space[-space.ctypes.data % 64 // space.itemsize :][:size]
 
 

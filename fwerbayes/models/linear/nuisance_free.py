@@ -1,7 +1,7 @@
 """The data without one contrast's nuisance, rebuilt from the residuals that all contrasts share."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -155,7 +155,8 @@ class NuisanceFree:
         A CPU multiplies the residuals and adds the rest afterwards, and so needs no second copy.
         """
         if device.is_gpu or not self.tested.size:
-            return partial(device.products, elements=self.tile(start, stop, device))
+            elements = self.tile(start, stop, device)
+            return lambda rows: device.products(rows, elements)
         weights = np.ascontiguousarray(self.weights[start:stop].T, np.float32)
 
         def multiply(rows: np.ndarray) -> np.ndarray:
