@@ -64,7 +64,7 @@ def _limit(row: int, length: float, slack: float, limits: np.ndarray, shared: Sh
 
 @_inner
 def _recompute(
-    flags: int, row: int, elements: np.ndarray, first: int, n_tested: int, shared: Shared
+    flags: Any, row: int, elements: np.ndarray, first: int, n_tested: int, shared: Shared
 ) -> None:
     """Record the `elements` whose bits are set. `first` is the number of the first of them all."""
     directions = shared[_DIRECTIONS]
