@@ -33,7 +33,9 @@ from fwerbayes.provenance import (
 )
 
 _COSTLIEST = 3
-_SHOWN_ELEMENTS = 1024
+_SOME_ELEMENTS = 1024
+# Beside a weight of more times the median's, the other observations would be lost in rounding.
+_MOST_WEIGHT = 1e6
 
 
 def check_options(min_coverage: Any, voxelwise: Any, design: Any) -> None:
@@ -67,6 +69,14 @@ def coverage_facts(observations: Observations, names: Sequence[str]) -> list[Fac
         nouns = observations.space.nouns
         facts.append(CoverageToGain(SUGGESTED_COVERAGE, observations.to_gain, nouns, costliest))
     return facts
+
+
+def _limit_weights(variances: np.ndarray) -> None:
+    """Interpolation can leave a variance next to 0 at the edge of a subject's mask."""
+    wide = np.fmin.reduce(variances, axis=1) < np.fmax.reduce(variances, axis=1) / _MOST_WEIGHT
+    if wide.any():
+        least = np.nanmedian(variances[wide], axis=1, keepdims=True) / _MOST_WEIGHT
+        variances[wide] = np.maximum(variances[wide], least)
 
 
 @contextmanager
@@ -150,15 +160,18 @@ class Channels:
         values, variances = by_element(data), None
         if self.variances:
             variances, own = self.variances.read(data), self.variances.inventory.names
+            if np.array_equal(variances[:_SOME_ELEMENTS], values[:_SOME_ELEMENTS], equal_nan=True):
+                raise InputError(
+                    f"The variances in {own[0]} are the data's own values. Give the effects as "
+                    "the data, such as FSL's copes, and their variances as variances."
+                )
             check_variances(variances, [own[i] for i in self.variances.order], data.space)
+            _limit_weights(variances)
         covariates = {name: each.read(data) for name, each in self.covariates.items()}
         lacking = {f"without a value of {name}": each for name, each in covariates.items()}
         lacking |= {} if variances is None else {"without a variance": variances}
-        present, left_out, keep = (
-            np.isfinite(values),
-            dict(data.left_out),
-            np.ones(len(values), bool),
-        )
+        present, keep = np.isfinite(values), np.ones(len(values), bool)
+        left_out = dict(data.left_out)
         for cause, channel in lacking.items():
             present &= np.isfinite(channel)
             enough = present.sum(axis=1) >= least_count(self.min_coverage, data.count)
@@ -198,12 +211,11 @@ class Aligned:
 
 def _shown_design(problem: Problem, frame: pd.DataFrame) -> pd.DataFrame:
     """The design with each voxelwise column's mean over some elements in place of its stand-in."""
-    chunk = problem.chunk(slice(None, None, -(-len(problem.values) // _SHOWN_ELEMENTS)))
+    chunk = problem.chunk(slice(None, None, -(-len(problem.values) // _SOME_ELEMENTS)))
     frame, present = frame.copy(), np.isfinite(chunk.variances)
+    counts = present.sum(axis=0).clip(1)
     for column, values in zip(problem.voxelwise, chunk.designs.own, strict=True):
-        frame.iloc[:, column.position] = (values * present).sum(axis=0) / present.sum(axis=0).clip(
-            1
-        )
+        frame.iloc[:, column.position] = (values * present).sum(axis=0) / counts
     return frame
 
 

@@ -89,9 +89,27 @@ class Estimate:
 
 
 class Model(ABC):
-    """A fit to every element. Contrasts are addressed by their position in `contrast_names`.
+    """A fit to every element, from `fit`, `fit_timeseries` or `combine`.
 
-    `residuals` is float32 (elements x observations), with each row scaled to length 1.
+    Give it to `permute`, `correct` or `posterior`. Print it to see what each contrast estimates.
+
+    Attributes
+    ----------
+    study : Study
+        What was analysed: the `space` of the elements, the `design`, and the facts of the fit.
+    contrast_names : tuple of str
+        The methods address a contrast by its position here.
+    df : float
+        The residuals' degrees of freedom; the largest, where they differ by element.
+    residuals : ndarray
+        float32 (elements x observations), with each row scaled to length 1.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> model = fb.fit([[1.0], [2.0], [6.0]])
+    >>> model.contrast_names, model.estimate(0).effect.round(1)
+    (('mean',), array([3.]))
     """
 
     study: Study
@@ -142,6 +160,10 @@ class Model(ABC):
     def is_skewed(self, family: Sequence[int], alternative: str) -> bool:
         """Whether the noise may be too skewed for sign flips. True where that cannot be told."""
         return True
+
+    def present(self, contrast: int) -> np.ndarray:
+        """Which observations it uses, as (elements x observations) or as one row for all."""
+        return np.ones((1, self.residuals.shape[1]), bool)
 
     def looking_for(self, alternative: str) -> "Model":
         """Itself, unless its statistic depends on which tails are tested."""

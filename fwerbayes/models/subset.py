@@ -24,10 +24,8 @@ class _SubsetFit(ShuffledFit):
     def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
         device, xp = self.device, self.device.xp
         # The caller sized its batch for the subset, not for whole maps.
-        step, kept = (
-            max(device.batch_bytes // (16 * self.whole.n_elements), 1),
-            device.put(self.kept),
-        )
+        step = max(device.batch_bytes // (16 * self.whole.n_elements), 1)
+        kept = device.put(self.kept)
         for start in range(0, len(draws), step):
             moments = self.whole.moments(draws[start : start + step])
             for row in range(len(self.contrasts)):

@@ -53,7 +53,8 @@ def _by_element(result: Result) -> Iterator[Sentence]:
         )
         yield Sentence(
             "Standard errors were scaled by the weighted residuals, and each test took its weights "
-            "from the model without the tested effect",
+            "from the model without the tested effect, whose variance between subjects was shrunk "
+            "towards that of the whole image",
             ("Knapp and Hartung, 2003",),
         )
 

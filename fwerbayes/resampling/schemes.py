@@ -49,6 +49,11 @@ class Shuffles(Scheme):
     # Where the list of draws takes some observations for interchangeable, codes that say which.
     labels: np.ndarray | None = None
 
+    @property
+    def permutes(self) -> bool:
+        """Whether a draw holds positions, and not signs or counts."""
+        return not self.flips
+
     def own(self, draws: np.ndarray) -> np.ndarray:
         """The draws with a column for each of this scheme's observations."""
         return draws
@@ -153,6 +158,7 @@ class ResampledUnits(Shuffles):
     """A bootstrap of whole `units`, as a count for each observation. Draw 0 takes each once."""
 
     flips = False
+    permutes = False
 
     def __init__(self, units: ArrayLike) -> None:
         self.units = label_codes(units)
@@ -183,6 +189,10 @@ class SomeObservations(Shuffles):
         self.whole, self.rows = whole, rows
         self.flips, self.n_distinct = whole.flips, whole.n_distinct
 
+    @property
+    def permutes(self) -> bool:
+        return self.whole.permutes
+
     def sample(self, seed: int, start: int, stop: int) -> np.ndarray:
         return self.whole.sample(seed, start, stop)
 
@@ -191,7 +201,7 @@ class SomeObservations(Shuffles):
 
     def own(self, draws: np.ndarray) -> np.ndarray:
         own = draws[:, self.rows]
-        if self.flips or isinstance(self.whole, ResampledUnits):
+        if not self.permutes:
             return own
         places = np.full(draws.shape[1], -1)
         places[self.rows] = np.arange(self.rows.size)

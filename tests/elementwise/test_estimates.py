@@ -158,3 +158,26 @@ def test_f_contrasts_do_not_depend_on_the_units_of_covariates(has_variances):
         model = fb.fit(data, "group * gm + site + cbf", contrasts, voxelwise=voxelwise, **options)
         found.append([model.estimate(i).stat for i in range(3)])
     np.testing.assert_allclose(found[1:], found[:1] * 2, rtol=1e-6)
+
+
+def test_a_variance_next_to_zero_costs_no_element():
+    s = study(count=30, gaps=0)
+    s.variances[0] *= 1e-14
+    model = fb.fit(s.whole, "age", table=s.table, variances=s.variances)
+    assert model.study.space.mask.all()
+
+
+def test_pooled_weights_come_near_the_true_ones():
+    rng, levels = np.random.default_rng(0), np.repeat([0.2, 2], 15)[:, None]
+    between = np.where(np.arange(2000) < 100, 10, 0.1)
+    data = rng.normal(size=(30, 2000)) * np.sqrt(levels + between)
+    data[:, -60:] += 0.6
+    stat = fb.fit(data, variances=levels * np.ones(2000)).estimate(0).stat
+    oracle = np.array(
+        [
+            wls(y, np.ones((30, 1)), 1 / (levels[:, 0] + b), [1])[0]
+            for y, b in zip(data.T, between, strict=True)
+        ]
+    )
+    assert stat[-60:].mean() > 0.97 * oracle[-60:].mean()
+    assert stat[:100].std() < 1.05 * oracle[:100].std()

@@ -101,7 +101,7 @@ def test_a_mask_holds_for_all_the_maps(files):
     inside = np.zeros(SHAPE, bool)
     inside[2:, 3:, :4] = True
     found = everything(mask=nib.Nifti1Image(inside.astype(np.uint8), np.eye(4))).estimate(0)
-    assert np.allclose(found.stat, everything().estimate(0).stat[inside.ravel()])
+    assert np.allclose(found.effect, everything().estimate(0).effect[inside.ravel()])
 
 
 def test_a_dropped_subject_needs_no_variance(files):
@@ -223,6 +223,8 @@ def test_bad_maps_are_refused_by_name(files):
     refused("unclear which", variances=[*others, "sub-12_b_varcope.nii", "sub-12_c_varcope.nii"])
     shifted = nib.Nifti1Image(nib.load("all_gm.nii").get_fdata(), np.diag([2, 2, 2, 1]))
     refused("'gm'.* another grid", voxelwise={"gm": shifted}, variances=None, match="position")
+    with pytest.raises(fb.InputError, match="the data's own values"):
+        fb.fit(named("varcope"), variances=named("varcope"))
     refused("could be sub-.*match='position'", variances="all_varcope.nii")
 
 

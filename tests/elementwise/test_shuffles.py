@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import ndimage, sparse
 from scipy.linalg import null_space
 
 import fwerbayes as fb
@@ -110,9 +111,10 @@ def test_elements_are_compared_at_the_same_tail():
     assert np.abs(to_z(common.stat, "t", common.df) - own).max() < 0.03
 
 
-def test_exhaustive_flips_with_variances_are_exact():
+@pytest.mark.parametrize("count", [5, 60], ids=["own weights", "pooled weights"])
+def test_exhaustive_flips_with_variances_are_exact(count):
     """Every pattern of signs is as likely, so the p-values over all of them are uniform."""
-    s = study(n=6, count=5, gaps=0.1)
+    s = study(n=6, count=count, gaps=0.1)
     keywords = {"variances": s.variances, "min_coverage": 0.5}
     signs = np.array([(1, *rest) for rest in itertools.product((1, -1), repeat=5)])
     maxima = [
@@ -148,3 +150,17 @@ def test_the_default_null_where_there_are_gaps():
     assert null(noise * np.repeat([1.2, 1], 20)[:, None], 20) == ("flips", "unequal variances")
     assert null(noise, 6) == ("permutations", "equal variances")
     assert null(np.exp(noise), 0) == ("bootstrap", "skew")
+
+
+def test_ragged_gaps_are_not_permuted_where_there_are_clusters():
+    rng = np.random.default_rng(0)
+    smooth = ndimage.gaussian_filter1d(rng.normal(size=(24, 500)), 1.5)
+    ragged = np.where(rng.random(smooth.shape) < 0.15, np.nan, smooth)
+    smooth[:4, :100] = np.nan
+    keywords = {"table": {"x": np.arange(24.0)}, "min_coverage": 0.5}
+    chain = {"adjacency": sparse.eye_array(500, k=1)}
+    kinds = [
+        fb.fit(data, "x", **keywords, **links).shuffles([0]).null.kind
+        for data, links in [(ragged, chain), (ragged, {}), (smooth, chain)]
+    ]
+    assert kinds == ["flips", "permutations", "permutations"]

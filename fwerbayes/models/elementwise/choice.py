@@ -1,7 +1,8 @@
 """Choose a null that holds where the design differs by element.
 
 The linear model's rules and diagnostics decide, on a sample whose gaps are filled in. What they
-cannot see is whether each element's own leverages fall on the noisier observations.
+cannot see is whether each element's own leverages fall on the noisier observations, and whether
+neighbours lack different observations.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,11 +22,14 @@ from fwerbayes.models.linear.choice import NullChooser
 from fwerbayes.models.linear.diagnostics import ResidualSample, sampled_elements
 from fwerbayes.provenance import Reason
 from fwerbayes.resampling import Shuffles
+from fwerbayes.spaces import Space
 
 # Permutations are given up if they would err this much too often, by evidence at this p.
 _UNEQUAL = (1.1, 0.1)
 # Flips lose little power if a contrast rests on this many observations, as with 9 against 27.
 _MANY = 15
+# Shuffled maps that are this much rougher raise the error rate of clusters by about a tenth.
+_ROUGHER = 0.05
 _PILOT_DRAWS, _PILOT_SEED = 200, 1
 
 
@@ -50,6 +54,8 @@ class ElementChooser:
     problem: Problem
     fits: Fits
     rules: Exchangeability
+    space: Space
+    sides: tuple[int, ...]
 
     @property
     def _has_gaps(self) -> bool:
@@ -98,14 +104,29 @@ class ElementChooser:
                 return True
         return False
 
+    def _has_ragged_gaps(self) -> bool:
+        """A permutation goes round each element's gaps. Neighbours with different gaps then agree
+        less than in the data, and the shuffles' clusters are too small."""
+        firsts = self._elements[:-1]
+        if not (self._has_gaps and firsts.size):
+            return False
+        # Elements that follow one another are mostly neighbours.
+        values, residuals = self.problem.values, self.fits.residuals
+        differing = np.mean(np.isnan(values[firsts]) != np.isnan(values[firsts + 1]))
+        correlation = np.vecdot(residuals[firsts], residuals[firsts + 1]).mean()
+        is_rougher = differing * correlation > _ROUGHER * (1 - correlation)
+        return bool(is_rougher) and self.space.neighbours(6) is not None
+
     def _reason_to_flip(self, found: Shuffling, rows: Sequence[np.ndarray]) -> Reason:
-        if not isinstance(found.scheme, Shuffles) or found.null.kind != "permutations":
+        if found.null.kind != "permutations":
             return ""
         if self.problem.variances is not None:
             return "first-level variances"
         if self.rules.subjects or found.null.whole:
             return "units differ"
-        return "unequal variances" if self._follows_noise(rows, found.scheme) else ""
+        if self._follows_noise(rows, found.scheme):
+            return "unequal variances"
+        return "gaps" if self._has_ragged_gaps() else ""
 
     def _gaps_favour_flips(self, found: Shuffling, rows: Sequence[np.ndarray]) -> bool:
         """Gaps unbalance a design, so a difference in variance that is too small to show can still
@@ -118,7 +139,7 @@ class ElementChooser:
         )
 
     def _check(self, found: Shuffling, family: Mapping[str, Partition]) -> None:
-        permutes = found.null.kind != "bootstrap" and not found.scheme.flips
+        permutes = found.scheme.permutes
         if permutes and self.problem.variances is not None:
             raise InputError(
                 "Observations with variances of their own cannot trade places. Use shuffle='auto' "
@@ -141,15 +162,15 @@ class ElementChooser:
                     "factor."
                 )
 
+    @cached_property
+    def linear(self) -> NullChooser:
+        return NullChooser(self.rules, self._sample, self.sides)
+
     def shuffling(
-        self,
-        family: Mapping[str, Partition],
-        rows: Sequence[np.ndarray],
-        shuffle: Any,
-        sides: tuple[int, ...],
+        self, family: Mapping[str, Partition], rows: Sequence[np.ndarray], shuffle: Any
     ) -> Shuffling:
         """`rows` has each contrast of the family as `Problem.rows` gives it."""
-        chooser = NullChooser(self.rules, self._sample, sides)
+        chooser = self.linear
         found = chooser.shuffling(family, shuffle, "freedman-lane")
         is_auto = isinstance(shuffle, str) and shuffle == "auto"
         if is_auto and (reason := self._reason_to_flip(found, rows)):

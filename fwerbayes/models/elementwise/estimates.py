@@ -9,7 +9,7 @@ import numpy as np
 from fwerbayes.design.partition import Contrast
 from fwerbayes.models.elementwise.least_squares import WeightedFit
 from fwerbayes.models.elementwise.problem import Chunk, Problem, nuisance_mixing
-from fwerbayes.models.elementwise.reml import between_variance, reml_fit
+from fwerbayes.models.elementwise.reml import between_variance, pooled, reml_fit
 
 # Any weights give a valid test, so those under the null need not converge far.
 _NULL_TOLERANCE = 1e-2
@@ -31,8 +31,8 @@ class Fits:
 
     `estimated` and `tested` hold each contrast's `_parts`. They differ only with first-level
     variances: the test takes its weights from `null_between`, the variance between subjects in
-    the model without the tested effect. Shuffles then have the same claim to those weights as the
-    data have, which is not so of the full model's.
+    the model without the tested effect, `pooled` over elements. Shuffles then have the same claim
+    to those weights as the data have, which is not so of the full model's.
     """
 
     residuals: np.ndarray
@@ -62,10 +62,12 @@ class Fits:
             is_estimable=np.ones(count, bool),
             has_noise=np.ones(count, bool),
         )
+        within = np.empty(count)
 
-        def work(here: slice, chunk: Chunk) -> None:
+        def estimate(here: slice, chunk: Chunk) -> None:
             if is_mixed:
                 fit, fits.between[here] = reml_fit(chunk.designs, chunk.values, chunk.variances)
+                within[here] = np.isfinite(chunk.variances).sum(1) / (1 / chunk.variances).sum(1)
             else:
                 fit = chunk.fit(fits.between[here])
             fits._record(here, fit, precision)
@@ -76,9 +78,18 @@ class Fits:
                 nuisance = replace(chunk.designs, mixing=mixing)
                 between = between_variance(nuisance, chunk.values, chunk.variances, _NULL_TOLERANCE)
                 fits.null_between[i, here] = between
-                fits.tested[i, :, here] = _parts(chunk.fit(between), rows[i], contrasts[i].kind)
 
-        problem.in_chunks(work)
+        def test(here: slice, chunk: Chunk) -> None:
+            for i, contrast in enumerate(contrasts):
+                fit = chunk.fit(fits.null_between[i, here])
+                fits.tested[i, :, here] = _parts(fit, rows[i], contrast.kind)
+
+        problem.in_chunks(estimate)
+        if is_mixed:
+            kept = fits.is_estimable & fits.has_noise
+            for between, own in zip(fits.null_between, rows, strict=True):
+                between[kept] = pooled(between[kept], within[kept], fits.df[kept] + len(own))
+            problem.in_chunks(test)
         return fits
 
     def _record(self, here: slice, fit: WeightedFit, precision: float) -> None:

@@ -189,10 +189,21 @@ class ElementModel(Model):
         alternative: str = "two-sided",
     ) -> Shuffling:
         partitions = {self.contrast_names[i]: self._partitions[i] for i in family}
-        chooser = ElementChooser(self._problem, self._fits, self.exchangeability)
         with single_threaded_blas():
             rows = [self._rows[i] for i in family]
-            return chooser.shuffling(partitions, rows, shuffle, SIDES[alternative])
+            return self._chooser(alternative).shuffling(partitions, rows, shuffle)
+
+    def is_skewed(self, family: Sequence[int], alternative: str) -> bool:
+        partitions, flips = [self._partitions[i] for i in family], self.exchangeability.flips(False)
+        with single_threaded_blas():
+            return self._chooser(alternative).linear.is_skewed(partitions, flips)
+
+    def _chooser(self, alternative: str) -> ElementChooser:
+        rules, space = self.exchangeability, self.study.space
+        return ElementChooser(self._problem, self._fits, rules, space, SIDES[alternative])
+
+    def present(self, contrast: int) -> np.ndarray:
+        return ~np.isnan(self._problem.values)
 
     def squares(self, contrast: int) -> np.ndarray:
         """What each observation adds to each element's squared standard error under the null, as
@@ -210,10 +221,8 @@ class ElementModel(Model):
 
     def _shuffled(self, contrast: int, shuffling: Shuffling, device: Device) -> ShuffledFit:
         along, residual, effects = self._fits.tested[contrast]
-        has_effect, resamples = (
-            contrast not in self._without_effect,
-            shuffling.null.kind == "bootstrap",
-        )
+        has_effect = contrast not in self._without_effect
+        resamples = shuffling.null.kind == "bootstrap"
         fields: dict[str, Any] = {
             "contrasts": (contrast,),
             "kind": self.contrasts[contrast].kind,

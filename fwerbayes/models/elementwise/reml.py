@@ -9,6 +9,10 @@ from fwerbayes.models.elementwise.least_squares import Designs, WeightedFit
 
 # Secants need about five steps, and the bisections that guard them no more than this.
 _MOST_STEPS = 60
+# Fewer elements do not show how far their variances really differ.
+_FEWEST_POOLED = 50
+# In standard errors. A region with a variance of its own keeps it (Efron and Morris 1972).
+_FARTHEST_MOVE = 3
 
 
 def _step(fit: WeightedFit, room: np.ndarray) -> np.ndarray:
@@ -70,3 +74,20 @@ def reml_fit(
         return fit, between
     between[is_better] = 0
     return WeightedFit(designs, values, 1 / (variances + between[:, None])), between
+
+
+def pooled(between: np.ndarray, within: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Shrink the elements' variances between subjects, as far as they differ only by chance.
+
+    `within` is each element's harmonic mean of the first-level variances. Without the tested effect
+    in the model, an effect passes for such a variance, and flattens the weights just where they are
+    needed. Elements with an effect are few, so they hardly move the quantiles that are used here.
+    """
+    if between.size < _FEWEST_POOLED:
+        return between
+    # The logarithm of the whole variance, whose error depends on the df alone.
+    logs, errors = np.log1p(between / within), np.sqrt(2 / df)
+    centre, above = np.quantile(logs, [0.5, 0.8413])  # Those below are cut off at 0.
+    real = max((above - centre) ** 2 - np.mean(errors**2), 0)
+    moves, limits = (centre - logs) * errors**2 / (errors**2 + real), _FARTHEST_MOVE * errors
+    return within * np.expm1(logs + moves.clip(-limits, limits))

@@ -82,11 +82,8 @@ class ElementShuffles(ShuffledFit):
         return products
 
     def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
-        device, xp, rotation = (
-            self.device,
-            self.device.xp,
-            self.projections.on(self.device, "rotation"),
-        )
+        device, xp = self.device, self.device.xp
+        rotation = self.projections.on(device, "rotation")
         size, n, step = rotation.shape[1], draws.shape[1], max(device.tile_rows // 4, 1)
         for first in range(0, len(draws), step):
             some, inverses = draws[first : first + step], None
