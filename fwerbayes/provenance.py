@@ -253,13 +253,14 @@ class CommonDf(Fact):
 class JointFamily(Fact):
     """This `model` was corrected with all the `models`, paired `by_id` or else by position.
 
-    The results of one family have the same `run`.
+    The results of one family have the same `run`. If `parted`, each had shuffles of its own.
     """
 
     model: str
     models: tuple[str, ...]
     by_id: bool
     run: str
+    parted: bool = False
     references: ClassVar = ("Winkler et al., 2016", "Westfall and Young, 1993")
 
 

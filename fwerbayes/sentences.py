@@ -189,7 +189,7 @@ REASONS = {
     "skew": "the residuals are skewed",
     "shared": "these hold for all the models",
     "first-level variances": "each observation has its own variance",
-    "gaps": "gaps in coverage unbalance the design",
+    "gaps": "gaps in coverage would upset permutations",
     "units differ": "they differ in their gaps or covariates",
 }
 
@@ -249,9 +249,11 @@ def _pairing(by_id: bool) -> str:
 
 @sentence.register
 def _(fact: facts.JointFamily) -> str:
+    how = f"by the same shuffles, {_pairing(fact.by_id)}"
+    how = "by independent shuffles, each of the kind that holds for it" if fact.parted else how
     return (
         f"The model {fact.model!r} is corrected in one family of {len(fact.models)} models "
-        f"({listing(fact.models, len(fact.models))}) by the same shuffles, {_pairing(fact.by_id)}; "
+        f"({listing(fact.models, len(fact.models))}) {how}; "
         "any cluster or TFCE scores are compared by their rank within each model."
     )
 

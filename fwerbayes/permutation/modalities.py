@@ -11,7 +11,7 @@ from fwerbayes.io.adjacency import unlinked
 from fwerbayes.models import Model
 from fwerbayes.models.joint.combined import Combined
 from fwerbayes.models.joint.members import Members
-from fwerbayes.models.joint.null import shared_shuffles
+from fwerbayes.models.joint.null import JointNull
 from fwerbayes.permutation.inference import default_statistics, permute, searched
 from fwerbayes.permutation.joint_family import corrected_together
 from fwerbayes.provenance import JointFamily
@@ -63,7 +63,8 @@ def permute_jointly(
     roi : dict, optional
         A region for any of the models, by its name.
     shuffle : {"auto", "flip", "permute"} or array
-        "auto" chooses a null that holds for every model. An array follows the first model's rows.
+        "auto" chooses a null that holds for every model, or gives each its own where skew leaves
+        only a bootstrap to share. An array follows the first model's rows.
     **options
         Any other keyword of `permute`, except `family`.
 
@@ -106,8 +107,8 @@ def permute_jointly(
     if any(each in ("cluster", "tfce") or hasattr(each, "connectivity") for each in listed):
         fitted = {name: _as_graph(model) for name, model in fitted.items()}
     families = {name: range(len(model.contrast_names)) for name, model in fitted.items()}
-    choice = shuffle, nuisance, alternative
-    shared = shared_shuffles(replace(members, models=fitted), families, choice)
+    null = JointNull(replace(members, models=fitted), families, shuffle, nuisance, alternative)
+    shufflings = null.for_family()
     options |= {"statistics": listed, "alternative": alternative, "nuisance": nuisance}
 
     def alone(name: str, folder: str) -> Result:
@@ -115,7 +116,7 @@ def permute_jointly(
             "rng": run.seed,
             "checkpoint": run.checkpoint and run.checkpoint / folder,
         }
-        own = permute(fitted[name], shuffle=shared[name], **options | running)
+        own = permute(fitted[name], shuffle=shufflings[name], **options | running)
         asked = {
             "shuffle": shuffle if isinstance(shuffle, str) else "given",
             "roi": name in regions,
@@ -124,8 +125,9 @@ def permute_jointly(
 
     results = run_each(partial(alone, *each) for each in zip(names, safe_names(names), strict=True))
     digest = fingerprint([each.dataset["stat"].values for each in results])
+    family = JointFamily("", names, members.by_id, digest, null.is_parted)
     return {
-        name: revised(result, facts=[JointFamily(name, names, members.by_id, digest)])
+        name: revised(result, facts=[replace(family, model=name)])
         for name, result in zip(names, corrected_together(results, [*fitted.values()]), strict=True)
     }
 

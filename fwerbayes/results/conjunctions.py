@@ -12,6 +12,7 @@ from fwerbayes.distributions import SIGNED_KINDS, to_z
 from fwerbayes.errors import InputError, listing
 from fwerbayes.models.base import Estimate, Study
 from fwerbayes.provenance import Conjunction, Family, JointFamily, Null, facts_of
+from fwerbayes.resampling import oriented
 from fwerbayes.results.assembly import build_result
 from fwerbayes.results.result import Result, load
 from fwerbayes.results.variable import MAP, Variable
@@ -34,6 +35,20 @@ class _Part:
     @property
     def scale(self) -> tuple[str, tuple[float, ...]]:
         return self.result.kind(self.contrast), self.result.df(self.contrast)
+
+    @property
+    def is_signed(self) -> bool:
+        return self.scale[0] in SIGNED_KINDS
+
+    @property
+    def alternative(self) -> str:
+        return str(self.result.options["alternative"]) if self.is_signed else "greater"
+
+    def z(self, shared: np.ndarray) -> np.ndarray:
+        """At each element's own df. Pseudo-t and combinations have a z in name only."""
+        if self.result.has("z", self.contrast):
+            return self.values("z", shared)
+        return to_z(self.values("stat", shared).astype(np.float64), *self.scale)
 
 
 def _named_results(given: Any) -> dict[str, Result]:
@@ -96,17 +111,25 @@ def _shared_p_maps(parts: Sequence[_Part]) -> dict[str, Variable]:
     }
 
 
-def _weakest(parts: Sequence[_Part], shared: np.ndarray) -> tuple[Estimate, np.ndarray]:
-    """The statistic that is nearest to 0, with the first one's sign; and where signs agree."""
-    stats = np.array([part.values("stat", shared) for part in parts], np.float64)
-    is_signed = np.array([part.scale[0] in SIGNED_KINDS for part in parts])
-    agree = np.abs(np.sign(stats[is_signed]).sum(axis=0)) == is_signed.sum()
-    sign, (kind, df) = np.sign(stats[is_signed.argmax()]), parts[0].scale
-    if len({part.scale for part in parts}) > 1:
-        stats = np.array([to_z(own, *part.scale) for own, part in zip(stats, parts, strict=True)])
-        stats[~is_signed], kind, df = stats[~is_signed].clip(0), "z", ()
+def _weakest(parts: Sequence[_Part], shared: np.ndarray, alternative: str) -> Estimate:
+    """The statistic with the least evidence, turned as `alternative` asks, or else as the first."""
+    stats, (kind, df) = [part.values("stat", shared) for part in parts], parts[0].scale
+    if any(part.scale != (kind, df) or part.result.has("df", part.contrast) for part in parts):
+        stats, kind, df = [part.z(shared) for part in parts], "z", ()
+    pairs = list(zip(stats, parts, strict=True))
+    least = np.min([oriented(own.astype(np.float64), p.alternative) for own, p in pairs], axis=0)
+    if alternative == "two-sided":
+        sign = next((np.sign(own) for own, part in pairs if part.is_signed), 1)
+        least = sign * least.clip(0)
+    elif kind in SIGNED_KINDS:
+        least = oriented(least, alternative)
     description = "all of " + ", ".join(part.label for part in parts)
-    return Estimate("conjunction", description, kind, df, sign * np.abs(stats).min(axis=0)), agree
+    return Estimate("conjunction", description, kind, df, least)
+
+
+def _same_sign(parts: Sequence[_Part], shared: np.ndarray) -> np.ndarray:
+    signs = [np.sign(part.values("stat", shared)) for part in parts if part.is_signed]
+    return (np.abs(sum(signs, np.zeros(shared.sum()))) == len(signs)).astype(np.uint8)
 
 
 def _study(results: Mapping[str, Result]) -> tuple[Study, np.ndarray]:
@@ -159,8 +182,8 @@ def conjunction(results_or_result: Any, contrasts: Any = None) -> Result:
     Returns
     -------
     Result
-        With one contrast. `stat` is the weakest statistic, with the first one's sign, and as z if
-        their degrees of freedom differ. `same_sign` says where all effects point one way.
+        With one contrast. `stat` is the weakest statistic, as z if the degrees of freedom differ;
+        in two-sided tests it has the first one's sign. `same_sign` says where all effects agree.
 
     Examples
     --------
@@ -183,7 +206,6 @@ def conjunction(results_or_result: Any, contrasts: Any = None) -> Result:
             f"The results differ in alpha: {listing(sorted(asked['alpha']))}. Use one."
         )
     declared, (study, shared), first = _shared_p_maps(parts), _study(results), parts[0].result
-    estimate, agree = _weakest(parts, shared)
     maps = {name: np.max([p.values(name, shared) for p in parts], axis=0) for name in declared}
     labels, factor = tuple(part.label for part in parts), _factor(parts)
     own = next(name for name in _OF_ELEMENTS if name in maps)
@@ -208,7 +230,8 @@ def conjunction(results_or_result: Any, contrasts: Any = None) -> Result:
         name: first.options[name] for name in first.options.keys() & {*asked, "connectivity"}
     }
     options |= {"alternative": "two-sided"} if len(asked["alternative"]) > 1 else {}
-    variables = [maps | {"same_sign": agree.astype(np.uint8)}]
+    estimate = _weakest(parts, shared, options["alternative"])
+    variables = [maps | {"same_sign": _same_sign(parts, shared)}]
     declared["same_sign"] = _SAME_SIGN
     return build_result(
         "conjunction", study, [estimate], variables, options, facts, declared=declared

@@ -29,7 +29,8 @@ def shared_elements(spaces: Mapping[str, Space]) -> tuple[np.ndarray, int]:
         if not same_places(space, other):
             raise InputError(
                 f"{name!r} lies on another grid, mesh or table than {first!r}. Bring them to the "
-                "same one; only permute_jointly takes different spaces."
+                "same one, with any columns or regions in one order and one adjacency; only "
+                "permute_jointly takes different spaces."
             )
     masks = np.array([each.mask for each in spaces.values()])
     shared = np.logical_and.reduce(masks)

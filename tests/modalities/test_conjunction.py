@@ -70,3 +70,19 @@ def test_a_conjunction_does_not_pass_for_one_family():
     a, b, c = (fb.permute(model([3, 0], n), n_resamples=100) for n in (12, 13, 14))
     with pytest.raises(fb.InputError, match="a conjunction already"):
         fb.conjunction([fb.conjunction([a, b]), c])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_effect_in_the_other_direction_is_the_weakest(sign):
+    alternative = "greater" if sign > 0 else "less"
+    parts = [fb.correct(model([3 * sign, e * sign]), alternative=alternative) for e in (2, -9)]
+    stats = [part.values("stat")[1] for part in parts]
+    assert fb.conjunction(parts).values("stat")[1] == stats[1]
+
+
+def test_elements_with_gaps_are_compared_at_their_own_df():
+    data = np.random.default_rng(0).normal(2, size=(2, 12, 3))
+    data[:, :5, 0] = np.nan
+    parts = [fb.correct(fb.fit(each, min_coverage=0.5)) for each in data]
+    weakest = np.minimum(*(part.values("z") for part in parts))
+    np.testing.assert_allclose(fb.conjunction(parts).values("stat"), weakest)

@@ -8,6 +8,7 @@ from scipy import stats
 import fwerbayes as fb
 from fwerbayes.cli import main
 from fwerbayes.provenance import Null, facts_of
+from fwerbayes.resampling import Draws
 from tests import naive
 
 SIGNS = np.array(list(itertools.product((1, -1), repeat=8)))
@@ -110,13 +111,83 @@ def test_a_null_that_holds_for_all():
         "skewed": rng.exponential(size=(40, 300)) ** 1.5,
     }
     models = {name: fb.fit(each, design, [0, 1]) for name, each in noise.items()}
-    for names, kind in [
-        (("plain", "skewed"), "permutations"),
-        (("plain", "unequal"), "flips"),
-        (("skewed", "unequal"), "bootstrap"),
+    for names, in_family, combined in [
+        (("plain", "skewed"), ["permutations"] * 2, "permutations"),
+        (("plain", "unequal"), ["flips"] * 2, "flips"),
+        (("skewed", "unequal"), ["permutations", "flips"], "bootstrap"),
     ]:
-        found = fb.permute_jointly({name: models[name] for name in names}, n_resamples=20)
-        assert {facts_of(each.facts, Null)[0].kind for each in found.values()} == {kind}
+        chosen = {name: models[name] for name in names}
+        found = fb.permute_jointly(chosen, n_resamples=20)
+        assert [facts_of(each.facts, Null)[0].kind for each in found.values()] == in_family
+        assert ("independent shuffles" in str(found[names[0]])) == (combined == "bootstrap")
+        assert fb.combine(chosen).shuffles([0]).null.kind == combined
+
+
+def test_models_that_keep_their_own_shuffles_draw_independently():
+    data = measures(0, 24, 1)
+    skewed = np.random.default_rng(0).exponential(size=(24, 300)) ** 2 - 2
+    found = fb.permute_jointly([*map(fb.fit, (data, data, skewed))], n_resamples=400)
+    first, second, _ = (each.values("null_voxel")[1:] for each in found.values())
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.2
+
+
+def scores_with_gaps(data, absent):
+    table = participants(len(data)).assign(iq=np.cos(np.arange(len(data))))
+    table.loc[absent, "age"] = np.nan
+    return fb.fit(with_ids(data), table=table, each=["age", "iq"], missing="drop")
+
+
+def test_scores_that_lack_other_subjects_are_flipped_subject_by_subject():
+    data = measures(1, 30)
+    models = [scores_with_gaps(data, absent) for absent in ([0], [29])]
+    stouffer = fb.combine(models, "stouffer")
+    result = fb.permute(stouffer, family="contrast", n_resamples=20)
+    assert [null.kind for null in facts_of(result.facts, Null)] == ["flips", "permutations"]
+    # The two are nearly one model, so each shuffle's sum is nearly twice a z.
+    shuffling = stouffer.shuffles([0])
+    maps = stouffer.shuffled([0], shuffling)[0].maps(shuffling.scheme.sample(0, 0, 300))
+    assert maps.std() > 1.3
+    with pytest.raises(fb.InputError, match="lack different observations"):
+        fb.permute(stouffer, shuffle="permute")
+    assert fb.combine(models[:1] * 2).shuffles([0]).null.kind == "permutations"
+
+
+def test_gaps_that_differ_by_modality_are_not_permuted():
+    first, second, table = measures(0, 14), measures(1, 14), participants(14)[["age"]]
+    first[0, 1] = second[5, 1] = np.nan
+    a, b = (fb.fit(each, "age", table=table, min_coverage=0.8) for each in (first, second))
+    kinds = [fb.combine(pair).shuffles([0]).null.kind for pair in ([a, a], [a, b])]
+    assert kinds == ["permutations", "flips"]
+
+
+def test_a_score_with_gaps_can_be_resampled_with_another_model():
+    rng, table = np.random.default_rng(0), participants(40)
+    table["patient"] = np.arange(40) < 10
+    skewed = with_ids(rng.exponential(size=(40, 300)) ** 1.5)
+    noisy = rng.normal(size=(40, 300)) * (1 + 2 * table[["patient"]].to_numpy())
+    table["score"] = table["patient"].astype(float).mask(table.index == 20)
+    options = {"table": table, "each": ["score", "age"], "missing": "drop"}
+    both = fb.combine([fb.fit(each, **options) for each in (skewed, with_ids(noisy))])
+    shuffling = both.shuffles([0])
+    assert shuffling.null.kind == "bootstrap"
+    maps = both.shuffled([0], shuffling)[0].maps(Draws(shuffling.scheme, 3, 0).between(0, 3))
+    np.testing.assert_allclose(maps[0, 0], both.estimate(0).stat, rtol=1e-3, atol=1e-3)
+
+
+def test_files_without_numbers_are_paired_by_their_names(tmp_path):
+    names = ["ann", "bob", "cy", "dan", "eve", "fay"]
+
+    def model(kind, people):
+        for name in people:
+            volume = naive.smooth_noise(1, (3, 3, 3), names.index(name))[..., 0]
+            naive.image(volume).to_filename(tmp_path / f"{name}_{kind}.nii")
+        return fb.fit([tmp_path / f"{name}_{kind}.nii" for name in people])
+
+    first = model("fa", names[:5])
+    found = fb.permute_jointly([first, model("md", names[4::-1])], statistics="voxel")
+    np.testing.assert_allclose(*(each.values("null_voxel") for each in found.values()), rtol=1e-5)
+    with pytest.raises(fb.InputError, match="lacks, of the subjects 'fay'"):
+        fb.combine([first, model("md", names[1:])])
 
 
 @pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
@@ -237,14 +308,12 @@ def test_sessions_in_another_order_get_the_same_shuffles():
     assert second == pytest.approx(first, rel=1e-3)
 
 
-def test_a_combination_is_resampled_beside_a_skewed_model():
-    rng = np.random.default_rng(0)
-    data, skewed = with_ids(measures(0, 24)), rng.exponential(size=(24, 300)) ** 2 - 2
+def test_a_combination_is_flipped_beside_a_model_that_needs_it():
+    data, table = with_ids(measures(0, 24)), participants(24)
     nulls = []
-    for rows in np.arange(24), rng.permutation(24):
-        both = fb.combine([fb.fit(data), fb.fit(data.iloc[rows])])
-        result = fb.permute_jointly([both, fb.fit(skewed)], n_resamples=100)["model 1"]
-        assert facts_of(result.facts, Null)[0].kind == "bootstrap"
-        assert np.flatnonzero(result.survivors()).tolist() == [0]
+    for rows in np.arange(24), np.random.default_rng(0).permutation(24):
+        both = fb.combine([fb.fit(each, "age", table=table) for each in (data, data.iloc[rows])])
+        result = fb.permute_jointly([both, fb.fit(data)], n_resamples=100)["model 1"]
+        assert facts_of(result.facts, Null)[0].kind == "flips"
         nulls.append(result.dataset["null_voxel"].values)
     assert nulls[1] == pytest.approx(nulls[0], rel=1e-3)

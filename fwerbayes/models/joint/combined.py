@@ -12,7 +12,7 @@ from fwerbayes.devices import CPU, Device, DeviceArray
 from fwerbayes.errors import InputError, NoParametricTest, check_choice, listing
 from fwerbayes.models.base import Estimate, Model, Study
 from fwerbayes.models.joint.members import Members
-from fwerbayes.models.joint.null import Following, shared_shuffles
+from fwerbayes.models.joint.null import Following, JointNull
 from fwerbayes.models.joint.scores import Score
 from fwerbayes.models.shuffled import ShuffledFit, Tile
 from fwerbayes.models.subset import Subset
@@ -27,13 +27,6 @@ class _Shufflings(Shuffling):
     """The first model's, with those of all the `members`."""
 
     members: Mapping[str, Shuffling]
-
-    def resampled(self) -> "_Shufflings":
-        leader, members = Shuffling.resampled(self), {}
-        for name, how in self.members.items():
-            assert isinstance(how.scheme, Following)
-            members[name] = replace(how.resampled(), scheme=how.scheme.of(leader))
-        return _Shufflings(**vars(leader), members=members)
 
 
 class _CombinedFit(ShuffledFit):
@@ -159,7 +152,9 @@ class Combined(Model):
         alternative: str = "two-sided",
     ) -> Shuffling:
         families = {name: [own[i] for i in family] for name, own in self._positions.items()}
-        shared = shared_shuffles(self._members, families, (shuffle, nuisance, alternative))
+        shared = JointNull(
+            self._members, families, shuffle, nuisance, alternative
+        ).for_combination()
         return _Shufflings(**vars(next(iter(shared.values()))), members=shared)
 
     def is_skewed(self, family: Sequence[int], alternative: str) -> bool:

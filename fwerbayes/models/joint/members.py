@@ -3,12 +3,13 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
+from fwerbayes.io.labels import Labels
 from fwerbayes.models.base import Model, Study, check_model
 from fwerbayes.provenance import FormulaUsed, facts_of
 
@@ -23,6 +24,29 @@ def _named(models: Any) -> dict[str, Model]:
         if not isinstance(name, str) or not name:
             raise InputError(f"{name!r} cannot name a model. Give each one a name as text.")
     return dict(models)
+
+
+def _file_ids(study: Study, count: int) -> tuple[str, ...] | None:
+    """What tells the observations' files apart, as in fa/ann.nii, if each has its own."""
+    files = [*study.sources]
+    if len(files) == count + len(study.dropped):
+        files = [file for position, file in enumerate(files) if position not in study.dropped]
+    if len(files) != count:
+        return None
+    ids = tuple(" ".join(sorted(own)) for own in Labels.of_files(files).own_words)
+    return ids if len(set(ids)) == count else None
+
+
+def _studies(models: Mapping[str, Model]) -> dict[str, Study]:
+    """Names of files stand in for ids, if the models have any of them in common."""
+    studies = {name: model.study for name, model in models.items()}
+    ids = {
+        name: study.subject_ids or _file_ids(study, models[name].residuals.shape[1]) or ()
+        for name, study in studies.items()
+    }
+    if not set.intersection(*map(set, ids.values())):
+        return studies
+    return {name: replace(study, subject_ids=ids[name]) for name, study in studies.items()}
 
 
 def _keys(study: Study, columns: Sequence[str] = ()) -> list[tuple[str, Hashable]]:
@@ -45,8 +69,8 @@ def _keys_of_both(first: Study, other: Study) -> tuple[list[Any], list[Any]]:
     return _keys(first), _keys(other)
 
 
-def _order(models: Mapping[str, Model], name: str, first: str) -> np.ndarray:
-    own, theirs = _keys_of_both(models[name].study, models[first].study)
+def _order(studies: Mapping[str, Study], name: str, first: str) -> np.ndarray:
+    own, theirs = _keys_of_both(studies[name], studies[first])
     for keys, others, has, lacks in (own, theirs, name, first), (theirs, own, first, name):
         if extra := sorted({subject for subject, _ in set(keys) - set(others)}):
             raise InputError(
@@ -83,8 +107,9 @@ class Members:
     def of(cls, given: Any) -> Self:
         """From a dict or a list of models."""
         models = _named(given)
-        with_ids = [name for name, model in models.items() if model.study.subject_ids]
-        orders = {name: _order(models, name, with_ids[0]) for name in with_ids}
+        studies = _studies(models)
+        with_ids = [name for name, study in studies.items() if study.subject_ids]
+        orders = {name: _order(studies, name, with_ids[0]) for name in with_ids}
         if len(with_ids) == len(models):
             return cls(models, orders, True)
         _check_same_dropped(models)

@@ -1,11 +1,13 @@
 """One set of shuffles that is valid for every model.
 
 Where the models would choose alike, that choice stands. Otherwise one of them has ruled out
-permutations, so all are flipped; and if any is too skewed for that, all are resampled.
+permutations, so all are flipped. If any is too skewed for that, a combination resamples them all,
+and a family lets each keep its own.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,27 +17,30 @@ from fwerbayes.errors import InputError
 from fwerbayes.models.joint.members import Members
 from fwerbayes.resampling import MAX_RESAMPLES, Shuffles, label_codes
 
-_APART = "or test the models apart, each at alpha divided by their number"
-
 
 class Following(Shuffles):
-    """The draws of the `leader`, for observations that lie at the positions `order` in it."""
+    """The draws of the `leader`, for observations that lie at the positions `order` in it.
 
-    def __init__(self, leader: Shuffling, order: np.ndarray, is_listed: bool) -> None:
-        self._scheme, self._order, self.flips = leader.scheme, order, leader.scheme.flips
-        self._holds_positions = not self.flips and leader.null.kind != "bootstrap"
+    With one seed, different `stream`s draw independently.
+    """
+
+    def __init__(
+        self, leader: Shuffling, order: np.ndarray, is_listed: bool, stream: int = 0
+    ) -> None:
+        self._scheme, self._order, self._stream = leader.scheme, order, stream
+        self.flips = leader.scheme.flips
         self.n_distinct = leader.scheme.n_distinct if is_listed else MAX_RESAMPLES + 1
 
-    def of(self, leader: Shuffling) -> "Following":
-        """The same observations, behind another leader."""
-        return Following(leader, self._order, is_listed=True)
+    @property
+    def permutes(self) -> bool:
+        return self._scheme.permutes
 
     def translated(self, draws: np.ndarray) -> np.ndarray:
         own = draws[:, self._order]
-        return np.argsort(self._order)[own] if self._holds_positions else own
+        return np.argsort(self._order)[own] if self.permutes else own
 
     def sample(self, seed: int, start: int, stop: int) -> np.ndarray:
-        return self.translated(self._scheme.sample(seed, start, stop))
+        return self.translated(self._scheme.sample(seed + (self._stream << 64), start, stop))
 
     def listed(self, start: int, stop: int) -> np.ndarray:
         return self.translated(self._scheme.listed(start, stop))
@@ -73,64 +78,118 @@ def _checked_order(own: Shuffling, leader: Shuffling, order: np.ndarray, pair: s
         raise InputError(
             f"{pair} cannot share their shuffles: their {leader.description} and "
             f"{own.description} move different sets of observations. Give both the same blocks "
-            f"and subjects, and test both within or both between them; {_APART}."
+            "and subjects, and test both within or both between them; or test the models apart, "
+            "each at alpha divided by their number."
         )
     return order
 
 
-def _of_one_kind(
-    members: Members, families: Mapping[str, Sequence[int]], choice: tuple[Any, str, str]
-) -> dict[str, Shuffling]:
-    models, (_, nuisance, alternative) = members.models, choice
-    own = {name: model.shuffles(families[name], *choice) for name, model in models.items()}
-    kinds = {each.null.kind for each in own.values()}
-    if len(kinds) == 1:
-        return own
-    permuted = [name for name, each in own.items() if each.null.kind == "permutations"]
-    is_skewed = "bootstrap" in kinds or any(
-        models[name].is_skewed(families[name], alternative)
-        for name in permuted
-        if own[name].flip_units is None  # Swaps within pairs have been checked as flips.
-    )
-    shared = {}
-    for name, model in models.items():
-        how = own[name]
-        if name in permuted and not (is_skewed and how.flip_units is not None):
-            how = model.shuffles(families[name], "flip", nuisance, alternative)
-        if is_skewed and how.null.kind != "bootstrap":
+@dataclass(frozen=True, eq=False)
+class JointNull:
+    """`families` has each model's contrasts, and the rest is as for `Model.shuffles`."""
+
+    members: Members
+    families: Mapping[str, Sequence[int]]
+    shuffle: Any
+    nuisance: str
+    alternative: str
+
+    def _of(self, name: str, shuffle: Any) -> Shuffling:
+        model, family = self.members.models[name], [*self.families[name]]
+        # A lone score's draws would leave out the observations that it lacks. A family's have all.
+        if len(family) == 1 and not model.present(family[0]).all():
+            family *= 2
+        return model.shuffles(family, shuffle, self.nuisance, self.alternative)
+
+    @cached_property
+    def _own(self) -> dict[str, Shuffling]:
+        return {name: self._of(name, self.shuffle) for name in self.members.models}
+
+    @cached_property
+    def _differ(self) -> bool:
+        return len({how.null.kind for how in self._own.values()}) > 1
+
+    @cached_property
+    def _is_skewed(self) -> bool:
+        # Flips, and swaps within pairs, have been checked for skew already.
+        unchecked = [name for name, how in self._own.items() if how.flip_units is None]
+        return any(how.null.kind == "bootstrap" for how in self._own.values()) or any(
+            self.members.models[name].is_skewed(self.families[name], self.alternative)
+            for name in unchecked
+        )
+
+    def _unpermuted(self, name: str) -> Shuffling:
+        how = own = self._own[name]
+        if own.null.kind == "permutations" and not (self._is_skewed and own.flip_units is not None):
+            how = self._of(name, "flip")
+        if self._is_skewed and how.null.kind != "bootstrap":
             has_blocks = how.null.kind == "flips" and how.held is not None
-            if how.flip_units is None or has_blocks or model.has_variance_groups:
+            if has_blocks or self.members.models[name].has_variance_groups:
                 raise InputError(
                     f"Only a bootstrap suits all the models, because of skew, and {name!r} cannot "
                     "be resampled with its blocks or variance groups. Put the blocks in the "
-                    f"formula alone and leave the groups out, {_APART}."
+                    "formula alone and leave the groups out, or use permute_jointly."
                 )
             how = how.resampled()
-        is_own = how.null.kind == own[name].null.kind
-        shared[name] = how if is_own else replace(how, null=replace(how.null, reason="shared"))
-    return shared
+        return how if how is own else replace(how, null=replace(how.null, reason="shared"))
 
+    def _shared(self, *, may_permute: bool) -> dict[str, Shuffling]:
+        own = self._own
+        if self._differ or not may_permute:
+            own = {name: self._unpermuted(name) for name in own}
+        first, leader = next(iter(own.items()))
+        orders = {
+            name: _checked_order(how, leader, self.members.orders[name], f"{first!r} and {name!r}")
+            for name, how in own.items()
+        }
+        # A list of permutations leaves out those that only exchange equal rows of one design.
+        is_listed = all(
+            _same_sets(how.scheme.labels, leader.scheme.labels, orders[name])
+            and how.scheme.n_distinct == leader.scheme.n_distinct
+            for name, how in own.items()
+        )
+        return {
+            name: replace(how, scheme=Following(leader, orders[name], is_listed))
+            for name, how in own.items()
+        }
 
-def shared_shuffles(
-    members: Members, families: Mapping[str, Sequence[int]], choice: tuple[Any, str, str]
-) -> dict[str, Shuffling]:
-    """For each model, a `Following` scheme. With one seed, they all treat a subject alike.
+    @property
+    def is_parted(self) -> bool:
+        """Whether the models of a family keep their own shuffles, and share none."""
+        return self._differ and self._is_skewed
 
-    `choice` holds the `shuffle`, `nuisance` and `alternative` of `Model.shuffles`.
-    """
-    own = _of_one_kind(members, families, choice)
-    first, leader = next(iter(own.items()))
-    orders = {
-        name: _checked_order(how, leader, members.orders[name], f"{first!r} and {name!r}")
-        for name, how in own.items()
-    }
-    # A list of permutations leaves out those that only exchange equal rows of one design.
-    is_listed = all(
-        _same_sets(how.scheme.labels, leader.scheme.labels, orders[name])
-        and how.scheme.n_distinct == leader.scheme.n_distinct
-        for name, how in own.items()
-    )
-    return {
-        name: replace(how, scheme=Following(leader, orders[name], is_listed))
-        for name, how in own.items()
-    }
+    def for_family(self) -> dict[str, Shuffling]:
+        """For each model, a `Following` scheme. They all take one seed.
+
+        Where only a bootstrap could be shared, each model draws its own kind independently. That
+        is Sidak's correction, which errs at -log(1 - alpha) at worst, however the models depend.
+        """
+        if not self.is_parted:
+            return self._shared(may_permute=True)
+        parted = {}
+        for stream, (name, how) in enumerate(self._own.items()):
+            order = np.arange(how.scheme.orbits().size)
+            parted[name] = replace(how, scheme=Following(how, order, False, stream))
+        return parted
+
+    def _with_other_gaps(self) -> tuple[str, str] | None:
+        """Two models that lack different observations in the same test."""
+        models, orders = self.members.models, self.members.orders
+        first, *others = models
+        for name in others:
+            for ours, theirs in zip(self.families[name], self.families[first], strict=True):
+                leading = models[first].present(theirs)[:, orders[name]]
+                if (models[name].present(ours) != leading).any():
+                    return first, name
+        return None
+
+    def for_combination(self) -> dict[str, Shuffling]:
+        """A sum of statistics needs their correlation, which permutations round gaps would lose."""
+        permutes = any(how.scheme.permutes for how in self._own.values())
+        pair = self._with_other_gaps() if permutes else None
+        if pair and not (isinstance(self.shuffle, str) and self.shuffle == "auto"):
+            raise InputError(
+                f"{pair[0]!r} and {pair[1]!r} lack different observations, so permutations would "
+                "not treat a subject alike in both. Use shuffle='auto' or 'flip'."
+            )
+        return self._shared(may_permute=pair is None)

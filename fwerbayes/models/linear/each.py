@@ -144,6 +144,13 @@ class EachModel(Model):
             scores = [self.scores[i] for i in family]
             return self._nulls.shuffling(scores, shuffle, nuisance, alternative)
 
+    def is_skewed(self, family: Sequence[int], alternative: str) -> bool:
+        with single_threaded_blas():
+            return self._nulls.is_skewed([self.scores[i] for i in family], alternative)
+
+    def present(self, contrast: int) -> np.ndarray:
+        return np.isin(np.arange(self.residuals.shape[1]), self.scores[contrast].rows)[None]
+
     def _shares(self, shuffling: Shuffling) -> bool:
         """Welch's v and the bootstrap work on each score's own residuals."""
         return self._rules.variance_groups is None and shuffling.null.kind != "bootstrap"

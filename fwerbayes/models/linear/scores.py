@@ -107,20 +107,29 @@ class ScoreNulls:
             return self.rules.tree is not None
         return bool(shuffling.null.whole) and bool(centred(has, self.rules.blocks).any())
 
+    def _family(
+        self, scores: Sequence[Score], alternative: str
+    ) -> tuple[dict[str, Partition], NullChooser]:
+        family = {}
+        for score in scores:
+            tested = score.padded(score.partition.tested, len(self.rules.design))
+            family[score.contrast.name] = Partition(tested, self._basis, 1, self.rules.design)
+        sample = self._of_family(list(family.values()))
+        return family, NullChooser(self._family_rules(scores), sample, SIDES[alternative])
+
+    def is_skewed(self, scores: Sequence[Score], alternative: str) -> bool:
+        family, chooser = self._family(scores, alternative)
+        return chooser.is_skewed(family.values(), self.rules.flips(False))
+
     def shuffling(
         self, scores: Sequence[Score], shuffle: Any, nuisance: str, alternative: str
     ) -> Shuffling:
         """A single score is shuffled exactly as in its fit alone."""
-        sides, n, first = SIDES[alternative], len(self.rules.design), scores[0]
+        sides, first = SIDES[alternative], scores[0]
         if len(scores) == 1 and isinstance(shuffle, str):
             chooser = NullChooser(first.rules, self.sample(first), sides)
             return chooser.shuffling({first.contrast.name: first.partition}, shuffle, nuisance)
-        family = {}
-        for score in scores:
-            tested = score.padded(score.partition.tested, n)
-            family[score.contrast.name] = Partition(tested, self._basis, 1, self.rules.design)
-        sample = self._of_family(list(family.values()))
-        chooser = NullChooser(self._family_rules(scores), sample, sides)
+        family, chooser = self._family(scores, alternative)
         found = chooser.shuffling(family, shuffle, nuisance)
         split = next((each for each in scores if self._splits_blocks(each, found)), None)
         if split is None:

@@ -64,20 +64,21 @@ class TimeSeriesModel(Model):
         if isinstance(shuffle, str) and shuffle in ("auto", "flip"):
             averages = [self._averages[contrast] for contrast in family]
             units, length = choose_blocks(averages, self.runs, self.t_r)
-            return Shuffling(SignFlips(n, units), Null("flips", block_length=int(length)))
+            null = Null("flips", block_length=int(length))
+            return Shuffling(SignFlips(n, units), null, flip_units=units)
         given = None if isinstance(shuffle, str) else GivenShuffles(n, shuffle)
         if given is None or not given.flips:
             raise InputError(
                 "The scans of a time series cannot be permuted. Use shuffle='auto' or 'flip', or "
                 "give an array of signs."
             )
-        return Shuffling(given, Null("given", block_length=1))
+        return Shuffling(given, Null("given", block_length=1), flip_units=np.arange(n))
 
     def shuffled(
         self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU
     ) -> list[ShuffledFit]:
-        units = getattr(shuffling.scheme, "units", np.arange(self.residuals.shape[1]))
-        whitened = self.residuals, self.df
+        units, whitened = shuffling.flip_units, (self.residuals, self.df)
+        assert units is not None
         with single_threaded_blas():
             return [
                 flips.BlockFlips(
