@@ -18,9 +18,9 @@ from fwerbayes.io.zeros import BACKGROUND
 from fwerbayes.models.base import Study
 from fwerbayes.models.timeseries.effects import Average
 from fwerbayes.models.timeseries.model import TimeSeriesModel
-from fwerbayes.models.timeseries.noise import group_noise
+from fwerbayes.models.timeseries.noise import air_of, group_noise
 from fwerbayes.models.timeseries.runs import OrdinaryFit, RunEffects, refit
-from fwerbayes.provenance import Runs, StartTimes
+from fwerbayes.provenance import Runs, StartTimes, facts_of
 from fwerbayes.resampling import single_threaded_blas
 
 MAX_ORDER = 12
@@ -82,22 +82,24 @@ def _common_elements(read: Sequence[Observations], fits: list[OrdinaryFit]) -> S
     return Study(space.subset(kept[masks[0]]), names, left_out)
 
 
-def _to_percent(fits: list[OrdinaryFit]) -> bool:
-    """Scale each run by its mean, unless the data have lost their baseline. Says if it did."""
-    spreads = [fit.lengths / np.sqrt(fit.residuals.shape[1]) for fit in fits]
-    pairs = list(zip(fits, spreads, strict=True))
-    if min(np.mean(fit.means > spread) for fit, spread in pairs) <= 0.5:
-        return False
-    for fit, spread in pairs:
-        fit.lengths[:] *= 100 / np.maximum(fit.means, spread)
-    return True
+def _spread(fit: OrdinaryFit) -> np.ndarray:
+    return fit.lengths / np.sqrt(fit.residuals.shape[1])
+
+
+def _has_baseline(fits: Sequence[OrdinaryFit]) -> bool:
+    """Data that were centred or denoised have lost it."""
+    return all(np.mean(fit.means > _spread(fit)) > 0.5 for fit in fits)
 
 
 def _whitened_model(
     study: Study, fits: list[OrdinaryFit], spans: list[DesignSpace], asked: RunContrasts, t_r: float
 ) -> TimeSeriesModel:
-    dfs = [span.df for span in spans]
-    groups = group_noise([fit.angles for fit in fits], dfs)
+    dfs, is_air = [span.df for span in spans], np.zeros(study.space.n_elements, bool)
+    if facts_of(study.facts, Runs)[0].percent:
+        is_air = air_of(np.mean([fit.means for fit in fits], axis=0))
+        for fit in fits:
+            fit.lengths[:] *= 100 / np.maximum(fit.means, _spread(fit))
+    groups = group_noise([fit.angles for fit in fits], dfs, is_air)
     edges = np.cumsum([0, *(len(span.basis) for span in spans)]).tolist()
     shape = study.space.n_elements, edges[-1]
     residuals = np.empty(shape, np.float32) if fits[1:] else fits[0].residuals
@@ -211,7 +213,7 @@ def fit_timeseries(
             read.append(data := replace(data, values=lambda start, stop: np.empty(0)))
         contrasts = read_contrast_files(contrasts, {c for d in designs for c in d.matrix})
         asked, study = RunContrasts.read(contrasts, designs, spans), _common_elements(read, fits)
-        from_files, percent = stated and t_r is None, _to_percent(fits)
+        from_files, percent = stated and t_r is None, _has_baseline(fits)
         facts = (
             Runs(len(runs), seconds if stated else None, from_files, order, percent),
             *(fact for design in designs for fact in design.facts),

@@ -49,7 +49,7 @@ def test_only_real_differences_survive_the_pooling():
     rng = np.random.default_rng(0)
     truth = rng.normal(0, [0.3, 0.1, 0], (20_000, 3))
     runs = [mean + truth + rng.normal(0, 0.1, truth.shape) for mean in (0.1, 0.3)]
-    groups = group_noise(runs, [100, 100])
+    groups = group_noise(runs, [100, 100], np.zeros(len(runs[0]), bool))
     errors = groups.offsets[groups.labels] - truth
     assert len(groups.offsets) <= MAX_GROUPS
     assert errors[:, 2].std() < 0.01

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from nilearn.glm.first_level import FirstLevelModel, make_first_level_design_matrix
-from scipy import stats
+from scipy import signal, stats
 
 import fwerbayes as fb
 from fwerbayes.distributions import to_z
@@ -106,3 +106,16 @@ def test_haxby_agrees_with_nilearn(reference, noise_model, nilearns, correlation
         np.testing.assert_allclose(
             estimate.effect, read_values(space, maps["effect_size"]), atol=1e-4
         )
+
+
+def test_the_air_does_not_whiten_the_head():
+    rng = np.random.default_rng(0)
+    head = 1000 + 10 * signal.lfilter([1], [1, -0.5], rng.normal(size=(150, 300)), axis=0)
+    air = np.abs(rng.normal(size=(150, 900)) + 1j * rng.normal(size=(150, 900))) * 5
+    events = {"onset": [20, 80, 140, 200], "duration": 30, "trial_type": "task"}
+    alone, with_air = (
+        fb.fit_timeseries(bold, events, t_r=2).estimate(0).stat
+        for bold in (head, np.hstack([head, air]))
+    )
+    np.testing.assert_allclose(with_air[:300], alone, rtol=0.02, atol=0.01)
+    assert with_air[300:].std() == pytest.approx(1, abs=0.07)
