@@ -206,14 +206,18 @@ Reason = Literal[
 ]  # fmt: skip
 
 
+Nuisance = Literal["freedman-lane", "weighted", "regressor", "residuals", "none"]
+
+
 class Null(Fact):
     """The shuffles that gave the null distribution of `contrasts`; with none named, of all.
 
     whole: the "subjects" or "blocks" that moved as one piece.
     within: the "subjects", "blocks" or "tree" of blocks that nothing moved out of.
     block_length: for a time series, the mean number of whitened scans that flipped together.
-    nuisance: what was shuffled: the data without their nuisance, the tested "regressor", or the
-        full model's "residuals"; "none" where no shuffle changes the nuisance, so all is exact.
+    nuisance: what was shuffled: the data without their nuisance, which may have been fitted
+        "weighted"; the tested "regressor"; or the full model's "residuals". It is "none" where no
+        shuffle changes the nuisance, so all is exact.
     """
 
     kind: Literal["flips", "permutations", "bootstrap", "given"]
@@ -225,7 +229,7 @@ class Null(Fact):
     exhaustive: bool = False
     seed: int | None = None
     reason: Reason = ""
-    nuisance: Literal["freedman-lane", "regressor", "residuals", "none"] = "freedman-lane"
+    nuisance: Nuisance = "freedman-lane"
 
 
 class TooFewShuffles(Fact):

@@ -70,7 +70,12 @@ def survivors(name, noise, seed, planted=False, methods=METHODS):
         size = 4 * np.median(units.estimate(position).standard_error)
         model = _model(name, seed, data + size * np.outer(direction, _BALL), fitting)
     everyone = range(len(model.contrast_names))
-    shuffling = model.shuffles(everyone) if {"voxel", "posterior"} & set(methods) else None
+    try:
+        shuffling = model.shuffles(everyone) if {"voxel", "posterior"} & set(methods) else None
+    except fb.InputError:
+        if not model.has_variance_groups:
+            raise
+        return {"refused": _BALL}  # As too skewed.
     if "voxel" in methods:
         found |= steps.permuted(model, shuffling, seed)
         if planted and study.holds:

@@ -131,6 +131,7 @@ def _study(make, bound, textbook="permute", holds=False, **settings):
 
 _valid, _flipped = partial(_study, bound=EXACT, holds=True), partial(_study, textbook="flip")
 _unequal = partial(_study, bound=APPROXIMATE)
+_welch = partial(_flipped, groups, variance_groups="group")
 _MIXED = "group * time + participant_id"
 
 STUDIES = {
@@ -152,12 +153,8 @@ STUDIES = {
     "30 v 90, SD 1.5 to 1, 11 covariates": _unequal(groups, sizes=(30, 90), sd=1.5, covariates=11),
     "4 v 30, SD 1.5 to 1": _unequal(groups, sizes=(4, 30), sd=1.5),
     "a slope, SD = exp(0.3 x)": _unequal(slope, n=60, spread=0.3),
-    "variance groups, 7 v 23": _flipped(
-        groups, APPROXIMATE, sizes=(7, 23), variance_groups="group"
-    ),
-    "variance groups, 3 v 17": _flipped(
-        groups, APPROXIMATE, sizes=(3, 17), variance_groups="group"
-    ),
+    "variance groups, 7 v 23": _welch(EXACT, holds=True, sizes=(7, 23)),
+    "variance groups, 3 v 17": _welch(EXACT, sizes=(3, 17)),
     "a mean, skewness 0.5, n = 20": _flipped(mean, APPROXIMATE, n=20, skewness=0.5),
     "a mean, skewness 1, n = 60": _flipped(mean, APPROXIMATE, n=60, skewness=1),
     "group:time, slopes differ": _study(visits, EXACT, formula="group * time", tested="group:time"),
@@ -173,6 +170,7 @@ STUDIES = {
     "15 v 25, SD 2 or 1/2 by voxel": _unequal(groups, sizes=(15, 25), sd=2, share=0.5, mirror=True),
     "three groups of 12, SD 2, 1, 1": _unequal(groups, sizes=(12, 12, 12), sd=2),
     "15 v 45, SD 1.5 to 1, skewness 1": _unequal(groups, sizes=(15, 45), sd=1.5, skewness=1),
+    "variance groups, 3 v 17, SD 2 to 1": _welch(APPROXIMATE, sizes=(3, 17), sd=2),
     "groups within sites, SD 2 to 1": _unequal(sites, sd=2),
     "a mean of two groups, SD 3 to 1": _flipped(mean, APPROXIMATE, n=20, sd=3),
     "a mean, skewness 1 or -1 by voxel": _flipped(mean, APPROXIMATE, n=40, skewness=1, mirror=True),

@@ -60,6 +60,9 @@ def _nuisance(null: facts.Null, n_regressors: int) -> Iterator[Sentence]:
     elif null.nuisance == "regressor":
         text = "The tested regressor, freed of the nuisance, was shuffled, by Smith's method"
         yield Sentence(text, ("Winkler et al., 2014",))
+    elif null.nuisance == "weighted":
+        text = "Nuisance effects, fitted with a weight for each variance group, were removed first"
+        yield Sentence(text, ("Freedman and Lane, 1983",))
     elif null.nuisance == "freedman-lane" and n_regressors > 1:
         text = "Nuisance effects were removed before shuffling"
         yield Sentence(text, ("Freedman and Lane, 1983",))

@@ -145,6 +145,31 @@ def test_balanced_and_symmetric_studies_keep_their_exact_p_values():
         np.testing.assert_array_equal(default.values("p_fwe_voxel"), textbook.values("p_fwe_voxel"))
 
 
+@pytest.mark.parametrize("rank", [1, 2])
+def test_a_small_variance_group_flips_the_residuals_of_a_weighted_fit(rank):
+    rng, groups = np.random.default_rng(0), np.arange(20) % 5 == 0
+    design = np.column_stack([np.ones(20), rng.normal(size=(20, 2)), groups])
+    data = rng.normal(size=(20, 60)) * (1 + 2 * groups[:, None]) + design @ np.ones((4, 60))
+    contrast, nuisance = last(rank, design), design[:, :-rank]
+    shuffling, draws, found = null_of(fb.fit(data, design, contrast, variance_groups=groups))
+    assert shuffling.null.nuisance == "weighted"
+    errors, room = residual(data, design), 1 - np.diag(design @ np.linalg.pinv(design))
+    squares = np.sum(errors**2 / np.sum(errors**2, axis=0), axis=1)
+    low = stats.chi2.ppf(0.16, 60 * np.bincount(groups, room))
+    root = np.sqrt(low / np.bincount(groups, squares))[1 * groups, None]
+    left = residual(root * data, root * nuisance) / root
+    maps = [naive.welch(d[:, None] * left, design, contrast, 1 * groups) for d in draws]
+    np.testing.assert_allclose(found, [np.abs(maps).max(axis=1)] * 2, rtol=3e-4)
+
+
+def test_skewed_data_are_refused_with_variance_groups():
+    data, table = np.random.default_rng(0).lognormal(size=(40, 500)), {"g": [*"abbb" * 10]}
+    model = fb.fit(data, "g", table=table, variance_groups="g")
+    with pytest.raises(fb.InputError, match="Leave variance_groups out"):
+        fb.permute(model)
+    assert "sign flips" in str(fb.permute(model, shuffle="flip", n_resamples=20))
+
+
 def test_flips_of_the_whole_design_are_refused_where_blocks_would_leak():
     table = {"group": [*"aaaaab", *"abbbbb"], "site": [*"xxxxxx", *"yyyyyy"]}
     data = np.random.default_rng(0).normal(size=(12, 5))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from fwerbayes.design.partition import NEGLIGIBLE, unit_length
-from fwerbayes.models.linear.diagnostics import pooled_skewness, sampled_elements
+from fwerbayes.models.linear.diagnostics import pooled_skewness, sampled_elements, weakest_evidence
 
 # With fewer elements, an observation's mean over them is no estimate of an offset that they share.
 _MANY_ELEMENTS = 32
@@ -19,10 +19,6 @@ _PRIOR_ELEMENTS = 4
 _RELABELLINGS = 100
 # Each test errs this often on normal noise of one variance, which is to keep its exact p-values.
 RARE = 0.002
-# Few elements cannot give such evidence, though the harm is as great, and greater the fewer the
-# observations that carry the contrast. So weaker evidence is enough there, up to this p. By
-# simulation, 4 against 30 then err at most 6.5% for any ratio of SDs and any number of elements.
-_WEAK, _WEAKEST = 0.25, 0.3
 
 
 def sample_of(residuals: np.ndarray) -> np.ndarray:
@@ -103,8 +99,7 @@ class PooledNoise:
         if special.chdtrc(free.sum(), spread) < RARE:
             return True
         weights = np.sum(tested**2, axis=1)
-        imbalance = len(weights) * np.sum(weights**2) / weights.sum() ** 2 - 1
-        level = np.clip(_WEAK * imbalance / (self._count + 2), 2 * RARE, _WEAKEST)
+        level = max(weakest_evidence(tested, self._count), 2 * RARE)
         weights -= weights.min()
         variance = _normal_variance(weights[:, None], self.basis)[0] * self.df**2
         if variance < NEGLIGIBLE**2:

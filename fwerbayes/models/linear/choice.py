@@ -6,6 +6,7 @@ The bootstrap needs neither, but finds much less, so it comes last.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,30 @@ import numpy as np
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling, is_between, is_confounded
 from fwerbayes.design.partition import NEGLIGIBLE, Partition
 from fwerbayes.errors import InputError
-from fwerbayes.models.linear.diagnostics import Evidence, ResidualSample
+from fwerbayes.models.linear.diagnostics import Evidence, ResidualSample, weakest_evidence
 from fwerbayes.models.linear.directions import moving_nuisance
+from fwerbayes.models.linear.group_weights import has_small_group
 
 # An assumption is given up if its failure would raise the error rate by this factor, and the
 # residuals show it at this p. Flips usually cost little power, so weak evidence is enough.
 _UNEQUAL = (1.15, 0.15)
-# In a balanced design the harm is smaller and the permutations are exact; with skewed data the
-# alternative is the bootstrap.
+# In a balanced design the harm is smaller and the permutations are exact.
 _UNEQUAL_IF_BALANCED = (1.4, 0.005)
-_UNEQUAL_IF_SKEWED = (1.4, 0.02)
+# The pilot assumes no distribution, so with few elements it sees less than a normal test does.
+_PILOT_LENIENCY = 4 / 3
+# Where skew would raise the flips' error rate by this factor, the bootstrap finds next to nothing.
+_HEAVY_SKEW = 300
+_UNEQUAL_IF_HEAVY_SKEW = (1.4, 0.02)
+# An outlier shifts its whole group's residuals, which makes the design look this much worse than a
+# permutation that gives the outlier the same weight.
+_OUTLIER_MARGIN = 1.15
+_SKEWED = (1.4, 0.05)
+# An outlier shifts its whole group's residuals, which makes the design look this much worse than a
+# permutation that gives the outlier the same weight.
+_OUTLIER_MARGIN = 1.15
 _SKEWED = (1.25, 0.02)
+# Welch's statistic has no bootstrap, so here the test is refused.
+_SKEWED_IN_GROUPS = (2, 0.001)
 # A balanced design with no more nuisance columns than this keeps Freedman-Lane, which holds there.
 _FEW_COLUMNS = 4
 
@@ -48,16 +62,27 @@ class NullChooser:
     sample: ResidualSample
     sides: tuple[int, ...]
 
+    def _skew(self, family: Collection[Partition], flips: Shuffling) -> list[Evidence]:
+        assert flips.flip_units is not None
+        # Resampling would not keep what differs between blocks.
+        if any(is_confounded(partition.tested, flips.held) for partition in family):
+            return []
+        noise = self.sample.within(flips.held)
+        found = [noise.skew(partition, flips.flip_units, self.sides) for partition in family]
+        return [replace(each, p=each.p * len(found)) for each in found]
+
     def is_skewed(self, family: Collection[Partition], flips: Shuffling) -> bool:
         """Whether the bootstrap should replace these flips."""
-        assert flips.flip_units is not None
-        # Resampling would not keep what differs between blocks, and is not built for Welch's v.
-        is_barred = any(is_confounded(partition.tested, flips.held) for partition in family)
-        if is_barred or self.rules.variance_groups is not None:
-            return False
-        noise, (factor, p) = self.sample.within(flips.held), _SKEWED
-        found = [noise.skew(partition, flips.flip_units, self.sides) for partition in family]
-        return _shows(found, factor, p / len(found))
+        return self.rules.variance_groups is None and _shows(self._skew(family, flips), *_SKEWED)
+
+    def _check_symmetry(self, family: Mapping[str, Partition], flips: Shuffling) -> None:
+        if _shows(self._skew(family.values(), flips), *_SKEWED_IN_GROUPS):
+            raise InputError(
+                "The residuals are skewed, so the sign flips that variance_groups needs would give "
+                "too many false positives. Leave variance_groups out: the default null allows for "
+                "both unequal variances and skew. Or transform the data; shuffle='flip' flips them "
+                "as they are."
+            )
 
     def _by_residuals(self, family: Mapping[str, Partition], by_design: Shuffling) -> Shuffling:
         if by_design.flip_units is not None:
@@ -71,12 +96,16 @@ class NullChooser:
         if not all(is_between(each, units) for each in tested.values()):
             return by_design  # The user's own blocks say what is exchangeable inside the units.
         noise = self.sample.within(flips.held)
-        found = noise.unequal_variances([*tested.values()], by_design.scheme, units)
+        unequal = partial(noise.unequal_variances, [*tested.values()], by_design.scheme, units)
         is_balanced = _is_constant(self.sample.basis) or all(map(_is_constant, tested.values()))
-        if _shows(found, *(_UNEQUAL_IF_BALANCED if is_balanced else _UNEQUAL)):
-            if not self.is_skewed(family.values(), flips):
+        factor, p = _UNEQUAL_IF_BALANCED if is_balanced else _UNEQUAL
+        weakest = max(weakest_evidence(each, noise.values.shape[1]) for each in tested.values())
+        if _shows(unequal(), factor, max(p, _PILOT_LENIENCY * weakest)):
+            skew = self._skew(family.values(), flips)
+            if not _shows(skew, *_SKEWED):
                 return _noted(flips, reason="unequal variances")
-            if _shows(found, *_UNEQUAL_IF_SKEWED):
+            is_heavy = _shows(skew, _HEAVY_SKEW, 1)
+            if not is_heavy or _shows(unequal(_OUTLIER_MARGIN), *_UNEQUAL_IF_HEAVY_SKEW):
                 return flips.resampled()
         return _noted(by_design, reason="equal variances")
 
@@ -98,8 +127,11 @@ class NullChooser:
             for name, partition in family.items():
                 self._check_flips(name, partition.tested, found.flip_units)
         is_ordinary = self.rules.variance_groups is None
-        if is_ordinary and isinstance(shuffle, str) and shuffle == "auto":
-            found = self._by_residuals(family, found)
+        if isinstance(shuffle, str) and shuffle == "auto":
+            if is_ordinary:
+                found = self._by_residuals(family, found)
+            elif found.flip_units is not None:
+                self._check_symmetry(family, found)
         if found.null.kind == "bootstrap":
             return found
         n_moving = max(moving_nuisance(each, found.scheme).shape[1] for each in family.values())
@@ -116,4 +148,6 @@ class NullChooser:
                     f"The contrast {name!r} is unbalanced over the blocks, and needs sign flips, "
                     "which ignore blocks. Add the blocks to the design as a factor."
                 )
+        if nuisance == "auto" and found.null.kind == "flips" and has_small_group(self.rules):
+            return _noted(found, nuisance="weighted")
         return found

@@ -36,6 +36,17 @@ def sampled_elements(count: int, n_observations: int, most: int = _MOST_ELEMENTS
     return np.arange(size) * count // size
 
 
+def weakest_evidence(tested: np.ndarray, n_elements: int) -> float:
+    """The p at which to believe in unequal variances, if there are few elements.
+
+    These cannot give strong evidence, though the harm is as great, and greater the fewer the
+    observations that carry the contrast. The constants are from simulations of 4 against 30.
+    """
+    weights = np.vecdot(tested, tested)
+    imbalance = len(weights) * np.sum(weights**2) / weights.sum() ** 2 - 1
+    return float(min(0.25 * imbalance / (n_elements + 2), 0.3))
+
+
 @dataclass(frozen=True)
 class Evidence:
     """How far an assumption's failure would raise the error rate, and the p of that failure."""
@@ -113,12 +124,13 @@ class ResidualSample:
         return self.level**2 / (4 * min(self.df, max(units.max() - 1, 1))) * squared_correlation
 
     def unequal_variances(
-        self, family: list[np.ndarray], scheme: Shuffles, units: np.ndarray
+        self, family: list[np.ndarray], scheme: Shuffles, units: np.ndarray, margin: float = 1
     ) -> list[Evidence]:
         """Whether the noise follows the tested regressors, which must be constant within units.
 
         Subjects' overall noise levels can hide a difference in one region, so the second piece of
-        evidence is from the residuals divided by those levels.
+        evidence is from the residuals divided by those levels. A permutation whose error rate is
+        within the factor `margin` of the design's counts as a tie.
         """
         draws = scheme.sample(_PILOT_SEED, 0, _PILOT_DRAWS)
         draws[0] = scheme.listed(0, 1)[0]
@@ -137,7 +149,8 @@ class ResidualSample:
             tails[1] += self._mean_tails(
                 x, np.vstack([free[0] > NEGLIGIBLE, free[1:]]), levelled, units
             )
-        return [Evidence(t[0] / t[1:].mean(), np.mean(t >= t[0] * (1 - 1e-5))) for t in tails]
+        tie = (1 - 1e-5) / margin
+        return [Evidence(t[0] / t[1:].mean(), np.mean(t >= t[0] * tie)) for t in tails]
 
     def _mean_tails(
         self, x: np.ndarray, free: np.ndarray, errors: np.ndarray, units: np.ndarray

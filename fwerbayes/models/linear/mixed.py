@@ -12,6 +12,7 @@ from fwerbayes.design.partition import Contrast, DesignSpace, group_means
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import InputError
 from fwerbayes.models.base import Estimate, Model, Study
+from fwerbayes.models.linear.group_weights import has_small_group
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.models.linear.units import mean_design, unit_rules
 from fwerbayes.models.shuffled import ShuffledFit
@@ -109,12 +110,10 @@ class MixedModel(Model):
         if len(own) == 1:
             return replace(own[0], null=replace(own[0].null, whole="subjects"))
         flips = self._parts[0].exchangeability.flips(whole=True, reason="within and between")
-        flips = replace(
-            flips,
-            null=replace(
-                flips.null, nuisance="regressor" if nuisance == "auto" else "freedman-lane"
-            ),
-        )
+        if nuisance == "auto" and not self.has_variance_groups:
+            flips = replace(flips, null=replace(flips.null, nuisance="regressor"))
+        elif nuisance == "auto" and has_small_group(self._parts[0].exchangeability):
+            flips = replace(flips, null=replace(flips.null, nuisance="weighted"))
         is_skewed = shuffle == "auto" and self._parts[1].is_skewed(list(groups[1]), alternative)
         return flips.resampled() if is_skewed or own[0].null.kind == "bootstrap" else flips
 

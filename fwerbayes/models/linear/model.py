@@ -18,6 +18,7 @@ from fwerbayes.models.linear.bootstrap import BootstrapShuffles
 from fwerbayes.models.linear.choice import NullChooser
 from fwerbayes.models.linear.diagnostics import ResidualSample
 from fwerbayes.models.linear.estimates import ordinary_estimate
+from fwerbayes.models.linear.group_weights import group_weights, weighted_residue
 from fwerbayes.models.linear.least_squares import copy_rows, least_squares
 from fwerbayes.models.linear.nuisance_free import NuisanceFree
 from fwerbayes.models.linear.sharing import in_batches, shared_fit, shuffled_design, span_key
@@ -246,6 +247,10 @@ class LinearModel(Model):
         kind, groups = self.contrasts[contrast].kind, self.exchangeability.variance_groups
         if groups is None:
             return BootstrapShuffles(contrast, kind, data, partition, shuffling, device)
+        if shuffling.null.nuisance == "weighted":
+            noise, weights = (self.residuals, self._lengths), group_weights(self._sample, groups)
+            left = weighted_residue(partition, weights, self._coordinates[contrast], *noise)
+            data = NuisanceFree(*noise, *left, len(self.contrasts), self._shared)
         return WelchShuffles(contrast, data, partition, kind, groups, shuffling.scheme, device)
 
     def shuffled(
