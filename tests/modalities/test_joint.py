@@ -143,10 +143,13 @@ def test_scores_that_lack_other_subjects_are_flipped_subject_by_subject():
     stouffer = fb.combine(models, "stouffer")
     result = fb.permute(stouffer, family="contrast", n_resamples=20)
     assert [null.kind for null in facts_of(result.facts, Null)] == ["flips", "permutations"]
-    # The two are nearly one model, so each shuffle's sum is nearly twice a z.
     shuffling = stouffer.shuffles([0])
-    maps = stouffer.shuffled([0], shuffling)[0].maps(shuffling.scheme.sample(0, 0, 300))
-    assert maps.std() > 1.3
+    draws = shuffling.scheme.sample(0, 0, 5)
+    t = [m.shuffled([0], m.shuffles([0, 1], "flip"))[0].maps(draws) for m in models]
+    expected = stats.norm.ppf(stats.t.cdf(t, 27)).sum(axis=0) / 2**0.5
+    np.testing.assert_allclose(
+        stouffer.shuffled([0], shuffling)[0].maps(draws), expected, atol=1e-3
+    )
     with pytest.raises(fb.InputError, match="lack different observations"):
         fb.permute(stouffer, shuffle="permute")
     assert fb.combine(models[:1] * 2).shuffles([0]).null.kind == "permutations"
