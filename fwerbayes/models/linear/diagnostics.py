@@ -36,7 +36,7 @@ def sampled_elements(count: int, n_observations: int, most: int = _MOST_ELEMENTS
     return np.arange(size) * count // size
 
 
-def weakest_evidence(tested: np.ndarray, n_elements: int) -> float:
+def weakest_evidence(tested: np.ndarray, n_elements: float) -> float:
     """The p at which to believe in unequal variances, if there are few elements.
 
     These cannot give strong evidence, though the harm is as great, and greater the fewer the
