@@ -23,7 +23,7 @@ DEEPER = [
 
 # Members that only the packages' own layers use. Any other without an underscore is public.
 INTERNAL = {
-    "fwerbayes.Result": "declared method_facts neighbours position record",
+    "fwerbayes.Result": "declared method_facts neighbours position",
     "phylo.Alignment": "all_states known_shares part_numbers sorted_by_name with_states",
     "phylo.Distance": "prepare",
     "phylo.Likelihood": "for_sites prepare",

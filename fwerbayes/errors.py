@@ -11,11 +11,33 @@ MAX_TEXT_BYTES = 2**30
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file or option, the value and the remedy."""
+    """Bad input. The message names the file or option, the value and the remedy.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> try:
+    ...     fb.adjust([0.01, 2])
+    ... except fb.InputError as error:
+    ...     print(error)
+    p holds 2. P-values lie between 0 and 1.
+    """
 
 
 class NoParametricTest(InputError):
-    """`correct` cannot give valid p-values for these data and this contrast; `permute` can."""
+    """`correct` cannot give valid p-values for these data and this contrast; `permute` can.
+
+    Examples
+    --------
+    >>> import numpy as np, fwerbayes as fb
+    >>> skewed = fb.fit(np.random.default_rng(0).exponential(size=(40, 500)) - 1)
+    >>> try:
+    ...     result = fb.correct(skewed)
+    ... except fb.NoParametricTest:
+    ...     result = fb.permute(skewed, n_resamples=100)
+    >>> result.method
+    'permutation'
+    """
 
 
 class UnknownKeyword(InputError, TypeError):
@@ -23,11 +45,32 @@ class UnknownKeyword(InputError, TypeError):
 
 
 class DeviceError(RuntimeError):
-    """The GPU failed or disagreed with the CPU, so there is no result."""
+    """The GPU failed or disagreed with the CPU, so there is no result.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> model = fb.fit([[9.0, 0.0], [9.1, 1.0], [9.2, -1.0]])
+    >>> try:
+    ...     result = fb.permute(model)
+    ... except fb.DeviceError:
+    ...     result = fb.permute(model, device="cpu")
+    """
 
 
 class ShardFinished(Exception):
-    """A run with ``shard`` saved its share of the blocks. A last plain run gives the result."""
+    """A run with ``shard`` saved its share of the blocks. A last plain run gives the result.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> model = fb.fit([[9.0, 0.0], [9.1, 1.0], [9.2, -1.0]])
+    >>> try:
+    ...     fb.permute(model, checkpoint="blocks", shard="1/2")
+    ... except fb.ShardFinished:
+    ...     print("saved")
+    saved
+    """
 
 
 def listing(items: Iterable[object], limit: int = 8) -> str:

@@ -68,6 +68,14 @@ class FormulaUsed(Fact):
     centred: tuple[str, ...] = ()
 
 
+class GroupSizes(Fact):
+    """How many subjects, or else observations, have each level of a factor of the formula."""
+
+    factor: str
+    sizes: tuple[tuple[str, int], ...]
+    units: str
+
+
 class ContrastWeights(Fact):
     """A row for each tested direction, over the columns of the design."""
 
@@ -189,6 +197,14 @@ class Averaged(Fact):
     count: int
     units: str
     by_contrast: bool = False
+
+
+class SubjectLevelEffects(Fact):
+    """The statistic is the formula's, which counts rows. The effect sizes count subjects."""
+
+    contrast: str
+    count: int
+    df: float
 
 
 class BlocksFitted(Fact):
@@ -412,6 +428,11 @@ def facts_of(facts: Iterable[Fact], kind: type[AnyFact]) -> list[AnyFact]:
 def has_known_distribution(facts: Iterable[Fact]) -> bool:
     """Whether the statistic may be read as the t, F, z or chi-square that it is named after."""
     return not any(isinstance(fact, PseudoT | Combination | Conjunction) for fact in facts)
+
+
+def is_uncalibrated(facts: Iterable[Fact]) -> bool:
+    """Whether they are those of a posterior that makes no claim."""
+    return any(each.control == "none" for each in facts_of(facts, Guarantee))
 
 
 def to_record(fact: Any, text: str) -> dict[str, Any]:

@@ -172,6 +172,14 @@ def _(fact: facts.Averaged) -> str:
 
 
 @sentence.register
+def _(fact: facts.SubjectLevelEffects) -> str:
+    return (
+        f"{fact.contrast}: z scores, standard errors and Cohen's d come from one estimate for each "
+        f"of the {fact.count} subjects that inform it, with {fact.df:g} degrees of freedom."
+    )
+
+
+@sentence.register
 def _(fact: facts.BlocksFitted) -> str:
     return f"{fact.contrast}: each of the {fact.count} blocks was given its own mean."
 
@@ -239,7 +247,7 @@ def _(fact: facts.Family) -> str:
 def _(fact: facts.CommonDf) -> str:
     return (
         "The degrees of freedom differ by element, so statistics were compared, and thresholds "
-        f"are stated, as the values that are equally rare with {fact.df:g}."
+        f"are stated, as the values that are equally rare with {fact.df:g} df."
     )
 
 

@@ -62,8 +62,8 @@ def _over_family(found: Variables, size: int) -> Variables:
     return found | {name: np.minimum(size * found[name], 1) for name in corrected}
 
 
-def _check_clusters(region: Region | None, neighbours: Neighbours | None) -> None:
-    if neighbours is None:
+def _check_clusters(region: Region | None, is_spatial: bool) -> None:
+    if not is_spatial:
         raise InputError("cluster_p needs a volume, or a surface with its mesh. Leave it out.")
     if region is None:
         raise InputError("cluster_p needs the noise's smoothness. Give fwhm, or a fitted model.")
@@ -74,16 +74,14 @@ def _check_clusters(region: Region | None, neighbours: Neighbours | None) -> Non
         )
 
 
-def _facts(estimates: Sequence[Estimate], region: Region | None, spatial: bool) -> list[Fact]:
-    dimension = 0 if region is None else np.flatnonzero(region.resels).max(initial=0)
-    facts = {
-        NoRandomField("smoothness"): spatial and region is None,
-        NoRandomField("df"): any(
-            each.kind in ("t", "F") and each.df[-1] <= dimension for each in estimates
-        ),
-        MedianDf(): any(each.element_df is not None for each in estimates),
-    }
-    return [fact for fact, applies in facts.items() if applies]
+def _limits(tests: Tests, search: Search, is_spatial: bool) -> Iterator[Fact]:
+    field = search.field(tests)
+    if field is None and is_spatial:
+        yield NoRandomField("smoothness")
+    if field is not None and not field.is_bounded:
+        yield NoRandomField("df")
+    if tests.estimate.element_df is not None:
+        yield MedianDf()
 
 
 def correct(
@@ -182,23 +180,22 @@ def correct(
         study = replace(study, space=whole.subset(inside))
         facts.append(RegionSearched(study.space.n_elements, whole.n_elements, whole.nouns))
     neighbours, estimates, variables = study.space.neighbours(connectivity), [], []
-    region, measured = None, None
+    region, measured, is_spatial = None, None, neighbours is not None and not study.space.is_graph
     for model, position in _independent(source):
         smoothness = widths if widths is not None or isinstance(model, Estimate) else model
         if smoothness is not measured:  # Contrasts that share their residuals share this.
             region, measured = measure_region(whole, study.space, smoothness), smoothness
         if cluster_p is not None:
-            _check_clusters(region, None if study.space.is_graph else neighbours)
+            _check_clusters(region, is_spatial)
             facts.append(ParametricClusters())
         search = Search(inside, region, alternative, alpha / family_size)
         tests, done = valid_tests(model, position, search)
-        facts += done
+        facts += [*done, *_limits(tests, search, is_spatial)]
         estimates.append(tests.estimate)
         found = _over_family(_variables(tests, search, neighbours, cluster_p), family_size)
         variables.append(compact(found, count))
     options = {"alternative": alternative, "alpha": alpha, "connectivity": connectivity}
     options |= {"cluster_p": cluster_p, "fwhm": fwhm, "roi": roi is not None, "family": family}
-    facts += _facts(estimates, region, neighbours is not None and not study.space.is_graph)
     return build_result(
         "classical", study, estimates, variables, options, facts, list_all_clusters=bool(cluster_p)
     )

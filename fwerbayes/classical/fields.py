@@ -46,20 +46,16 @@ class RandomField:
         return densities(np.asarray(height, np.float64), self.kind, self.df)
 
     def expected_euler(self, height: ArrayLike) -> np.ndarray:
-        """The expected Euler characteristic of the excursion sets, summed over the tails."""
-        return self.tails * np.tensordot(self.resels, self._densities(height), 1)
+        """The expected Euler characteristic of the excursion sets, summed over the tails.
 
-    def _expected_clusters(self, height: ArrayLike) -> np.ndarray:
-        """The Euler characteristic, unless holes in the mask cancel more than half of it.
-
-        Holes that are finer than the smoothness lie inside the clusters, and each takes 1 from the
-        characteristic. It can then be negative at any height, and all would be significant.
+        Holes in the mask that are finer than the smoothness lie inside the clusters, and each takes
+        1 away. It could then be negative at any height, so they may cancel only half of it.
         """
         terms = self.tails * self._densities(height)
-        whole, positive = (
-            np.tensordot(r, terms, 1) for r in (self.resels, np.maximum(self.resels, 0))
-        )
-        return np.maximum(whole, positive / 2)
+        euler = np.tensordot(self.resels, terms, 1)
+        if np.min(self.resels) >= 0:
+            return euler
+        return np.maximum(euler, np.tensordot(np.maximum(self.resels, 0), terms, 1) / 2)
 
     @cached_property
     def _grid(self) -> np.ndarray:
@@ -69,20 +65,19 @@ class RandomField:
     @cached_property
     def _local_maxima(self) -> list[tuple[float, float]]:
         """The height and value of each local maximum of the Euler characteristic."""
-        grid, rates = self._grid, self._expected_clusters(self._grid)
+        grid, rates = self._grid, self.expected_euler(self._grid)
         turns = np.flatnonzero((rates[1:-1] > rates[:-2]) & (rates[1:-1] >= rates[2:]))
         heights = [
-            _narrow(grid[i], grid[i + 2], lambda u: self._expected_clusters(u).argmax())
-            for i in turns
+            _narrow(grid[i], grid[i + 2], lambda u: self.expected_euler(u).argmax()) for i in turns
         ]
-        return [(u, float(self._expected_clusters(np.array([u]))[0])) for u in [grid[0], *heights]]
+        return [(u, float(self.expected_euler(np.array([u]))[0])) for u in [grid[0], *heights]]
 
     def peak_p(self, height: ArrayLike) -> np.ndarray:
         """The chance that the field's maximum reaches each height. It never rises with height."""
         if not self.is_bounded:
             return np.ones(np.shape(height))
         heights = np.array(height, np.float64, ndmin=1)
-        rate = np.where(heights > self._grid[0], self._expected_clusters(heights), 0).clip(0)
+        rate = np.where(heights > self._grid[0], self.expected_euler(heights), 0).clip(0)
         # At low heights the Euler characteristic counts holes and handles instead of peaks, so
         # each height takes the largest value found at or above it.
         for top, value in self._local_maxima:
@@ -103,7 +98,7 @@ class RandomField:
     def has_clusters_at(self, forming: float) -> bool:
         """Whether the excursion set above `forming` is expected to be separate blobs."""
         beyond_turns = forming > self._local_maxima[-1][0]
-        rates = self._expected_clusters(forming), self._densities(forming)[self.dimension]
+        rates = self.expected_euler(forming), self._densities(forming)[self.dimension]
         return bool(self.dimension and self.is_bounded and beyond_turns and min(rates) > 0)
 
     def extent_p(self, extent: ArrayLike, forming: float) -> np.ndarray:
@@ -114,14 +109,14 @@ class RandomField:
 
     def cluster_p(self, extent: ArrayLike, forming: float) -> np.ndarray:
         """The chance that any cluster has this many resels or more."""
-        return -np.expm1(-self._expected_clusters(forming) * self.extent_p(extent, forming))
+        return -np.expm1(-self.expected_euler(forming) * self.extent_p(extent, forming))
 
     def set_p(self, n_clusters: int, forming: float) -> float:
         """The chance of this many clusters or more."""
         if not n_clusters:
             return 1.0
-        return float(special.gammainc(n_clusters, self._expected_clusters(forming)))
+        return float(special.gammainc(n_clusters, self.expected_euler(forming)))
 
     def height_p(self, height: ArrayLike, forming: float) -> np.ndarray:
         """The chance that a peak above `forming` reaches each height (Chumbley et al. 2010)."""
-        return np.clip(self._expected_clusters(height) / self._expected_clusters(forming), 0, 1)
+        return np.clip(self.expected_euler(height) / self.expected_euler(forming), 0, 1)

@@ -21,7 +21,7 @@ from fwerbayes.design.matrix import Design, Rows
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace
 from fwerbayes.design.terms import Terms, Variable
 from fwerbayes.errors import InputError, listing
-from fwerbayes.provenance import FormulaUsed
+from fwerbayes.provenance import FormulaUsed, GroupSizes
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 20_000
@@ -205,8 +205,25 @@ def formula_design(formula: str, rows: Rows, center: bool) -> Design:
             for name in continuous
             if name in table and name in coded.columns and is_coded(table[name])
         },
-        facts=(FormulaUsed(formula.strip(), tuple(centred)),),
+        facts=(FormulaUsed(formula.strip(), tuple(centred)), *_group_sizes(variables, rows)),
     )
+
+
+def _group_sizes(variables: dict[str, Variable], rows: Rows) -> list[GroupSizes]:
+    has_ids = rows.subject is not None and rows.subject in rows.table
+    ids = rows.table[rows.subject].to_numpy() if has_ids else np.arange(len(rows.table))
+    return [
+        GroupSizes(
+            name,
+            tuple(
+                (str(level), len(set(ids[has_level > 0])))
+                for level, has_level in zip(variable.levels, variable.values.T, strict=True)
+            ),
+            "subjects" if has_ids else "observations",
+        )
+        for name, variable in variables.items()
+        if variable.levels and not _is_factor_of(name, rows.subject)
+    ]
 
 
 def _within_subjects(variables: dict[str, Variable], subjects: Variable) -> set[str]:

@@ -19,14 +19,16 @@ from fwerbayes.provenance import (
     Null,
     PseudoT,
     RepeatedSubjects,
+    SubjectLevelEffects,
     TooFewShuffles,
     facts_of,
+    has_known_distribution,
 )
 from fwerbayes.resampling import Arrays, Draws, Job, RunOptions, run_all, run_each
 from fwerbayes.resampling.checkpoint import fingerprint
 from fwerbayes.resampling.placement import Placement
 from fwerbayes.results import Result, build_result
-from fwerbayes.results.assembly import compact
+from fwerbayes.results.assembly import compact, z_scores
 
 # A GPU's answers must lie between the CPU's for thresholds that are this much lower and higher.
 _ROUNDING_SHARE = 1e-4
@@ -86,7 +88,7 @@ class Analysis:
         others = {name: maps for name, maps in vars(estimate).items() if name != "stat"}
         return replace(estimate, **compact(others, len(self.model.contrast_names)))
 
-    def _effect_sizes(self, contrast: int) -> dict[str, Any]:
+    def _effect_sizes(self, contrast: int, facts: list[Fact]) -> dict[str, Any]:
         """Those of the subjects' own values, since the formula may take their rows for subjects."""
         try:
             model, position = self.model.independent(contrast)
@@ -94,6 +96,9 @@ class Analysis:
             return {"standard_error": None, "cohens_d": None}
         found = model.estimate(position)
         sizes = {"standard_error": found.standard_error, "cohens_d": found.cohens_d}
+        if found.df != self.estimates[contrast].df and has_known_distribution(facts):
+            sizes["z"] = z_scores(found)
+            facts.append(SubjectLevelEffects(found.name, model.residuals.shape[1], found.df[0]))
         return compact(sizes, len(self.estimates))
 
     def _task(self, shared: _SharedDraws, device: Device) -> Maxima:
@@ -174,7 +179,7 @@ class Analysis:
         if facts_of(study.facts, RepeatedSubjects) or any(n.whole for n in facts_of(facts, Null)):
             for contrast, row in rows.items():
                 if self.estimates[contrast].kind == "t":
-                    row |= self._effect_sizes(contrast)
+                    row |= self._effect_sizes(contrast, facts)
         del (
             self.shared,
             shared,

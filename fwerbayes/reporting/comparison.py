@@ -60,6 +60,10 @@ class Reading:
     def survivors(self, name: str) -> np.ndarray:
         return self.spread(self.result.survivors(name, self.position))
 
+    @property
+    def has_findings(self) -> bool:
+        return bool(self.result.survivors(contrast=self.position).any())
+
     @cached_property
     def stat(self) -> np.ndarray:
         return np.nan_to_num(self.values("stat").astype(np.float32))

@@ -17,6 +17,7 @@ from fwerbayes.reporting.views import View
 from fwerbayes.results import Variable
 from fwerbayes.results.colours import COLOURS, POSITIVE_COLOURS
 from fwerbayes.results.outcomes import number
+from fwerbayes.results.summary import shortened
 
 INK, MUTED, ACCENT = "#1c2430", "#5d6877", "#c2410c"
 _MOST_NAMED = 50
@@ -85,7 +86,7 @@ def maps_figure(
     scale = ScalarMappable(Normalize(*limits), colours)
     strips = [_strip(views, row, scale) for row in rows]
     shape, margin = strips[0].shape[0] / strips[0].shape[1], _LABEL_WIDTH * bool(rows[0].heading)
-    row_height = min((_WIDTH - margin) * shape, 1.7)
+    row_height = min((_WIDTH - margin) * shape, 1.7 if views[1:] else 3)
     width, height = margin + max(row_height / shape, 4), len(rows) * (row_height + 0.04) + 0.8
     figure = Figure(figsize=(width, height))
     for index, (row, strip) in enumerate(zip(rows, strips, strict=True)):
@@ -131,9 +132,9 @@ def noise_figure(levels: np.ndarray, names: Sequence[str]) -> Figure:
     size = 4 if levels.size < 200 else 1.5
     axes.plot(numbers, levels, "o", color=INK, markersize=size, rasterized=levels.size > 2000)
     axes.plot(worst + 1, levels[worst], "o", color=ACCENT, markersize=5)
-    side, name = "left" if worst < levels.size / 2 else "right", " ".join(names[worst].split())
+    side, name = "left" if worst < levels.size / 2 else "right", shortened(names, 60)[worst]
     place = worst + 1, levels[worst] * 1.06
-    axes.text(*place, name[:60], ha=side, va="bottom", size=8, color=ACCENT, parse_math=False)
+    axes.text(*place, name, ha=side, va="bottom", size=8, color=ACCENT, parse_math=False)
     axes.set_ylim(0, 1.2 * levels[worst])
     axes.xaxis.set_major_locator(MaxNLocator(20, integer=True))
     axes.set_xlim(0.3, levels.size + 0.7)
@@ -154,7 +155,9 @@ def elements_figure(rows: Sequence[Row], label: str, noun: str, elements: np.nda
     """For data without a geometry: the statistic, and below it a line of marks for each map."""
     figure = Figure(figsize=(_WIDTH, 3 + 0.22 * len(rows)), layout="constrained")
     top, marks = figure.subplots(2, sharex=True, height_ratios=[2, 0.22 * len(rows)])
-    positions = np.arange(1, rows[0].values.size + 1)
+    # Numbered elements keep their numbers, which the tables give.
+    is_numbered = elements.dtype.kind in "iu" and elements.size > _MOST_NAMED
+    positions = elements if is_numbered else np.arange(1, elements.size + 1)
     top.axhline(0, color=MUTED, linewidth=0.5)
     top.plot(positions, rows[0].values, ".", color=INK, markersize=2 + 6 * (positions.size < 200))
     top.set_ylabel(label)
@@ -163,10 +166,10 @@ def elements_figure(rows: Sequence[Row], label: str, noun: str, elements: np.nda
         marks.plot(found, np.full(found.size, index), "s", color=ACCENT, markersize=4)
     names = [f"{row.heading}: {row.detail.splitlines()[0]}" for row in rows[1:]]
     marks.set_yticks(range(len(names)), names, size=8)
-    marks.set(ylim=(len(names) - 0.3, -0.7), xlabel=f"analysed {noun}")
+    marks.set(ylim=(len(names) - 0.3, -0.7), xlabel=noun if is_numbered else f"analysed {noun}")
     marks.xaxis.set_major_locator(MaxNLocator(integer=True))
     if elements.size <= _MOST_NAMED:
-        shown = [" ".join(str(name).split())[:16] for name in elements]
+        shown = shortened(elements, 22)
         marks.set_xticks(positions, shown, size=7, rotation=45, ha="right", parse_math=False)
     for axes in top, marks:
         axes.spines[["top", "right"]].set_visible(False)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fwerbayes import provenance as facts
+from fwerbayes.distributions import SIGNED_KINDS
 from fwerbayes.provenance import facts_of
 from fwerbayes.reporting.comparison import same_model
 from fwerbayes.reporting.model_methods import describe_model
@@ -45,7 +46,8 @@ def _control(result: Result) -> str:
         scope = f"over a region of interest of {counted(result.space, region.size)}"
     if (count := len(result.contrasts)) > 1:
         together = any(family.together for family in facts_of(result.facts, facts.Family))
-        scope += f" and all {count} contrasts" if together else ", within each contrast,"
+        every = "both" if count == 2 else f"all {count}"
+        scope += f" and {every} contrasts" if together else ", within each contrast,"
     return f"{scope} at {result.options['alpha']:g} ({sidedness(result)})"
 
 
@@ -91,6 +93,14 @@ def _shuffles(result: Result) -> Iterator[Sentence]:
         yield from _nuisance(null, result.dataset.sizes.get("regressor", 0) + n_scores)
 
 
+def _forming(result: Result, contrast: int) -> str:
+    """Such as "|t| = 3.1". A result keeps the threshold's size, whichever tail is tested."""
+    kind, height = result.kind(contrast), float(result.values("cluster_threshold", contrast))
+    side = result.options["alternative"] if kind in SIGNED_KINDS else "greater"
+    name = f"|{kind}|" if side == "two-sided" else kind
+    return f"{name} = {-height if side == 'less' else height:.3g}"
+
+
 def _clusters(result: Result) -> Iterator[Sentence]:
     options, space = result.options, result.space
     if result.neighbours is None:
@@ -105,11 +115,8 @@ def _clusters(result: Result) -> Iterator[Sentence]:
     is_nbs = is_network and "p_fwe_mass" in result.declared
     text += ", as in the network-based statistic" * is_nbs
     if "cluster_threshold" in result.declared:
-        heights = [
-            f"{result.kind(i)} = {float(result.values('cluster_threshold', i)):.3g}"
-            for i in range(len(result.contrasts))
-        ]
-        text += f"; the cluster-forming threshold was {joined(list(dict.fromkeys(heights)))}"
+        heights = dict.fromkeys(_forming(result, i) for i in range(len(result.contrasts)))
+        text += f"; the cluster-forming threshold was {joined(list(heights))}"
         if not options.get("cluster_threshold"):
             tails = " in each tail" * (sidedness(result) == "two-sided")
             text += f", an uncorrected p of {options['cluster_p'] or 0.001:g}{tails}"
@@ -148,11 +155,12 @@ def _tfce(result: Result) -> Iterator[Sentence]:
 def _classical(result: Result) -> Iterator[Sentence]:
     how = "Bonferroni's correction"
     if smooth := [i for i in range(len(result.contrasts)) if result.has("p_fwe_rft", i)]:
-        widths = [
-            " \N{MULTIPLICATION SIGN} ".join(f"{w:.1f}" for w in row[np.isfinite(row)])
-            for row in result.dataset["fwhm"].values[smooth]
-        ]
-        sizes = joined(widths) if len(set(widths)) > 1 else widths[0]
+        widths = result.dataset["fwhm"].values[smooth].round(1)
+        sizes = " \N{MULTIPLICATION SIGN} ".join(
+            " to ".join(dict.fromkeys(f"{end:.1f}" for end in (axis.min(), axis.max())))
+            for axis in widths.T
+            if np.isfinite(axis).all()
+        )
         source = "estimated" if result.options["fwhm"] is None else "assumed"
         how = (
             f"the less strict of {how} and random field theory, with an {source} smoothness of "
@@ -161,6 +169,8 @@ def _classical(result: Result) -> Iterator[Sentence]:
     yield Sentence(
         f"Parametric inference controlled the family-wise error rate {_control(result)} by {how}"
     )
+    if any(each.together and each.n_contrasts > 1 for each in facts_of(result.facts, facts.Family)):
+        yield Sentence("Every corrected p-value was also multiplied by the number of contrasts")
 
 
 def describe_h(result: Result, units: str) -> str:
@@ -216,6 +226,21 @@ def _declared(result: Result) -> Iterator[Sentence]:
             yield Sentence(text[0].upper() + text[1:], variable.references)
 
 
+def _quoted(result: Result) -> Iterator[Sentence]:
+    """The sentences of the method's facts. Contrasts that were treated alike share one."""
+    averaged = [f for f in result.facts if isinstance(f, facts.Averaged | facts.BlocksFitted)]
+    found: dict[Sentence, list[str]] = {}
+    for fact in dict.fromkeys([*averaged, *result.method_facts]):
+        if not isinstance(fact, _NOT_QUOTED) and (text := sentence(fact)):
+            # In a summary, such a sentence starts with its contrast's name as a label.
+            name = getattr(fact, "contrast", "")
+            text = text.removeprefix(f"{name}: ").removesuffix(".")
+            titles = found.setdefault(Sentence(text, getattr(fact, "references", ())), [])
+            titles += [contrast_title(result, result.position(name))] if name else []
+    for each, titles in found.items():
+        yield replace(each, text=f"For {joined(titles)}, {each.text}") if titles else each
+
+
 def _inference(result: Result, units: str) -> Iterator[Sentence]:
     writers: dict[str, Callable[[Result], Iterator[Sentence]]] = {
         "permutation": _permutation,
@@ -224,15 +249,8 @@ def _inference(result: Result, units: str) -> Iterator[Sentence]:
         "bayes": partial(_bayes, units=units),
     }
     yield from writers[result.method](result)
-    averaged = [f for f in result.facts if isinstance(f, facts.Averaged | facts.BlocksFitted)]
-    for fact in dict.fromkeys([*averaged, *result.method_facts]):
-        if not isinstance(fact, _NOT_QUOTED) and (text := sentence(fact)):
-            # In a summary, such a sentence starts with its contrast's name as a label.
-            if name := getattr(fact, "contrast", ""):
-                title = contrast_title(result, result.position(name))
-                text = f"For {title}, {text.removeprefix(f'{name}: ')}"
-            yield Sentence(text.removesuffix("."), getattr(fact, "references", ()))
-    if any(each.control == "none" for each in facts_of(result.facts, facts.Guarantee)):
+    yield from _quoted(result)
+    if facts.is_uncalibrated(result.facts):
         return
     yield from _declared(result)
     yield from _tfce(result)

@@ -66,12 +66,19 @@ def describe_model(result: Result) -> Iterator[Sentence]:
         yield Sentence(sentence(scores).removesuffix("."))
     for subjects in facts_of(result.facts, facts.RepeatedSubjects):
         yield Sentence(f"The observations came from {subjects.count:,} subjects")
+    for groups in facts_of(result.facts, facts.GroupSizes):
+        sizes = joined([f"{size:,} ({level})" for level, size in groups.sizes])
+        yield Sentence(f"By {groups.factor}, the {groups.units} numbered {sizes}")
     for dropped in facts_of(result.facts, facts.ObservationsDropped):
-        yield Sentence(f"We left out {len(dropped.names):,} more for lack of a row or a value")
-    if lost := sum(result.record("left_out").values()):
+        count = len(dropped.names)
         yield Sentence(
-            f"Another {counted(result.space, lost)} had missing or constant data, and "
-            f"{'was' if lost == 1 else 'were'} left out"
+            f"We excluded {count:,} further observation{'s' * (count > 1)} whose values of the "
+            "design's variables were incomplete"
+        )
+    if causes := result.record("left_out"):
+        reasons = "; ".join(f"{count:,} {cause}" for cause, count in causes.items())
+        yield Sentence(
+            f"We left out another {counted(result.space, sum(causes.values()))} ({reasons})"
         )
     tested = [
         f"{contrast_title(result, i, described=True)} with {test_name(result, i)}, "

@@ -39,9 +39,22 @@ def check_target(path: str | os.PathLike[str], overwrite: bool) -> Path:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """The page's `html`, its `methods` paragraph with references, and `figures` by file name.
+    """The page that `report` made. In a notebook, it shows itself.
 
-    In a notebook, it shows itself.
+    Attributes
+    ----------
+    html : str
+        The whole page.
+    methods : str
+        The methods paragraphs, with their references.
+    figures : dict of bytes
+        Each figure's PNG or SVG file, by its name.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> list(fb.report(fb.correct([0.3, -1.2, 4.1], kind="z")).figures)
+    ['c1_maps.png']
     """
 
     html: str
@@ -49,7 +62,26 @@ class Report:
     figures: dict[str, bytes]
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write the page. Only with `overwrite` is a file replaced that is not a report."""
+        """Write the page.
+
+        Parameters
+        ----------
+        path : path
+            The file's name.
+        overwrite : bool
+            Replace a file that is not an earlier report.
+
+        Returns
+        -------
+        pathlib.Path
+            The file.
+
+        Examples
+        --------
+        >>> import fwerbayes as fb
+        >>> fb.report(fb.correct([0.3, -1.2, 4.1], kind="z")).save("page.html").name
+        'page.html'
+        """
         target = check_target(path, overwrite)
         with staged(target.parent) as scratch:
             (scratch / target.name).write_text(self.html, "utf-8")
@@ -100,10 +132,11 @@ def report(
     title : str
         The page's heading.
     contrasts : optional
-        The names or positions of those to show; by default all.
+        The names or positions of those to show; by default all. Up to 12 get figures, those with
+        findings first.
     background : optional
         An anatomical image in the data's space, or None for the mask. "auto" takes the MNI
-        template for data in that space.
+        template if the header says MNI, or says "aligned" and the mask lies in its brain.
     truth : optional
         A simulation's map of true effects, against which each correction is scored.
     atlas : optional
@@ -123,7 +156,7 @@ def report(
     Examples
     --------
     >>> import fwerbayes as fb
-    >>> result = fb.correct(fb.fit("data/study/sub-*_con.nii.gz"))
+    >>> result = fb.correct(fb.fit([[9.0, 0.0], [9.1, 1.0], [9.2, -1.0]]))
     >>> "one-sample t-test" in fb.report(result, "report.html").methods
     True
     """
@@ -139,9 +172,11 @@ def report(
     comparison = Comparison(results, truth=truth, atlas=atlas, units=units)
     names = _chosen(comparison.contrasts, contrasts)
     scene = Scene(comparison.space, background, comparison.truth)
+    is_empty = {n: not any(r.has_findings for r in comparison.readings(n)) for n in names}
+    scenes = dict.fromkeys(sorted(names, key=is_empty.__getitem__)[:MAX_PICTURED], scene)
     shown = [
-        sections.contrast_section(comparison, name, stem, scene if i < MAX_PICTURED else None)
-        for i, (name, stem) in enumerate(zip(names, safe_names(names), strict=True))
+        sections.contrast_section(comparison, name, stem, scenes.get(name))
+        for name, stem in zip(names, safe_names(names), strict=True)
     ]
     study, written = (
         sections.study_section(comparison, scene),

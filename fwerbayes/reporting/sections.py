@@ -14,18 +14,20 @@ from fwerbayes.reporting.scenes import Scene
 from fwerbayes.reporting.wording import contrast_title, joined, printed, rounded, test_name
 from fwerbayes.results import Result
 from fwerbayes.results.outcomes import key_numbers
-from fwerbayes.results.summary import counted, describe_data, sidedness, statistic_name
+from fwerbayes.results.summary import counted, describe_data, description, sidedness, statistic_name
 from fwerbayes.results.tables import Clusters
 
 
 def _tested(reading: Reading) -> str:
     result, position = reading.result, reading.position
-    count = result.dataset.sizes.get("observation")
-    noun = "scans" if facts.facts_of(result.facts, facts.Runs) else "observations"
-    return (
-        f"We tested {contrast_title(result, position, described=True)} with "
-        f"{test_name(result, position)}{f' of {count:,} {noun}' if count else ''}."
-    )
+    text = f"We tested {contrast_title(result, position, described=True)} with "
+    text += test_name(result, position)
+    if count := result.dataset.sizes.get("observation"):
+        noun = "scans" if facts.facts_of(result.facts, facts.Runs) else "observations"
+        text += f"{' of' if text.endswith('test') else ', in'} {count:,} {noun}"
+    for subjects in facts.facts_of(result.facts, facts.RepeatedSubjects):
+        text += f" from {subjects.count:,} subjects"
+    return text + "."
 
 
 def _strongest(reading: Reading, clusters: Clusters) -> str:
@@ -36,14 +38,15 @@ def _strongest(reading: Reading, clusters: Clusters) -> str:
         text += f" at ({', '.join(f'{round(row[axis], 1) + 0.0:g}' for axis in 'xyz')}) mm"
     if "region_1" in row:
         text += f", between the regions {row['region_1']} and {row['region_2']}"
-    for key in {"column", "parcel", "label"} & set(row.index):
-        text += f", in {row[key]}"
+    for key in ("column", "parcel", "label"):
+        if key in row:
+            text += f", in {row[key]}" if isinstance(row[key], str) else f", in {key} {row[key]}"
     return text + "."
 
 
 def _found(reading: Reading) -> str:
     result, space = reading.result, reading.result.space
-    if any(each.control == "none" for each in facts.facts_of(result.facts, facts.Guarantee)):
+    if facts.is_uncalibrated(result.facts):
         return "The posterior was not calibrated, so no claim is made."
     clusters = Clusters(result, reading.position, result.deciding)
     method = reading.label.replace(" ", "-", 1) if result.method == "bayes" else reading.label
@@ -112,10 +115,10 @@ def _level(reading: Reading, leading: Reading) -> str:
     """It also says what was tested, if that is not what the top of the page says."""
     result, position = reading.result, reading.position
     level = f"{sidedness(result, position)}, alpha {result.options['alpha']:g}"
-    own, stated = (each.result.dataset["description"][each.position] for each in (reading, leading))
-    if own.item() == stated.item() and same_model(result, leading.result):
+    own, stated = (description(each.result, each.position) for each in (reading, leading))
+    if own == stated and same_model(result, leading.result):
         return level
-    return f"{level}; another model or contrast: {own.item()}, {statistic_name(result, position)}"
+    return f"{level}; another model or contrast: {own}, {statistic_name(result, position)}"
 
 
 def contrast_section(
@@ -129,6 +132,7 @@ def contrast_section(
         "name": contrast_title(leading.result, leading.position),
         "tested": _tested(leading),
         "found": _found(leading),
+        "is_empty": not (leading.has_findings or facts.is_uncalibrated(leading.result.facts)),
         "readings": readings,
         "levels": {r.label: _level(r, leading) for r in readings},
         "most": max([1, *(outcome.count for r in readings for outcome in r.outcomes)]),

@@ -63,7 +63,7 @@ def _slice(grid: Grid, axis: int, index: int) -> View:
     centre = np.r_[np.array(grid.elements.shape) / 2, 1]
     centre[axis] = index
     sign = "\N{ALMOST EQUAL TO}" if is_oblique(grid.affine) else "="
-    title = f"{'xyz'[axis]} {sign} {round((grid.affine @ centre)[axis])}"
+    title = f"{'xyz'[axis]} {sign} {round((grid.affine @ centre)[axis], 1) + 0.0:g}"
     title = title.replace("-", "\N{MINUS SIGN}")
     elements = _upright(grid, axis, grid.elements.take(index, axis))
     return View(title, grey, partial(_looked_up, elements), "LR" if axis else "PA")

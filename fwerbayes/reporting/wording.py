@@ -7,7 +7,7 @@ import numpy as np
 from fwerbayes import provenance as facts
 from fwerbayes.results import Result
 from fwerbayes.results.outcomes import number
-from fwerbayes.results.summary import is_numbered
+from fwerbayes.results.summary import is_numbered, tested
 
 _MOST_NAMED = 8
 
@@ -20,13 +20,13 @@ def joined(items: Sequence[str], separator: str = ", ") -> str:
 
 
 def contrast_title(result: Result, contrast: int, *, described: bool = False) -> str:
-    name, description = result.contrasts[contrast], result.dataset["description"].values[contrast]
+    name, text = result.contrasts[contrast], tested(result, contrast)
     if is_numbered(result, contrast):
-        return f"{description} ({name})" if result.contrasts[1:] else str(description)
-    if described and description.startswith(f"{name},"):
-        return f"{name} ({description.removeprefix(f'{name},').strip()})"
+        return f"{text} ({name})" if result.contrasts[1:] else text
+    if described and text.startswith(f"{name},"):
+        return f"{name} ({text.removeprefix(f'{name},').strip()})"
     quoted = f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK}"
-    return f"{quoted} ({description})" if described else name
+    return f"{quoted} ({text})" if described else name
 
 
 def _familiar_t_test(result: Result, contrast: int) -> str:

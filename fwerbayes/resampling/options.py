@@ -56,7 +56,21 @@ def _folder(checkpoint: Any, rng: object) -> Path:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Checked options. Only the seed and the device can change a result."""
+    """The checked options of a run. Only the seed and the device can change a result.
+
+    Attributes
+    ----------
+    seed : int
+        What ``rng`` gave.
+    device, workers, executor, checkpoint, shard, progress
+        As given to `of`, with the number of workers filled in.
+
+    Examples
+    --------
+    >>> from fwerbayes.resampling import RunOptions
+    >>> RunOptions.of(rng=7, workers=2).seed
+    7
+    """
 
     seed: int
     device: str
@@ -79,16 +93,37 @@ class RunOptions:
         progress: bool | None = None,
         **unknown: Any,
     ) -> "RunOptions":
-        """Check the keywords that a user gave.
+        """Check the keywords that everything that resamples takes.
 
-        rng: a seed, a generator to take one from, or None for a fresh one.
-        device: "auto", "cpu" or "cuda".
-        workers: threads; by default, and for -1, the cores that this process may use. With a
+        Parameters
+        ----------
+        rng : int, numpy.random.Generator or None
+            A seed, a generator to take one from, or None for a fresh one.
+        device : {"auto", "cpu", "cuda"}
+            "auto" takes a GPU if there is one and it is faster.
+        workers : int, optional
+            Threads; by default, and for -1, the cores that this process may use. With a
             ``concurrent.futures`` executor, how many of its workers to keep busy.
-        executor: a ``concurrent.futures`` executor or a Dask client, in place of the threads.
-        checkpoint: a folder for finished blocks, from which a stopped run resumes.
-        shard: "i/n" fills the i-th of n parts of the checkpoint, then raises `ShardFinished`.
-        progress: show a bar; by default only in a terminal or notebook.
+        executor : optional
+            A ``concurrent.futures`` executor or a Dask client, in place of the threads.
+        checkpoint : path, optional
+            A folder for finished blocks, from which a stopped run resumes.
+        shard : str, optional
+            "i/n" fills the i-th of n parts of the checkpoint, then raises `ShardFinished`.
+        progress : bool, optional
+            Show a bar; by default only in a terminal or notebook.
+        **unknown
+            Any other keyword is refused.
+
+        Returns
+        -------
+        RunOptions
+
+        Examples
+        --------
+        >>> from fwerbayes.resampling import RunOptions
+        >>> RunOptions.of(checkpoint="blocks", shard="2/8").shard
+        (2, 8)
         """
         if unknown:
             raise UnknownKeyword(

@@ -133,7 +133,7 @@ class GivenShuffles(Shuffles):
 
 
 class _Weights(Scheme):
-    def __init__(self, n: int, strata: ArrayLike | None) -> None:
+    def __init__(self, n: int, strata: ArrayLike | None = None) -> None:
         codes = np.zeros(n, np.intp) if strata is None else label_codes(strata)
         self.n = n
         self.order = np.argsort(codes, kind="stable")
@@ -143,9 +143,6 @@ class _Weights(Scheme):
 
 class Bootstrap(_Weights):
     """How often each of `n` items is drawn with replacement, within each of the `strata`."""
-
-    def __init__(self, n: int, strata: ArrayLike | None = None) -> None:
-        super().__init__(n, strata)
 
     def sample(self, seed: int, start: int, stop: int) -> np.ndarray:
         sizes, starts = np.repeat(self.sizes, self.sizes), np.repeat(self.starts, self.sizes)

@@ -22,7 +22,23 @@ _PROBES = 16
 
 @dataclass(frozen=True)
 class ResamplingResult:
-    """`null_distribution` has an entry for each resample, the observed one first."""
+    """What `permutation_test` and `max_statistic_test` give.
+
+    Attributes
+    ----------
+    statistic : float or numpy.ndarray
+        For the data as observed.
+    pvalue : float or numpy.ndarray
+        In the statistic's shape.
+    null_distribution : numpy.ndarray
+        An entry for each resample, the observed one first.
+
+    Examples
+    --------
+    >>> from fwerbayes.resampling import permutation_test
+    >>> permutation_test(([1, 2],), sum).null_distribution.tolist()
+    [3.0, 1.0, -1.0, -3.0]
+    """
 
     statistic: Any
     pvalue: Any
@@ -129,11 +145,36 @@ def permutation_test(
     alternative: str = "two-sided",
     **options: Unpack[RunKeywords],
 ) -> ResamplingResult:
-    """Test ``statistic(*data)``, which returns one number.
+    """A permutation test of any statistic.
 
-    Two or more samples, ``(x, y)``, are permuted between groups. One sample, ``(x,)``, has its
-    signs flipped. The two-sided p is twice the smaller tail, so the statistic need not be
-    centred on 0. `n_resamples` includes the data as observed.
+    Parameters
+    ----------
+    data : sequence of arrays
+        The samples, with a row for each observation. Two or more, ``(x, y)``, are permuted between
+        groups. One, ``(x,)``, has its signs flipped.
+    statistic : callable
+        ``statistic(*data)`` returns one number.
+    n_resamples : int
+        The data as observed are one of them. If fewer are distinct, all of those are used.
+    alternative : {"two-sided", "greater", "less"}
+        The two-sided p is twice the smaller tail, so the statistic need not be centred on 0.
+    **options
+        The seed, workers and so on, as for `RunOptions.of`.
+
+    Returns
+    -------
+    ResamplingResult
+
+    Examples
+    --------
+    >>> from fwerbayes.resampling import permutation_test
+    >>> permutation_test(([5, 6, 7], [1, 2, 3]), lambda x, y: x.mean() - y.mean()).pvalue
+    0.1
+
+    References
+    ----------
+    Ernst, M. D. (2004). Permutation methods: a basis for exact inference. Statistical Science, 19,
+    676-685.
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     settings = RunOptions.of(**options)
@@ -151,10 +192,36 @@ def max_statistic_test(
     alternative: str = "two-sided",
     **options: Unpack[RunKeywords],
 ) -> ResamplingResult:
-    """Family-wise p-values for ``statistic(*data)``, which returns a value for each test.
+    """Family-wise p-values for many tests, from the largest statistic of each shuffle.
 
-    Samples are shuffled as in `permutation_test`. The null distribution is that of the largest
-    statistic (in absolute value if two-sided), so the tests should share one scale, as t does.
+    Parameters
+    ----------
+    data : sequence of arrays
+        The samples, with a row for each observation. Two or more, ``(x, y)``, are permuted between
+        groups. One, ``(x,)``, has its signs flipped.
+    statistic : callable
+        ``statistic(*data)`` returns a value for each test. They should share one scale, as t does.
+    n_resamples : int
+        The data as observed are one of them. If fewer are distinct, all of those are used.
+    alternative : {"two-sided", "greater", "less"}
+        A two-sided test takes absolute values.
+    **options
+        The seed, workers and so on, as for `RunOptions.of`.
+
+    Returns
+    -------
+    ResamplingResult
+
+    Examples
+    --------
+    >>> from fwerbayes.resampling import max_statistic_test
+    >>> data = [[2, 1], [3, -1], [4, 0], [3, 0]]
+    >>> max_statistic_test((data,), lambda x: x.mean(axis=0)).pvalue.tolist()
+    [0.125, 1.0]
+
+    References
+    ----------
+    Westfall, P. H. and Young, S. S. (1993). Resampling-Based Multiple Testing. New York: Wiley.
     """
     check_choice("alternative", alternative, ALTERNATIVES)
     settings = RunOptions.of(**options)

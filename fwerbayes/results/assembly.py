@@ -83,13 +83,17 @@ def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
     return coordinates
 
 
-def _shared_maps(estimate: Estimate, has_z: bool) -> dict[str, Any]:
-    """What every method reports. Pseudo-t has no distribution to give it a z."""
+def z_scores(estimate: Estimate) -> np.ndarray:
     own = estimate.element_df
     df: Any = estimate.df if own is None else (*estimate.df[:-1], own)
+    return to_z(estimate.stat, estimate.kind, df)
+
+
+def _shared_maps(estimate: Estimate, has_z: bool) -> dict[str, Any]:
+    """What every method reports. Pseudo-t has no distribution to give it a z."""
     return {
         "stat": estimate.stat,
-        "z": to_z(estimate.stat, estimate.kind, df) if has_z else None,
+        "z": z_scores(estimate) if has_z else None,
         "effect": estimate.effect,
         "standard_error": estimate.standard_error,
         "cohens_d": estimate.cohens_d,

@@ -41,7 +41,24 @@ class Findings:
         return [str(name) for name in self.dataset["contrast"].values]
 
     def record(self, name: str) -> Any:
-        """The "options", "sources", "left_out", "notes" or "versions" of the analysis."""
+        """A record of the analysis.
+
+        Parameters
+        ----------
+        name : {"options", "sources", "left_out", "notes", "versions"}
+            The options and seed; the input files; the count of elements that were left out for each
+            cause; the summary's notes; or the libraries' versions.
+
+        Returns
+        -------
+        dict or list
+
+        Examples
+        --------
+        >>> import fwerbayes as fb
+        >>> fb.correct(fb.fit([[1.0, 7.0], [2.0, 7.0], [3.0, 7.0]])).record("left_out")
+        {'constant': 1}
+        """
         check_choice("name", name, _RECORDS)
         if name == "notes":
             return list(
@@ -106,18 +123,70 @@ class Findings:
         return contrast_position(self.contrasts, contrast)
 
     def kind(self, contrast: int | str = 0) -> str:
-        """The statistic: "t", "F", "z" or "chi2"."""
+        """The kind of statistic.
+
+        Parameters
+        ----------
+        contrast : int or str
+            A position or a name.
+
+        Returns
+        -------
+        str
+            "t", "F", "z" or "chi2".
+
+        Examples
+        --------
+        >>> import fwerbayes as fb
+        >>> fb.correct(fb.fit([[1.0, 0.0], [2.0, 1.0], [3.0, 5.0]])).kind()
+        't'
+        """
         return str(self.dataset["kind"].values[self.position(contrast)])
 
     def df(self, contrast: int | str = 0) -> tuple[float, ...]:
-        """The statistic's degrees of freedom."""
+        """The statistic's degrees of freedom. Where they vary, the map ``df`` has each element's.
+
+        Parameters
+        ----------
+        contrast : int or str
+            A position or a name.
+
+        Returns
+        -------
+        tuple of float
+            One number for t and chi-square, two for F, and none for z.
+
+        Examples
+        --------
+        >>> import fwerbayes as fb
+        >>> fb.correct(fb.fit([[1.0, 0.0], [2.0, 1.0], [3.0, 5.0]])).df()
+        (2.0,)
+        """
         both = (
             float(self.dataset[name].values[self.position(contrast)]) for name in ("df1", "df2")
         )
         return tuple(number for number in both if np.isfinite(number))
 
     def has(self, name: str, contrast: int | str = 0) -> bool:
-        """Whether the variable was computed for this contrast."""
+        """Whether a variable was computed for a contrast.
+
+        Parameters
+        ----------
+        name : str
+            The name of a variable.
+        contrast : int or str
+            A position or a name.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> import fwerbayes as fb
+        >>> fb.correct(fb.fit([[1.0, 0.0], [2.0, 1.0], [3.0, 5.0]])).has("p_fwe_tfce")
+        False
+        """
         return name in self.declared and not np.isnan(self.values(name, contrast)).all()
 
     def values(self, name: str, contrast: int | str = 0) -> np.ndarray:

@@ -7,10 +7,17 @@ import numpy as np
 
 from fwerbayes.errors import InputError, check_choice
 from fwerbayes.io.intents import STATISTIC_INTENTS, Intent, with_intent
-from fwerbayes.provenance import has_known_distribution
+from fwerbayes.provenance import (
+    NotNormal,
+    RaisedByShuffles,
+    SubjectLevelEffects,
+    UnequalNoise,
+    has_known_distribution,
+)
 from fwerbayes.results.findings import Findings
 from fwerbayes.results.outcomes import effect_units
 from fwerbayes.results.variable import is_p_value
+from fwerbayes.spaces import Surface
 
 NEGLOG10, THRESHOLDED, COVERAGE = "neglog10_", "thresholded_", "coverage"
 
@@ -28,11 +35,25 @@ def map_names(result: Findings) -> dict[str, str]:
     return names | {THRESHOLDED + name: name for name in result.decisions}
 
 
+def _follows_its_df(result: Findings, contrast: int) -> bool:
+    """If not, a viewer or `correct` would take wrong p-values from df in the header."""
+    kinds = UnequalNoise, NotNormal, RaisedByShuffles, SubjectLevelEffects
+    others = [fact.contrast for fact in result.facts if isinstance(fact, kinds)]
+    return not (result.dataset["df_varies"][contrast] or result.contrasts[contrast] in others)
+
+
+def _as_float32(p: np.ndarray, alpha: float) -> np.ndarray:
+    """A p of exactly 0.05 would be rounded up, and then no longer survive."""
+    rounded = p.astype(np.float32)
+    crosses = (p <= alpha) & (rounded.astype(np.float64) > alpha)
+    return np.where(crosses, np.nextafter(rounded, np.float32(0)), rounded)
+
+
 def _intent(result: Findings, name: str, contrast: int) -> Intent:
     if name == "z":
         return Intent(STATISTIC_INTENTS["z"], name)
     if name == "stat" and has_known_distribution(result.facts):
-        df = () if result.dataset["df_varies"].values[contrast] else result.df(contrast)
+        df = result.df(contrast) if _follows_its_df(result, contrast) else ()
         return Intent(STATISTIC_INTENTS[result.kind(contrast)], name, df)
     if result.declared[name].in_data_units:
         return Intent("estimate", name, units=effect_units(result))
@@ -65,5 +86,7 @@ def make_map(result: Findings, name: str, contrast: int) -> Map:
         # Subtracting from 0 keeps a p of 1 from becoming -0.
         logs = 0 - np.log10(np.maximum(values, np.finfo(float).tiny))
         return _marked(space.image(logs.astype(np.float32)), Intent("log10 p value", name))
+    if is_p_value(name) and isinstance(space, Surface):  # Their files have no float64.
+        values = _as_float32(values, result.options["alpha"])
     image = space.image(values, float(is_p_value(name)) if background is None else background)
     return _marked(image, _intent(result, name, contrast))

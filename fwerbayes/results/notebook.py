@@ -17,7 +17,7 @@ def _table(frame: pd.DataFrame) -> str:
 
 
 def _contrast(result: Findings, contrast: int) -> str:
-    name, description = result.contrasts[contrast], result.dataset["description"][contrast].item()
+    name, description = result.contrasts[contrast], summary.description(result, contrast)
     columns = ["Correction", "Threshold", f"Surviving {result.space.nouns}", "Smallest p"]
     rows = [(o.label, o.rule, o.count, o.smallest_p) for o in outcomes(result, contrast)]
     facts = (f"{label}: {text}" for label, text in key_numbers(result, contrast).items())
@@ -39,12 +39,12 @@ def _contrast(result: Findings, contrast: int) -> str:
 
 def as_html(result: Findings) -> str:
     """Plain tables, which take on the notebook's own style."""
-    count = len(result.contrasts)
+    shown, others = summary.featured(result)
     lines = summary.describe_deciding(result) + summary.describe_data(result)
-    sentences = "<br>".join(map(escape, lines + result.record("notes")))
-    parts = [_contrast(result, i) for i in range(min(count, _MAX_CONTRASTS))]
-    if count > _MAX_CONTRASTS:
-        parts.append(f"<p>Print the result to see all {count:,} contrasts.</p>")
+    sentences = "<br>".join(map(escape, lines + result.record("notes") + others))
+    parts = [_contrast(result, i) for i in shown[:_MAX_CONTRASTS]]
+    if len(shown) > _MAX_CONTRASTS:
+        parts.append(f"<p>Print the result to see all {len(shown):,} contrasts with findings.</p>")
     # The classes keep Jupyter from typesetting names that hold dollar signs.
     opening = f'<div class="tex2jax_ignore mathjax_ignore"><h4>{summary.heading(result)}</h4>'
     return encodable(f"{opening}<p>{sentences}</p>{''.join(parts)}</div>")

@@ -14,13 +14,22 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from nilearn import plotting
 
-from fwerbayes.errors import check_choice
+from fwerbayes.errors import InputError, check_choice
 from fwerbayes.io.anatomy import read_anatomy
 from fwerbayes.io.spheres import positions_mm, sample_nearest
 from fwerbayes.results.colours import COLOURS, POSITIVE_COLOURS
 from fwerbayes.results.findings import Findings
-from fwerbayes.results.summary import counted, is_numbered, statistic_name
+from fwerbayes.results.summary import (
+    counted,
+    is_numbered,
+    named_description,
+    shortened,
+    sidedness,
+    statistic_name,
+    tested,
+)
 from fwerbayes.results.tables import PEAK_DISTANCE_MM, Clusters
+from fwerbayes.results.variable import is_p_value
 from fwerbayes.spaces import Cells, Connectome, Surface, Volume
 from fwerbayes.spaces.volume import is_oblique
 
@@ -187,16 +196,11 @@ def _heat_map(cells: np.ndarray, shown: _Shown, height: float, margins: tuple[fl
     return axes
 
 
-def _on_one_line(name: object, length: int) -> str:
-    return " ".join(str(name).split())[:length]
-
-
 def _matrix(labels: np.ndarray, shown: _Shown) -> Figure:
     """A cell for each measure: with its name if they are few, or else in rows of a square."""
     if labels.size <= _MOST_NAMED:
         axes = _heat_map(shown.values[:, None], shown, 0.14 * labels.size, (2.45, 0.3))
-        names = [_on_one_line(name, 40) for name in labels]
-        axes.set_yticks(range(labels.size), names, parse_math=False)
+        axes.set_yticks(range(labels.size), shortened(labels, 38), parse_math=False)
         axes.set_xticks([])
         return axes.figure
     width = math.ceil(math.sqrt(labels.size))
@@ -216,8 +220,7 @@ def _cells(space: Cells, shown: _Shown) -> Figure:
     axes = _heat_map(np.append(shown.values, np.nan)[space.cells], shown, height, margins)
     for axis, title, turn in zip((axes.xaxis, axes.yaxis), space.axis_titles, (90, 0), strict=True):
         if is_named:
-            texts = [_on_one_line(name, 14) for name in names]
-            axis.set_ticks(range(names.size), texts, parse_math=False, rotation=turn)
+            axis.set_ticks(range(names.size), shortened(names, 14), parse_math=False, rotation=turn)
         else:
             axis.set_major_locator(MaxNLocator(6, integer=True))
             axis.set_label_text(title, size=_TYPE_SIZE)
@@ -237,11 +240,33 @@ def _annotate(figure: Figure, shown: _Shown, lines: list[str], statistic: str) -
         bar.text(-0.04, 0.5, statistic, size=8, ha="right", va="center", transform=bar.transAxes)
 
 
+def _title(result: Findings, contrast: int) -> str:
+    """A name such as "group" does not say which way the colours point, but its description does."""
+    name, text = result.contrasts[contrast], tested(result, contrast)
+    is_enough = is_numbered(result, contrast) or name in text.split()
+    return shortened([text if is_enough else named_description(result, contrast)], 50)[0]
+
+
+def _rule(result: Findings, name: str, contrast: int, count: int) -> str:
+    side, alpha = sidedness(result, contrast), result.options["alpha"]
+    side = f", {side}" * (side in ("positive effects", "negative effects"))
+    found = counted(result.space, count) if count else "nothing survives"
+    if name == "cluster":
+        return f"Above the forming threshold, not corrected{side}"
+    return f"{result.declared[name].label or name}, alpha {alpha:g}{side}: {found}"
+
+
 def plot_survivors(result: Findings, name: str, contrast: int, background: Any) -> Figure:
     check_choice("name", name, result.maps)
+    if not result.has(name, contrast):
+        raise InputError(f"{result.contrasts[contrast]!r} has no map {name!r}. Choose another.")
     space, stat = result.space, result.values("stat", contrast)
-    kept = result.survivors(name, contrast)
-    shown = _Shown.of(np.where(kept, stat, 0))
+    kept, label = result.survivors(name, contrast), statistic_name(result, contrast)
+    if name in (*result.decisions, "cluster") or is_p_value(name):
+        shown, rule = _Shown.of(np.where(kept, stat, 0)), _rule(result, name, contrast, kept.sum())
+    else:
+        shown, rule = _Shown.of(np.nan_to_num(result.values(name, contrast))), "Not thresholded"
+        label = label if name == "stat" else name
     with warnings.catch_warnings():
         # nilearn remarks on empty slices and maps, which are an honest result here.
         warnings.simplefilter("ignore", UserWarning)
@@ -258,11 +283,5 @@ def plot_survivors(result: Findings, name: str, contrast: int, background: Any) 
             figure = _cells(space, shown)
         else:
             figure = _matrix(space.element_labels(), shown)
-    label = result.declared[name].label or name
-    count = counted(space, int(kept.sum())) if kept.any() else "nothing survives"
-    title = result.contrasts[contrast]
-    if is_numbered(result, contrast):
-        title = str(result.dataset["description"].values[contrast])
-    lines = [_on_one_line(title, 50), f"{label}, alpha {result.options['alpha']:g}: {count}"]
-    _annotate(figure, shown, lines, statistic_name(result, contrast))
+    _annotate(figure, shown, [_title(result, contrast), rule], label)
     return figure

@@ -173,7 +173,8 @@ class Result(Findings):
         Parameters
         ----------
         name : str, optional
-            The correction; by default the one that decides.
+            The correction; by default the one that decides. Another map, such as "effect", is
+            drawn whole.
         contrast : int or str
             A position or a name.
         background : optional

@@ -1,6 +1,11 @@
 """A result in words. They are ASCII, apart from the user's own names, so any console shows them."""
 
+from collections.abc import Iterable
+
+import numpy as np
+
 from fwerbayes.distributions import SIGNED_KINDS
+from fwerbayes.errors import listing
 from fwerbayes.provenance import Combination, PseudoT, RegionSearched, facts_of
 from fwerbayes.results.findings import Findings, encodable
 from fwerbayes.results.outcomes import Outcome, key_numbers, outcomes
@@ -12,6 +17,8 @@ METHODS = {
     "bayes": "Empirical Bayes",
     "conjunction": "Conjunction",
 }
+# Of more contrasts than this, only those with a finding are given in full.
+_MOST_CONTRASTS = 12
 
 
 def counted(space: Space, count: int) -> str:
@@ -24,6 +31,33 @@ def is_numbered(result: Findings, contrast: int) -> bool:
     return result.contrasts[contrast] == f"c{contrast + 1}"
 
 
+def description(result: Findings, contrast: int) -> str:
+    return str(result.dataset["description"].values[contrast])
+
+
+def tested(result: Findings, contrast: int) -> str:
+    """A phrase for what was tested. A bare map's description is a sentence on how it was read."""
+    is_bare = "design" not in result.dataset.coords and result.method in ("classical", "bayes")
+    return "the given map" if is_bare else description(result, contrast)
+
+
+def named_description(result: Findings, contrast: int) -> str:
+    """Such as "age: the change per unit of age". A description may start with the name."""
+    name, text = result.contrasts[contrast], description(result, contrast)
+    return text if text.startswith(f"{name},") else f"{name}: {text}"
+
+
+def shortened(names: Iterable[object], length: int) -> list[str]:
+    """Each on one line of at most `length` characters, cut at a place that keeps them distinct."""
+    whole = [" ".join(str(name).split()) for name in names]
+    for head in (length - 1, length // 2, 0):
+        tail = length - 1 - head
+        cut = [n if len(n) <= length else f"{n[:head]}\u2026{n[len(n) - tail :]}" for n in whole]
+        if len(set(cut)) == len(set(whole)):
+            return cut
+    return [f"{number}: {name}"[:length] for number, name in enumerate(whole, 1)]
+
+
 def statistic_name(result: Findings, contrast: int) -> str:
     """Such as "t(15)" or "F(2, 27)"."""
     if facts_of(result.facts, PseudoT):
@@ -33,6 +67,10 @@ def statistic_name(result: Findings, contrast: int) -> str:
     degrees = [f"{number:g}" for number in result.df(contrast)]
     if result.dataset["df_varies"].values[contrast]:
         degrees[-1] = "varying df"
+        if result.has("df", contrast):
+            own = result.values("df", contrast)
+            ends = (f"{round(float(end), 1):g}" for end in (np.nanmin(own), np.nanmax(own)))
+            degrees[-1] = " to ".join(dict.fromkeys(ends))
     return result.kind(contrast) + (f"({', '.join(degrees)})" if degrees else "")
 
 
@@ -84,18 +122,32 @@ def _survivors(space: Space, outcome: Outcome) -> str:
 
 
 def _contrast(result: Findings, contrast: int) -> list[str]:
-    stat, description = result.values("stat", contrast), result.dataset["description"][contrast]
+    stat = result.values("stat", contrast)
     entries = {each.label: _survivors(result.space, each) for each in outcomes(result, contrast)}
     entries[statistic_name(result, contrast)] = f"from {stat.min():.4g} to {stat.max():.4g}"
     entries |= key_numbers(result, contrast)
     width = max(map(len, entries))
     rows = [f"  {label:<{width}}  {text}" for label, text in entries.items()]
-    return ["", f"{result.contrasts[contrast]}: {description.item()}", *rows]
+    return ["", named_description(result, contrast), *rows]
+
+
+def featured(result: Findings) -> tuple[list[int], list[str]]:
+    """The contrasts that are given in full, and a sentence on any others."""
+    every = range(len(result.contrasts))
+    if len(every) <= _MOST_CONTRASTS:
+        return list(every), []
+    shown = [i for i in every if result.survivors(contrast=i).any()]
+    others = [result.contrasts[i] for i in every if i not in shown]
+    text = (
+        f"Nothing survives in {len(others):,} of the {len(every):,} contrasts: {listing(others)}."
+    )
+    return shown, [text] * bool(others)
 
 
 def summary(result: Findings) -> str:
     lines = [heading(result), *describe_deciding(result), *describe_data(result)]
-    lines += result.record("notes")
-    for contrast in range(len(result.contrasts)):
+    shown, others = featured(result)
+    lines += result.record("notes") + others
+    for contrast in shown:
         lines += _contrast(result, contrast)
     return encodable("\n".join(lines))

@@ -23,7 +23,7 @@ def _effect(meaning: str, in_table: str = "peak") -> Variable:
 
 _SHARED = {
     "stat": Variable(MAP, "the test statistic", in_table="peak"),
-    "z": Variable(MAP, "the z score with the statistic's tail, at its stated df", in_table="peak"),
+    "z": Variable(MAP, "the z score with the same parametric p", in_table="peak"),
     "effect": _effect("the estimate, in the data's units; for F, the root mean square of its fit"),
     "standard_error": _effect("the estimate's standard error"),
     "cohens_d": Variable(MAP, "the estimate / the subjects' standard deviation", in_table="peak"),

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from fwerbayes.distributions import SIGNED_KINDS
 from fwerbayes.topology import label_clusters
 
 if TYPE_CHECKING:
@@ -13,10 +14,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Score:
-    """A survivor is false where there is no effect, or where the effect has the other sign.
+    """How well survivors agree with a known truth.
 
-    `found` is the share of the true effects that survive. A false cluster is a connected set of
-    survivors without one true member, which is the error that cluster inference controls.
+    Attributes
+    ----------
+    found : float
+        The share of the true effects that survive.
+    false_elements : int
+        The survivors that have no effect, or an effect of the other sign.
+    false_clusters : int
+        The connected sets of survivors without one true member. This is the error that cluster
+        inference controls.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> from fwerbayes.simulation import Score
+    >>> study = fb.simulate_study(20, resolution=10, effect=3)
+    >>> result = fb.correct(fb.fit(study.images, mask=study.mask))
+    >>> Score.of(result, "p_fwe_peak", study.effects).found > 0.5
+    True
     """
 
     found: float
@@ -25,13 +42,36 @@ class Score:
 
     @classmethod
     def of(cls, result: "Result", name: str, truth: np.ndarray, contrast: int = 0) -> Self:
-        """Score the map `name`; `truth` has the true effect of each of the result's elements."""
+        """Score one correction.
+
+        Parameters
+        ----------
+        result : Result
+            Of a simulated study.
+        name : str
+            The correction, such as "p_fwe_tfce".
+        truth : numpy.ndarray
+            The true effect of each of the result's elements.
+        contrast : int
+            The contrast's position.
+
+        Returns
+        -------
+        Score
+
+        Examples
+        --------
+        >>> import fwerbayes as fb
+        >>> from fwerbayes.simulation import Score
+        >>> study = fb.simulate_study(20, resolution=10, effect=3)
+        >>> result = fb.correct(fb.fit(study.images, mask=study.mask))
+        >>> Score.of(result, "p_fwe_peak", study.effects).false_elements
+        0
+        """
         signs = np.sign(result.values("stat", contrast)) * result.survivors(name, contrast)
-        is_signed = result.dataset["kind"][contrast].item() in ("t", "z")
+        is_signed = result.kind(contrast) in SIGNED_KINDS
         right = signs * (truth if is_signed else np.abs(truth)) > 0
-        labels = label_clusters(
-            signs, result.space.neighbours(result.options.get("connectivity", 6))
-        )
+        labels = label_clusters(signs, result.neighbours)
         return cls(
             float(right.sum() / max(np.count_nonzero(truth), 1)),
             int(np.count_nonzero(signs) - right.sum()),

@@ -38,7 +38,24 @@ class _Unmasked:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """`data` is float32 (subjects x voxels); `effects` is the true mean of each voxel."""
+    """What `simulate_study` gives. Only the masked voxels are kept in memory.
+
+    Attributes
+    ----------
+    data : numpy.ndarray
+        Float32, subjects x voxels.
+    effects : numpy.ndarray
+        The true mean of each voxel.
+    space : Volume
+        Where the voxels are.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> study = fb.simulate_study(5, resolution=10)
+    >>> study.data.shape == (len(study.images), study.effects.size)
+    True
+    """
 
     data: np.ndarray
     effects: np.ndarray
@@ -46,6 +63,7 @@ class Study:
 
     @cached_property
     def mask(self) -> Any:
+        """The brain mask as an image."""
         return self.space.image(np.ones(self.space.n_elements, np.float32))
 
     @cached_property
@@ -60,7 +78,19 @@ class Study:
         return [nib.Nifti1Image(row, self.mask.affine, self.mask.header) for row in rows]
 
     def stacked(self) -> Any:
-        """All subjects as one 4D image, which takes about five times the memory of `data`."""
+        """All subjects as one image, which takes about five times the memory of `data`.
+
+        Returns
+        -------
+        nibabel.Nifti1Image
+            With the subjects along its fourth axis.
+
+        Examples
+        --------
+        >>> import fwerbayes as fb
+        >>> fb.simulate_study(5, resolution=10).stacked().shape[3]
+        5
+        """
         return self.space.image(self.data.T)
 
 
@@ -81,13 +111,36 @@ def simulate_study(
     rng: int | np.random.Generator | None = 0,
     workers: int | None = None,
 ) -> Study:
-    """Smoothed Gaussian noise of variance 1, plus four balls of true effect.
+    """Smooth Gaussian noise of variance 1 on the MNI brain mask, plus four balls of true effect.
 
-    resolution: the voxel size in mm. At 2 mm the mask has 235,375 voxels.
-    fwhm: the noise's smoothness in mm; 0 makes the voxels independent.
-    effect: Cohen's d at the highest peak; 0 gives pure noise.
+    The balls range from small and strong to large and weak, and one is negative.
 
-    A subject's noise depends only on the seed and the subject's number.
+    Parameters
+    ----------
+    n_subjects : int
+        The number of images. Together they may hold up to 2**32 values.
+    resolution : int
+        The voxel size in mm. At 2 mm the mask has 235,375 voxels.
+    fwhm : float
+        The noise's smoothness in mm; 0 makes the voxels independent.
+    effect : float
+        Cohen's d at the highest peak; 0 gives pure noise.
+    rng : int, numpy.random.Generator or None
+        The seed. A subject's noise depends only on it and on the subject's number.
+    workers : int, optional
+        Threads; by default all cores.
+
+    Returns
+    -------
+    Study
+        With ``images``, ``mask`` and ``truth``.
+
+    Examples
+    --------
+    >>> import fwerbayes as fb
+    >>> study = fb.simulate_study(20, resolution=10, effect=3)
+    >>> bool(fb.correct(fb.fit(study.images, mask=study.mask)).survivors().any())
+    True
     """
     check_range("fwhm", fwhm, 0, MAX_FWHM)
     check_range("effect", effect, -1000, 1000)

@@ -50,7 +50,7 @@ def test_the_methods_say_what_was_done_and_cite_only_that(image, page):
     methods = describe([result])
     for words in (
         "all 64 distinct sign flips",
-        "threshold was t = 3",
+        "threshold was t = -3",
         "negative effects",
         "6-neighbour",
     ):
@@ -62,7 +62,7 @@ def test_each_method_in_a_result_has_its_sentence_and_reference(image, results):
     expected = {
         "p_fwe_voxel": ("largest statistic", "Nichols TE"),
         "p_fwe_extent": ("Cluster extent", "Bullmore ET"),
-        "p_fwe_mass": ("cluster-forming threshold was t = ", "Bullmore ET"),
+        "p_fwe_mass": ("cluster-forming threshold was |t| = ", "Bullmore ET"),
         "p_fwe_tfce": ("E = 0.5 and H = 2", "Smith SM, Nichols TE (2009)"),
         "p_fdr_bh": ("false discovery rate", "Benjamini Y, Hochberg Y"),
         "p_fdr_by": ("any dependence", "Benjamini Y, Yekutieli D"),

@@ -184,7 +184,7 @@ def test_welchs_table_gives_each_peak_its_df():
     result = fb.correct(fb.fit(data, "g", "b - a", table={"g": groups}, variance_groups="g"))
     table, expected = result.peaks(), stats.ttest_ind(data[5:], data[:5], equal_var=False).df
     np.testing.assert_allclose(sorted(table.df), sorted(expected), 1e-4)
-    assert "t(varying df)" in str(result)
+    assert f"t({min(expected):.1f} to {max(expected):.1f})" in str(result)
 
 
 def test_a_plateau_is_one_peak_and_a_shoulder_none():
