@@ -25,15 +25,14 @@ from fwerbayes.models import Study as Analysed
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import Fact
 from fwerbayes.resampling import single_threaded_blas
-from fwerbayes.spaces import Volume
+from fwerbayes.spaces import Columns, Volume
 from validation.common import ALPHA, Rate
 
 SIDE = 32
 SIZE = SIDE * SIDE
 SLICE = Volume(mask=np.ones((SIDE, SIDE, 1), bool), affine=np.eye(4))
-# The effect lies in the last elements, and any local change of variance in the first.
-PLANTED = slice(-SIZE // 16, None)
-PLANTED_T = 5.0
+# The planted effect's expected t, in an image and in a small table.
+PLANTED_T, PLANTED_T_OF_FEW = 5.0, 3.0
 
 
 def normal(rng, n):
@@ -50,6 +49,19 @@ def smooth(rng, n):
 def skewed(skewness):
     shape = 4 / skewness**2
     return lambda rng, n: (rng.gamma(shape, size=(n, SIZE)) - shape) / np.sqrt(shape)
+
+
+def mirrored(rng, n):
+    """Skewed one way in half of the elements, and the other way in the rest."""
+    return skewed(1)(rng, n) * (-1) ** np.arange(SIZE)
+
+
+def columns(count, correlation=0.0):
+    """A small table of measures."""
+    weights = np.sqrt([1 - correlation, correlation])
+    return lambda rng, n: (
+        weights[0] * rng.normal(size=(n, count)) + weights[1] * rng.normal(size=(n, 1))
+    )
 
 
 def heavy(rng, n):
@@ -109,8 +121,8 @@ def slope(rng, noise, n, growth=0.0, share=1.0, skew=False):
     return Study(data, score - score.mean(), np.c_[score, np.ones(n)], [1, 0])
 
 
-def visits(rng, noise, sizes, spread=0.0, share=1.0, sd=1.0, dropout=0.0):
-    """The F test of group by four visits, where subjects' slopes have the SD `spread`."""
+def visits(rng, noise, sizes, spread=0.0, share=1.0, sd=1.0, dropout=0.0, main=False):
+    """The F test of group by four visits, or their `main` effect. Slopes have the SD `spread`."""
     subject, visit = np.indices((sum(sizes), 4)).reshape(2, -1)
     group = np.repeat([0, 1], sizes)[subject]
     slopes = spread * noise(rng, sum(sizes)) * (np.arange(SIZE) < share * SIZE)
@@ -120,7 +132,8 @@ def visits(rng, noise, sizes, spread=0.0, share=1.0, sd=1.0, dropout=0.0):
     kept = visit <= last[subject]
     times = np.eye(4)[visit, 1:]
     design = np.hstack([times * group[:, None], times, np.eye(sum(sizes))[subject]])
-    effect = (group - group.mean()) * (visit - 1.5)
+    design = design[:, 3:] if main else design
+    effect = (1 if main else group - group.mean()) * (visit - 1.5)
     tested = np.eye(design.shape[1])[:3]
     return Study(
         data[kept], effect[kept], design[kept], tested, {"blocks": subject[kept], "subjects": True}
@@ -132,7 +145,6 @@ def row(design, noise, *sizes, **options):
 
 
 ROWS = {
-    "15 v 45, normal": row(groups, normal, 15, 45),
     "4 v 30, normal": row(groups, normal, 4, 30),
     "15 v 45, SD 1.1 to 1": row(groups, normal, 15, 45, sd=1.1),
     "15 v 45, SD 1.5 to 1, smooth": row(groups, smooth, 15, 45, sd=1.5),
@@ -140,7 +152,6 @@ ROWS = {
     "4 v 30, SD 1.5 to 1": row(groups, normal, 4, 30, sd=1.5),
     "F, 8 v 12 v 20, SD 1.5 to 1": row(groups, normal, 8, 12, 20, sd=1.5),
     "15 v 45, SD 3 to 1 in 1% of elements": row(groups, normal, 15, 45, sd=3, share=0.01),
-    "15 v 45, SD 2 to 1 in 10%, smooth": row(groups, smooth, 15, 45, sd=2, share=0.1),
     "15 v 15, each noisier in half": row(groups, normal, 15, 15, sd=2, share=0.5, other_sd=2),
     "slope, SD = exp(0.5 x) in 10%": row(slope, normal, 60, growth=0.5, share=0.1),
     "15 v 45, skewness 1, SD 1.5 to 1": row(groups, skewed(1), 15, 45, sd=1.5),
@@ -154,11 +165,14 @@ ROWS = {
     "visits, slopes differ in 2%": row(visits, normal, 15, 15, spread=1, share=0.02),
     "visits, slopes differ, dropout": row(visits, normal, 15, 15, spread=1, dropout=0.4),
     "visits, 8 v 22, SD 2 to 1": row(visits, normal, 8, 22, spread=1, sd=2),
-    "wager30, 8 v 22": row(groups, wager30, 8, 22),
+    "visits alone, skewness 1 or -1": row(visits, mirrored, 15, 15, spread=1, main=True),
     "wager30, a slope": row(slope, wager30, 30),
-    "wager30, 8 v 22, SD 1.5 to 1": row(groups, wager30, 8, 22, sd=1.5),
     "wager30, SD 2 to 1 in 10%": row(groups, wager30, 8, 22, sd=2, share=0.1),
-    "wager30, lognormal score": row(slope, wager30, 30, skew=True),
+    "1 column, 4 v 30": row(groups, columns(1), 4, 30),
+    "1 column, 4 v 30, SD 1.5 to 1": row(groups, columns(1), 4, 30, sd=1.5),
+    "3 columns, 4 v 30, SD 2 to 1": row(groups, columns(3), 4, 30, sd=2),
+    "5 correlated columns, 4 v 30, SD 1.5 to 1": row(groups, columns(5, 0.6), 4, 30, sd=1.5),
+    "1 column, 15 v 45, SD 1.5 to 1": row(groups, columns(1), 15, 45, sd=1.5),
 }
 QUICK = (
     "4 v 30, SD 1.5 to 1",
@@ -172,15 +186,16 @@ def survivors(study: Study, data: np.ndarray, has_field: bool) -> tuple[Any, Any
 
     These are the steps of `correct` without its reading and its result, which take far longer.
     """
-    weights = np.atleast_2d(study.contrast)
+    weights, count = np.atleast_2d(study.contrast), data.shape[1]
+    space = SLICE if has_field else Columns(np.ones(count, bool), np.arange(count))
     model = LinearModel(
-        Analysed(SLICE, ("noise",)),
+        Analysed(space, ("noise",)),
         lambda start, stop: data[:, start:stop].copy(),
         None,
         [Contrast("c", weights, "t" if len(weights) == 1 else "F", "")],
         Exchangeability(study.design, **study.options),
     )
-    region = measure_region(SLICE, SLICE, model if has_field else None)
+    region = measure_region(space, space, model)
     search = Search(slice(None), region, "two-sided", ALPHA)
     textbook = Tests(model.estimate(0), "two-sided")
     found = textbook.height >= search.threshold(textbook)
@@ -202,10 +217,13 @@ def tally(name: str, runs: int) -> Counter:
         counts.update(errors=found.any().item(), adjusted=bool(facts))
         if run % 10 == 0:
             data, effect = study.data.copy(), study.effect / np.linalg.norm(study.effect)
-            data[:, PLANTED] += PLANTED_T * np.outer(effect, data[:, PLANTED].std(axis=0))
+            # It lies in the last elements, and any local change of variance in the first.
+            planted = slice(-data.shape[1] // 16, None)
+            height = PLANTED_T if data.shape[1] == SIZE else PLANTED_T_OF_FEW
+            data[:, planted] += height * np.outer(effect, data[:, planted].std(axis=0))
             textbook, found, _ = survivors(study, data, "smooth" in name)
-            power = 0 if found is None else found[PLANTED].mean()
-            counts.update(planted=1, power=power, textbook_power=textbook[PLANTED].mean())
+            power = 0 if found is None else found[planted].mean()
+            counts.update(planted=1, power=power, textbook_power=textbook[planted].mean())
     return counts
 
 

@@ -21,6 +21,7 @@ from fwerbayes.models.base import Estimate, Model
 from fwerbayes.models.elementwise.model import ElementModel
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import Fact, NotNormal, SandwichTest, UnequalNoise
+from fwerbayes.resampling import single_threaded_blas
 
 # The checks are made at this level whatever alpha is, so that no p-value depends on alpha.
 _CHECKED_ALPHA = 0.05
@@ -236,6 +237,7 @@ class _TestChooser:
         return replace(self._tests(self.estimate), least_tail=np.minimum(pooled.tail, _WELCH_HOLDS))
 
 
+@single_threaded_blas()  # The products are small, and their rounding must not tip a check.
 def valid_tests(model: Model | Estimate, position: int, search: Search) -> tuple[Tests, list[Fact]]:
     """The tests of a contrast within the search, and what was done to keep them valid."""
     if isinstance(model, Estimate):
