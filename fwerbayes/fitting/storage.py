@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.errors import InputError
+from fwerbayes.io.memory import available_memory
 from fwerbayes.io.observations import Inventory, Observations
-from fwerbayes.io.store import Store, available_memory
+from fwerbayes.io.store import Store
 from fwerbayes.provenance import DataStored, Fact
 
 # What an analysis in memory takes: so many bytes for each value, and so many besides.

@@ -22,26 +22,6 @@ MANIFEST, BANDS = "store.json", "observations.bin"
 _FIT = "fit-"
 
 
-def available_memory() -> float:
-    """In bytes, within the limits of a container or a cluster's job; infinite if unknown."""
-    found = [math.inf]
-    with suppress(AttributeError, OSError, ValueError):
-        found.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with suppress(OSError, IndexError, ValueError):
-        found.append(
-            1024 * int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0])
-        )
-    groups: list[Path] = []
-    with suppress(OSError):
-        lines = Path("/proc/self/cgroup").read_text().splitlines()
-        groups = [Path(line.split(":", 2)[-1].lstrip("/")) for line in lines]
-    for group in {place for own in groups for place in (own, *own.parents)}:
-        for limit in group / "memory.max", "memory" / group / "memory.limit_in_bytes":
-            with suppress(OSError, ValueError):  # Without a limit, the file says "max".
-                found.append(int(Path("/sys/fs/cgroup", limit).read_text()))
-    return min(found)
-
-
 def lock(file: IO[bytes], *, wait: bool = True) -> bool:
     """Have the file alone until it is closed. Not every file system has locks."""
     if sys.platform == "win32":

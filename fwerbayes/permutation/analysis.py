@@ -6,6 +6,7 @@ from typing import Any
 
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import InputError
+from fwerbayes.io.memory import return_freed_memory
 from fwerbayes.models import Estimate, Model, Shuffling
 from fwerbayes.permutation.family import ObservedFamily
 from fwerbayes.permutation.maps import Neighbourhoods
@@ -135,6 +136,7 @@ class Analysis:
         ]
 
         def shuffle(number: int, part: _SharedDraws) -> Arrays:
+            return_freed_memory(self.estimates[0].stat.nbytes * len(self.estimates))
             return run_all([self._job(number, part)], self.run)[0]
 
         found = run_each(partial(shuffle, *each) for each in enumerate(parts, 1))

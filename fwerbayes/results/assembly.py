@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from fwerbayes.distributions import to_z
+from fwerbayes.io.memory import return_freed_memory
 from fwerbayes.models.base import Estimate, Study
 from fwerbayes.provenance import Fact, has_known_distribution, to_record
 from fwerbayes.results.findings import encodable
@@ -152,14 +153,11 @@ def build_result(
         estimates[position] = estimates[position].within(np.empty(0, np.intp))
     names = dict.fromkeys(name for row in variables for name in row if row[name] is not None)
     known = VARIABLES | dict(declared or {})
-    arrays = {
-        name: (
-            known[name].dims,
-            _stacked([row.pop(name, None) for row in variables]),
-            {"long_name": known[name].meaning},
-        )
-        for name in names
-    }
+    arrays = {}
+    for name in names:
+        stacked = _stacked([row.pop(name, None) for row in variables])
+        arrays[name] = known[name].dims, stacked, {"long_name": known[name].meaning}
+        return_freed_memory(stacked.nbytes)
     records = {
         "options": dict(options),
         "variables": {name: asdict(known[name]) for name in known if name in names},
