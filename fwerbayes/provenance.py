@@ -42,9 +42,16 @@ class RowsMatched(Fact):
 
 
 class ObservationsDropped(Fact):
-    """They had no row, or a missing value."""
+    """So many of them are `without_row`; the others lack a value in one of the `columns`."""
 
     names: tuple[str, ...]
+    without_row: int = 0
+    columns: tuple[str, ...] = ()
+
+    @property
+    def lack(self) -> str:
+        values = [f"a value of {' or '.join(self.columns)}"] * bool(self.columns)
+        return " or ".join(["a row"] * bool(self.without_row) + values) or "a value"
 
 
 class RepeatedSubjects(Fact):

@@ -40,7 +40,7 @@ def _(fact: facts.RowsMatched) -> str:
 @sentence.register
 def _(fact: facts.ObservationsDropped) -> str:
     names = listing(fact.names, len(fact.names))
-    return f"Left out, for lack of a row or a value ({len(fact.names)}): {names}."
+    return f"Left out, for lack of {fact.lack} ({len(fact.names)}): {names}."
 
 
 @sentence.register

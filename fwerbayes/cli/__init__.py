@@ -19,6 +19,7 @@ _COMMANDS = (
     "correct",
     "posterior",
     "compare",
+    "report",
     "jointly",
     "combine",
     "conjunction",

@@ -4,13 +4,17 @@ from typing import Any
 
 import click
 
-from fwerbayes.cli import modalities, options
+from fwerbayes.cli import fitting, modalities, options
 from fwerbayes.cli.permute import PERMUTE, permute_keywords
 
 
-@click.command("combine")
+@click.command(
+    "combine",
+    short_help="Test whether any of several modalities has an effect.",
+    cls=options.Command,
+)
 @options.OUTPUT
-@options.MODEL
+@fitting.model_options
 @click.option(
     "--method",
     type=click.Choice(["fisher", "stouffer"]),

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fwerbayes.cli import options
+from fwerbayes.cli import fitting, options
 from fwerbayes.cli.options import Given
 from fwerbayes.cli.permute import PERMUTE, permute_keywords
 from fwerbayes.cli.posterior import POSTERIOR
+from fwerbayes.cli.report import REPORT
 from fwerbayes.errors import NoParametricTest
 
 if TYPE_CHECKING:
@@ -93,15 +94,15 @@ def save(results: list["Result"], given: Given, *, truth: Any = None, **looks: A
     return Path(given["output"], PAGE).expanduser()
 
 
-@click.command("compare")
+@click.command(
+    "compare", short_help="All three kinds of inference, in one report.", cls=options.Command
+)
 @options.OUTPUT
-@options.MODEL
+@fitting.model_options
 @PERMUTE
 @POSTERIOR
 @options.TEST
-@click.option("--title", help="The report's title.")
-@click.option("--background", metavar="FILE", help="An anatomical image.  [default: MNI152]")
-@click.option("--units", help="The units of the data, such as mm, for the report.")
+@REPORT
 @options.RUN
 def command(**given: Any) -> None:
     """Classical, permutation and empirical-Bayes inference, in one report.
@@ -113,12 +114,11 @@ def command(**given: Any) -> None:
     options.read_atlas(given)
     from fwerbayes.io.anatomy import read_anatomy
 
-    model = options.fit_model(given)
+    model = fitting.fit_model(given)
     # Whatever could refuse the report must do so before the long work.
     read_anatomy(model.study.space, given["background"])
     if given["atlas"]:
         given["atlas"].regions(model.study.space)
     results, omissions = analyse(model, given)
-    looks = {name: given[name] for name in ("title", "background", "units") if given[name]}
-    page = save(results, given, remarks=omissions, **looks)
+    page = save(results, given, remarks=omissions, **REPORT.take(given))
     click.echo("\n\n".join([*map(str, results), *omissions, f"Open the report: {page}"]))

@@ -7,7 +7,7 @@ import click
 from fwerbayes.cli import options
 
 
-@click.command("conjunction")
+@click.command("conjunction", cls=options.Command)
 @options.OUTPUT
 @click.argument("results", nargs=-1, required=True)
 @click.option(

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from fwerbayes.cli import options
+from fwerbayes.cli import fitting, options
 from fwerbayes.cli.options import Group
-from fwerbayes.cli.sources import model_or_map
 
 
 def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -18,6 +17,7 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
 
 
 CORRECT = Group(
+    "Classical inference",
     click.option(
         "--cluster-p",
         type=float,
@@ -33,6 +33,7 @@ CORRECT = Group(
 )
 
 _FAMILY = Group(
+    "Classical inference",
     click.option(
         "--family",
         type=click.Choice(["all", "contrast"]),
@@ -42,6 +43,7 @@ _FAMILY = Group(
 )
 
 _MAP = Group(
+    "A bare map",
     click.option(
         "--kind",
         type=click.Choice(["z", "t", "F", "chi2"], case_sensitive=False),
@@ -56,9 +58,9 @@ _MAP = Group(
 )
 
 
-@click.command("correct")
+@click.command("correct", cls=options.Command)
 @options.OUTPUT
-@options.MODEL
+@fitting.model_options
 @CORRECT
 @_FAMILY
 @_MAP
@@ -72,6 +74,6 @@ def command(**given: Any) -> None:
     options.check_output(given)
     from fwerbayes.classical import correct
 
-    source, keywords = model_or_map(given, _MAP.take(given))
+    source, keywords = fitting.model_or_map(given, _MAP.take(given))
     keywords |= CORRECT.take(given) | _FAMILY.take(given) | options.TEST.take(given)
     options.finish(correct(source, **keywords), given)

@@ -30,7 +30,7 @@ def _scores(results: Sequence["Result"], truth: Any) -> Iterator[str]:
             yield _ROW.format(result.method, outcome.label, f"{outcome.count:,}", *counts)
 
 
-@click.command("demo")
+@click.command("demo", short_help="Simulate a study, and analyse it all three ways.")
 @click.option(
     "-o",
     "--output",

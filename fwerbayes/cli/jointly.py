@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from fwerbayes.cli import modalities, options
+from fwerbayes.cli import fitting, modalities, options
 from fwerbayes.cli.permute import PERMUTE, permute_keywords
 from fwerbayes.errors import InputError
 
 
-@click.command("jointly")
+@click.command("jointly", cls=options.Command)
 @options.OUTPUT
-@options.MODEL
+@fitting.model_options
 @PERMUTE
 @options.TEST
 @options.RUN

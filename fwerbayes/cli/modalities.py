@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fwerbayes.cli import options
+from fwerbayes.cli import fitting
 from fwerbayes.cli.options import Given
 from fwerbayes.errors import InputError
 
 if TYPE_CHECKING:
     from fwerbayes.models import Model
 
-_OF_EACH = ("mask", "mesh", "adjacency", "variances")
+_OF_EACH = ("mask", "mesh", "areas", "adjacency", "variances")
 
 
 def for_each_model(command: click.Command, *others: str) -> click.Command:
@@ -20,6 +20,7 @@ def for_each_model(command: click.Command, *others: str) -> click.Command:
     for index, option in enumerate(command.params):
         if isinstance(option, click.Option) and option.name in (*_OF_EACH, *others):
             own = click.Option(option.opts, multiple=True, metavar="[NAME=]FILE", help=option.help)
+            own.title = option.title  # type: ignore[attr-defined]
             command.params[index] = own
     return command
 
@@ -50,7 +51,7 @@ def fit_models(given: Given) -> dict[str, "Model"]:
         own: dict[str, Any] = {o: tuple(files_of(name, [*images], given[o])) for o in _OF_EACH}
         own |= {option: one_of(name, option, [*own[option]]) for option in ("mask", "adjacency")}
         try:
-            models[name] = options.fit_model(given | own | {"images": tuple(sources)})
+            models[name] = fitting.fit_model(given | own | {"images": tuple(sources)})
         except InputError as error:
             raise InputError(f"In {name!r}: {error}") from None
     return models

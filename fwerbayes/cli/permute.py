@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from fwerbayes.cli import options
+from fwerbayes.cli import fitting, options
 from fwerbayes.cli.options import Given, Group
 
 PERMUTE = Group(
+    "Permutation",
     click.option(
         "--statistics",
         "--statistic",
@@ -25,7 +26,10 @@ PERMUTE = Group(
         help="Correct over all contrasts, or within each.  [default: all]",
     ),
     click.option(
-        "--shuffle", type=click.Choice(["auto", "flip", "permute"]), help="[default: auto]"
+        "--shuffle",
+        metavar="auto|flip|permute|FILE",
+        help="The null. A file has a row of signs, or of row numbers from 0, for each shuffle.  "
+        "[default: auto, from the design and the residuals]",
     ),
     click.option(
         "--nuisance",
@@ -44,12 +48,17 @@ def permute_keywords(given: Given) -> Given:
     keywords = PERMUTE.take(given)
     if "statistics" in keywords:
         keywords["statistics"] = re.findall(r"[^,\s]+", " ".join(keywords["statistics"]).lower())
+    if keywords.get("shuffle", "auto") not in ("auto", "flip", "permute"):
+        from fwerbayes.io.matrices import is_matrix_file, read_matrix
+
+        if is_matrix_file(file := keywords["shuffle"]):
+            keywords["shuffle"] = read_matrix(file, "shuffles").values
     return keywords | options.TEST.take(given)
 
 
-@click.command("permute")
+@click.command("permute", cls=options.Command)
 @options.OUTPUT
-@options.MODEL
+@fitting.model_options
 @PERMUTE
 @options.TEST
 @options.RUN
@@ -61,7 +70,7 @@ def command(**given: Any) -> None:
     options.check_output(given)
     from fwerbayes.permutation import permute
 
-    model = options.fit_model(given)
+    model = fitting.fit_model(given)
     with options.run_keywords(given) as run:
         result = permute(model, **permute_keywords(given), **run)
     options.finish(result, given)

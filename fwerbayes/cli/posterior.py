@@ -5,9 +5,8 @@ from typing import Any
 import click
 
 from fwerbayes.bayes.priors import prior_names
-from fwerbayes.cli import options
+from fwerbayes.cli import fitting, options
 from fwerbayes.cli.options import Group
-from fwerbayes.cli.sources import model_or_map
 
 
 def _number_or_text(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -18,10 +17,11 @@ def _number_or_text(context: click.Context, parameter: click.Parameter, text: st
 
 
 POSTERIOR = Group(
+    "Empirical Bayes",
     click.option(
         "--prior",
         type=click.Choice(prior_names()),
-        help="[default: mixture]",
+        help="How the effects are distributed.  [default: mixture]",
     ),
     click.option(
         "--h",
@@ -44,10 +44,12 @@ POSTERIOR = Group(
 )
 
 _OWN = Group(
+    "Empirical Bayes",
     click.option("-n", "--n-resamples", type=int, help="Shuffles.  [default: 1000]"),
 )
 
 _MAP = Group(
+    "A bare map",
     click.option(
         "--standard-error",
         metavar="FILE|NUMBER",
@@ -58,9 +60,11 @@ _MAP = Group(
 )
 
 
-@click.command("posterior")
+@click.command(
+    "posterior", short_help="Empirical-Bayes posteriors of the effects.", cls=options.Command
+)
 @options.OUTPUT
-@options.MODEL
+@fitting.model_options
 @POSTERIOR
 @_OWN
 @_MAP
@@ -74,7 +78,7 @@ def command(**given: Any) -> None:
     options.check_output(given)
     from fwerbayes.bayes import posterior
 
-    source, keywords = model_or_map(given, _MAP.take(given))
+    source, keywords = fitting.model_or_map(given, _MAP.take(given))
     keywords |= POSTERIOR.take(given) | _OWN.take(given) | options.TEST.take(given)
     with options.run_keywords(given) as run:
         result = posterior(source, **keywords, **run)

@@ -35,6 +35,7 @@ def _number(flag: str, name: str, text: str) -> Any:
 
 
 _FLAGS = Group(
+    "FSL's flags",
     _file("-i", "input", "The 4D input.", required=True),
     click.option("-o", "root", metavar="ROOT", required=True, help="How output names start."),
     _file("-m", "mask", "A mask, which holds the voxels above 0.5."),
@@ -81,7 +82,9 @@ _FLAGS = Group(
 )
 
 
-@click.command("randomise", context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(
+    "randomise", cls=options.Command, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @_FLAGS
 @options.RUN
 def command(**given: Any) -> None:

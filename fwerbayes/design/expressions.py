@@ -52,8 +52,9 @@ def parse(text: str, names: Weights, columns: tuple[str, ...]) -> np.ndarray:
         return f"_{len(found) - 1}_"
 
     pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    plain = text.replace("\N{MINUS SIGN}", "-")
-    plain = re.sub(rf"(?<![\w.])`?({pattern})`?(?![\w.\[])", placeholder, plain)
+    plain = re.sub(rf"""(?<![\w.])[`'"]?({pattern})[`'"]?(?![\w.\[])""", placeholder, text)
+    plain = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", " ".join(plain.split()))
+    plain = re.sub(r" (vs\.?|versus) ", " > ", re.sub(r"([<>])=", r"\1", plain))
     plain = re.sub(r"(?<![=<>])=(?!=)", "==", plain).replace(";", ",").strip()
     try:
         if len(plain) > MAX_EXPRESSION_LENGTH:
@@ -65,7 +66,8 @@ def parse(text: str, names: Weights, columns: tuple[str, ...]) -> np.ndarray:
         if not rows or any(isinstance(row, float) for row in rows):
             raise _NotLinear
     except (_NotLinear, SyntaxError, ValueError, IndexError, RecursionError, MemoryError):
-        others = [name for name in names if name not in columns and "[" not in name]
+        # A level is shown with its factor only if it has no name of its own, as numbers have not.
+        others = [n for n in names if n not in columns and n.partition("[")[2][:-1] not in names]
         raise InputError(
             f"Cannot understand the contrast {text[:200]!r}. Give a term, {len(columns)} weights, "
             f"or sums and multiples of {listing([*columns, *others], 20)}."

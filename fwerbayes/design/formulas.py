@@ -27,6 +27,8 @@ MAX_FORMULA_LENGTH = 100_000
 MAX_COLUMNS = 20_000
 # What ten crossed factors give.
 MAX_CROSSED_TERMS = 1024
+# What users of R expect, and formulaic lacks.
+_FUNCTIONS = {"sqrt": np.sqrt, "log1p": np.log1p}
 _INTERCEPT = Term([Factor("1", eval_method="literal")])
 
 
@@ -91,7 +93,7 @@ def _terms(formula: str, rows: Rows) -> list[Term]:
 def _evaluate(terms: list[Term], table: pd.DataFrame) -> ModelMatrix:
     """A factor loses a level to the terms before it, so their order matters."""
     formula = SimpleFormula(terms, _ordering="none")
-    return model_matrix(formula, table, na_action="ignore", context={})
+    return model_matrix(formula, table, na_action="ignore", context=_FUNCTIONS)
 
 
 def _variables(terms: list[Term], table: pd.DataFrame) -> dict[str, Variable]:
@@ -174,8 +176,9 @@ def formula_design(formula: str, rows: Rows, center: bool) -> Design:
         return np.where(np.isin(np.arange(order.size), own), 0, matrix.mean(axis=0))
 
     def level_mean(factor: str, level: Any) -> np.ndarray:
+        at = table.assign(**{factor: level})
         with _evaluating(formula, rows):
-            matrix = final.model_spec.get_model_matrix(table.assign(**{factor: level}), context={})
+            matrix = final.model_spec.get_model_matrix(at, context=_FUNCTIONS)
         at_level = matrix.to_numpy(float)[:, order]
         return at_level.mean(axis=0) if factor == subject else without_subjects(at_level)
 

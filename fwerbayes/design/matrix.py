@@ -42,7 +42,8 @@ class Design:
 
 def matrix_design(rows: Rows) -> Design:
     """The numbers as they are. Columns without names are x1, x2, ..."""
-    matrix, given = rows.numbers(), rows.used
+    remedy = "A design matrix holds numbers; for groups, give this as the table, with a formula"
+    matrix, given = rows.numbers(remedy), rows.used
     for position in np.flatnonzero(np.isin(matrix, LARGE_MISSING_CODES).any(axis=0)):
         check_codes(matrix[:, position], rows.where(given[position]), LARGE_MISSING_CODES)
     if not matrix.any():

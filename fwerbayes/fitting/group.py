@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fwerbayes.design.block_trees import tree_of_levels
-from fwerbayes.design.contrasts import check_not_fitted_by_subject, read_contrasts
-from fwerbayes.design.exchangeability import Exchangeability
-from fwerbayes.design.matrix import Design, matrix_design
+from fwerbayes.design.contrasts import check_not_fitted_by_subject
 from fwerbayes.design.partition import Contrast
-from fwerbayes.design.voxelwise import StandIns, stand_ins_for, voxelwise_columns, with_columns
+from fwerbayes.design.spelling import respelled
+from fwerbayes.design.voxelwise import stand_ins_for, voxelwise_columns
 from fwerbayes.errors import InputError, check_choice
 from fwerbayes.fitting.channels import Channels, check_options, coverage_facts, element_model
-from fwerbayes.fitting.residuals import check_coded_nuisance, noise_facts
+from fwerbayes.fitting.planning import contrasts_of, plan_analysis
+from fwerbayes.fitting.residuals import check_coded_nuisance, check_has_mean, noise_facts
 from fwerbayes.fitting.scores import read_scores, score_terms
 from fwerbayes.fitting.storage import open_store, read_data
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables, is_formula
@@ -24,7 +23,7 @@ from fwerbayes.fitting.unnamed_subjects import recognise_subjects
 from fwerbayes.io.adjacency import Adjacency
 from fwerbayes.io.data import is_second_level_model, open_observations
 from fwerbayes.io.matching import POSITION
-from fwerbayes.io.rows import Table, read_contrast_files
+from fwerbayes.io.rows import Table
 from fwerbayes.io.screening import check_observations
 from fwerbayes.io.strays import check_no_summary, check_same_content
 from fwerbayes.models.base import Model, Study
@@ -33,82 +32,7 @@ from fwerbayes.models.linear.mixed import linear_model
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import (
     ContrastWeights,
-    Fact,
-    ObservationsDropped,
-    VarianceGroups,
 )
-
-
-def _block_facts(tables: Tables, whole: bool | None, subjects: np.ndarray | None) -> dict[str, Any]:
-    """Fields of `Exchangeability`. Blocks that hold whole subjects never split one."""
-    check_choice("whole_blocks", whole or False, (True, False))
-    blocks = tables.rows.get("blocks")
-    if blocks and len(blocks.used) > 1:
-        return {"tree": tree_of_levels(blocks.numbers(), blocks.name)}
-    codes = tables.codes("blocks") if blocks else np.zeros(len(tables.names), np.intp)
-    if subjects is not None:
-        if not codes.any() or np.array_equal(codes, subjects):
-            return {"blocks": subjects, "subjects": True, "whole": whole}
-        if len(set(zip(subjects, codes, strict=True))) > subjects.max() + 1:
-            raise InputError(
-                "Some subjects have rows in several blocks, so shuffles within blocks would take a "
-                "subject's rows for independent. Put the blocks in the formula as a factor, and "
-                f"leave blocks out; or, if the rows are independent, give subjects={NO_SUBJECTS!r}."
-            )
-        if not whole:
-            return {"blocks": subjects, "subjects": True, "strata": codes}
-    if whole and not codes.any():
-        raise InputError("whole_blocks=True needs two or more blocks. Give each observation's.")
-    return {"blocks": codes, "whole": whole} if codes.any() else {}
-
-
-def _design(
-    design: Any, tables: Tables, subjects: np.ndarray | None, center: bool, voxelwise: StandIns
-) -> Design:
-    if design is None or (is_formula(design) and design.strip() == "1"):
-        ones = np.ones((len(tables.names), 1))
-        return Design(ones, ("Intercept",), meanings={"Intercept": "the mean"}, mean=ones[0])
-    if not is_formula(design):
-        return with_columns(matrix_design(tables.rows["design"]), voxelwise)
-    if "table" not in tables.rows and not voxelwise:
-        raise InputError(
-            f"The design {design!r} is not a file. If it is a formula, give its table too."
-        )
-    from fwerbayes.design.formulas import formula_design  # formulaic is slow to load.
-
-    return formula_design(design, tables.for_formula(subjects, voxelwise), center)
-
-
-def _plan(
-    tables: Tables,
-    design: Any,
-    *,
-    independent: bool,
-    whole_blocks: bool | None,
-    center: bool,
-    voxelwise: StandIns | None = None,
-) -> tuple[Design, Exchangeability, list[Fact]]:
-    repeated = None if independent else tables.subjects()
-    units = repeated[0] if repeated else None
-    chosen = _design(design, tables, units, center, voxelwise or {})
-    groups = tables.codes("variance_groups") if "variance_groups" in tables.rows else None
-    groups = groups if np.any(groups) else None
-    blocking = _block_facts(tables, whole_blocks, units)
-    facts = [*chosen.facts, *_matching_facts(tables), *(repeated or ())[1:]]
-    facts += [] if groups is None else [VarianceGroups(int(groups.max()) + 1)]
-    return chosen, Exchangeability(chosen.matrix, variance_groups=groups, **blocking), facts
-
-
-def _contrasts(given: Any, design: Design) -> list[Contrast]:
-    return read_contrasts(read_contrast_files(given, {*design.columns, *design.terms}), design)
-
-
-def _matching_facts(tables: Tables) -> list[Fact]:
-    facts: list[Fact] = [*dict.fromkeys(rows.matched for rows in tables.rows.values())]
-    if not tables.keep.all():
-        dropped = (tables.data.names[i] for i in np.flatnonzero(~tables.keep))
-        facts.append(ObservationsDropped(tuple(dropped)))
-    return facts
 
 
 def fit(
@@ -218,6 +142,9 @@ def fit(
     """
     check_choice("zeros", zeros, ("auto", "data", "missing"))
     check_choice("missing", missing, ("refuse", "drop"))
+    participants = None if table is None else Table.read(table, "the table")
+    if participants and is_formula(design):
+        design = respelled(design, participants.frame.columns)
     check_options(min_coverage, voxelwise, design)
     by_element = bool(min_coverage < 1 or variances is not None or voxelwise)
     if each is not None and by_element:
@@ -230,7 +157,6 @@ def fit(
     groupings = {"blocks": blocks, "variance_groups": variance_groups}
     groupings["subjects"] = None if independent else subjects
 
-    participants = None if table is None else Table.read(table, "the table")
     terms = score_terms(each, participants, design, contrasts)
     opener = partial(
         open_observations,
@@ -255,7 +181,7 @@ def fit(
     further = {"variances": variances, "voxelwise": voxelwise, "min_coverage": min_coverage}
     further |= {"match": match, "zeros": zeros, "mask": mask, "screen": screen}
     channels = Channels.paired_with(tables, further, opener)
-    plan = partial(_plan, independent=independent, whole_blocks=whole_blocks, center=center)
+    plan = partial(plan_analysis, independent=independent, whole_blocks=whole_blocks, center=center)
     stand_ins = stand_ins_for([*channels.covariates], len(tables.names))
     chosen, rules, facts = plan(tables, design, voxelwise=stand_ins)
     if terms:
@@ -266,7 +192,7 @@ def fit(
             chosen,
             stand_ins,
             rebuild=lambda values: plan(tables, design, voxelwise=values)[0],
-            contrasts_of=partial(_contrasts, contrasts),
+            contrasts_of=partial(contrasts_of, contrasts),
         )
     if rules.subjects and whole_blocks is not False:
         check_not_fitted_by_subject(asked, chosen)
@@ -297,6 +223,10 @@ def fit(
             recognise_subjects(model)
 
     check_coded_nuisance(model.residuals, chosen, asked, rules.blocks if rules.subjects else None)
+    # A bare matrix was made as a design, whereas named columns may be a table of covariates.
+    is_named = "design" in tables.rows and isinstance(tables.rows["design"].used[0], str)
+    if screen and is_named and not aligned:
+        check_has_mean(model.residuals, chosen)
     noise = noise_facts(model.residuals, tables.names)
     model.study = replace(model.study, facts=(*model.study.facts, *noise))
     return model

@@ -7,7 +7,8 @@ from scipy.special import fdtrc
 
 from fwerbayes.design.matrix import Design
 from fwerbayes.design.partition import Contrast, DesignSpace, centred, group_means, orthonormal
-from fwerbayes.errors import InputError
+from fwerbayes.errors import InputError, listing
+from fwerbayes.io.screening import OVERRIDE
 from fwerbayes.models.linear.diagnostics import sampled_elements
 from fwerbayes.provenance import Fact, MostExtreme, NoiseLevels
 
@@ -28,6 +29,11 @@ def noise_facts(residuals: np.ndarray, names: Sequence[str]) -> list[Fact]:
         ratio = round(float(levels.max() / np.median(levels)), 2)
         facts.append(MostExtreme(names[int(levels.argmax())], ratio))
     return facts
+
+
+def _sample(residuals: np.ndarray) -> np.ndarray:
+    count, n = residuals.shape
+    return residuals[sampled_elements(count, n, most=1024)].T.astype(np.float64)
 
 
 def _fits_as_factor(
@@ -89,12 +95,20 @@ def check_coded_nuisance(
     for name, position in design.coded.items():
         if contrasts and all(contrast.weights[:, position].any() for contrast in contrasts):
             continue
-        count, n = residuals.shape
-        sample = residuals[sampled_elements(count, n, most=1024)].T.astype(np.float64)
         codes = np.unique(design.matrix[:, position], return_inverse=True)[1]
-        if _acts_as_factor(sample, design.matrix, codes, subjects):
+        if _acts_as_factor(_sample(residuals), design.matrix, codes, subjects):
             raise InputError(
                 f"The column {name!r} holds {codes.max() + 1} whole numbers and is fitted as a "
                 f"slope, but the data fit them clearly better as groups. Write C({name}) in the "
                 f"formula if they are groups, or I({name}) to insist on the slope."
             )
+
+
+def check_has_mean(residuals: np.ndarray, design: Design) -> None:
+    """Refuse a table of covariates as a design, if the data have a mean that it cannot fit."""
+    if _fits_as_factor(_sample(residuals), design.matrix, np.zeros(len(design.matrix), int)):
+        raise InputError(
+            f"The design's columns, {listing(design.columns)}, include no intercept, but the data "
+            "have a mean, which would pass into their effects. Add a column of ones, or give the "
+            f"columns as the table, with a formula. {OVERRIDE}"
+        )

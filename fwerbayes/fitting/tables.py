@@ -10,13 +10,14 @@ import pandas as pd
 from fwerbayes.design.covariates import formula_columns
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io import cells
-from fwerbayes.io.ids import id_key, is_text, names_subjects
-from fwerbayes.io.labels import subjects_of
-from fwerbayes.io.matching import NO_ROW, POSITION
+from fwerbayes.io.file_columns import NO_ROW
+from fwerbayes.io.ids import id_key, is_id_column, is_text, names_subjects
+from fwerbayes.io.labels import subjects_before_conditions, subjects_of
+from fwerbayes.io.matching import POSITION
 from fwerbayes.io.observations import Inventory
 from fwerbayes.io.rows import Rows, Table
 from fwerbayes.io.vest import names_file
-from fwerbayes.provenance import RepeatedSubjects
+from fwerbayes.provenance import Fact, ObservationsDropped, RepeatedSubjects
 from fwerbayes.resampling import label_codes
 
 NO_SUBJECTS = "none"
@@ -24,10 +25,6 @@ NO_SUBJECTS = "none"
 
 def is_formula(design: Any) -> bool:
     return isinstance(design, str) and not names_file(design)
-
-
-def _is_column(source: Any) -> bool:
-    return isinstance(source, str) and not names_file(source)
 
 
 def _check_column(table: Table | None, role: str, name: Any) -> None:
@@ -57,6 +54,16 @@ def _beside(source: Table, main: Rows, data: Inventory, match: Any, drop: bool) 
     return found
 
 
+def _matching_facts(rows: list[Rows], data: Inventory, keep: np.ndarray) -> list[Fact]:
+    facts: list[Fact] = [*dict.fromkeys(own.matched for own in rows)]
+    if keep.all():
+        return facts
+    names = tuple(data.names[i] for i in np.flatnonzero(~keep))
+    without_row = int(np.any([own.order == NO_ROW for own in rows], axis=0).sum())
+    columns = dict.fromkeys(str(column) for own in rows for column in own.incomplete_columns)
+    return [*facts, ObservationsDropped(names, without_row, tuple(columns))]
+
+
 @dataclass(frozen=True, eq=False)
 class Tables:
     """The rows behind each option of `fit` that was given, such as "table" or "blocks"."""
@@ -64,6 +71,7 @@ class Tables:
     rows: dict[str, Rows]
     data: Inventory
     keep: np.ndarray
+    facts: list[Fact]
 
     @classmethod
     def matched_to(
@@ -78,9 +86,9 @@ class Tables:
         formula = given.pop("design") if is_formula(given.get("design")) else ""
         in_table = [] if table is None else list(table.with_index()[0])
         named = {
-            r: s
-            for r, s in given.items()
-            if _is_column(s) or (isinstance(s, str) and s in in_table)
+            role: source
+            for role, source in given.items()
+            if isinstance(source, str) and (source in in_table or not names_file(source))
         }
         sources = {
             role: Table.read(source, f"the {role.replace('_', ' ')}")
@@ -88,11 +96,10 @@ class Tables:
             if role not in named
         }
         first = table or sources.get("design")
-        for role, column in {
-            **named,
-            **({} if match in (None, POSITION) else {"match": match}),
-        }.items():
+        for role, column in named.items():
             _check_column(first, role, column)
+        if match not in (None, POSITION):
+            _check_column(first, "match", match)
         rows = {}
         if table:
             # Values that were taken from the table's columns are as good as their names.
@@ -128,7 +135,8 @@ class Tables:
                 else f"Only {keep.sum()} of the {data.count} observations have a complete row in "
                 f"{next(iter(rows.values())).name}. Check its ids and its missing values."
             )
-        return cls({role: own.take(keep) for role, own in rows.items()}, data, keep)
+        facts = _matching_facts([*rows.values()], data, keep)
+        return cls({role: own.take(keep) for role, own in rows.items()}, data, keep, facts)
 
     def having(self, column: Any) -> tuple[Self, np.ndarray]:
         """The observations with a value in a column of the table, and their positions."""
@@ -185,6 +193,9 @@ class Tables:
         ):
             column = self.main.matched_by[0]
             yield subjects_of(self.main.table[column]), str(column), False
+        is_told = "blocks" in self.rows or (self.main and self.main.subject is not None)
+        if not is_told and (stems := subjects_before_conditions(self.data.files or ())):
+            yield self._kept(stems), "", False
 
     def subject_ids(self) -> tuple[str, ...] | None:
         """Ids that another study of these subjects would share: a column's, or the files'."""
@@ -214,10 +225,12 @@ class Tables:
                 break
         return None
 
-    def for_formula(self, subjects: np.ndarray | None, voxelwise: Mapping[str, np.ndarray]) -> Rows:
+    def for_formula(
+        self, formula: str, subjects: np.ndarray | None, voxelwise: Mapping[str, np.ndarray]
+    ) -> Rows:
         """The table, with further columns that stand in for the `voxelwise` covariates."""
         if "table" in self.rows:
-            rows = self._with_subject(subjects)
+            rows = self._with_subject(formula, subjects)
         else:
             empty = Table(pd.DataFrame(index=range(len(self.names))), "voxelwise")
             rows = Rows(empty.frame, empty, np.arange(len(self.names)), (), [], None, self.names)
@@ -228,14 +241,18 @@ class Tables:
             )
         return replace(rows, table=rows.table.assign(**voxelwise))
 
-    def _with_subject(self, subjects: np.ndarray | None) -> Rows:
+    def _with_subject(self, formula: str, subjects: np.ndarray | None) -> Rows:
         """The table, with the column that is the subjects' own term as its `subject`."""
         rows = self.rows["table"]
         if "subjects" in self.rows and self.rows["subjects"].source is rows.source:
             return replace(rows, subject=self.rows["subjects"].used[0])
-        for column in [] if subjects is None or rows.subject in rows.used else rows.used:
+        if subjects is None or rows.subject in rows.used:
+            return rows
+        for column, as_numbers in formula_columns(formula, rows.used).items():
             values: pd.Series = rows.table[column]
-            same = np.array_equal(label_codes([*map(str, values)]), np.asarray(subjects))
-            if same and (is_text(values) or column in rows.matched_by):
+            # An age, too, may differ for every subject.
+            is_slope = as_numbers and not (is_text(values) or is_id_column(column, values))
+            same = np.array_equal(label_codes([*map(str, values)]), subjects)
+            if same and (not is_slope or column in rows.matched_by):
                 return replace(rows, subject=column)
         return rows

@@ -21,10 +21,12 @@ _ESTIMATE = 1001
 
 
 def split_selector(source: Any) -> tuple[str, str]:
-    """The file of a name such as stats+tlrc[1], and the selector, if there is one."""
+    """The file of a name such as stats+tlrc[1] or con.nii,2, and the selector, if there is one."""
     path = os.fspath(Path(source).expanduser())
     if os.path.isfile(path):  # noqa: PTH113 (which never raises)
         return path, ""
+    if frame := re.fullmatch(r"(.*\.(?:nii|img)),([1-9]\d*)", path):  # SPM counts from 1.
+        return frame[1], str(int(frame[2]) - 1)
     found = _SELECTOR.fullmatch(path)
     path, selector = (found[1], found[2]) if found else (path, "")
     return re.sub(r"(\+(?:tlrc|orig|acpc))\.?$", r"\1.HEAD", path), selector

@@ -91,7 +91,8 @@ def check_groups(values: pd.Series, where: Where, remedy: str) -> None:
     if 0 < 2 * len(words) < len(values) or (2 * numeric > len(values) and len(counts) > 5):
         row = int(words.index[0]) if len(words) else 0
         raise InputError(
-            f"{where(row)}, but looks like numbers. Make every value a plain number. {remedy}"
+            f"{where(row)}, which is text, but the column looks like numbers. Make every value a "
+            f"plain number, or n/a if it is missing. {remedy}"
         )
     common = counts.index[counts > 2][:20]
     for value, count in counts.items():

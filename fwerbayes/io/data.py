@@ -3,21 +3,22 @@
 import glob
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from fwerbayes.errors import InputError
+from fwerbayes.errors import InputError, read_text
 from fwerbayes.io.afni import split_selector
 from fwerbayes.io.arrays import as_matrix, measures_matrix, read_array
 from fwerbayes.io.connectomes import open_matrices, open_stack
 from fwerbayes.io.ids import is_text
 from fwerbayes.io.images import exists, is_nilearn_surface, is_path, open_map
-from fwerbayes.io.labels import natural_key
+from fwerbayes.io.labels import IMAGE_EXTENSION, natural_key
 from fwerbayes.io.matrices import Matrix, is_matrix_file, is_numpy_file, is_pconn, load_numpy
 from fwerbayes.io.measures import split_labels
 from fwerbayes.io.observations import Inventory, Observations, check_observation_count
@@ -44,10 +45,20 @@ def expand_pattern(source: Any) -> list[Any]:
     if not is_path(source) or exists(source) or not re.search(r"[*?[]", os.fspath(source)):
         return [source]
     pattern, selector = split_selector(source)
-    matches = glob.glob(pattern)  # noqa: PTH207
+    # A folder such as "study [old]" is no set of letters.
+    readings = pattern, pattern.replace("[", "[[]")
+    matches = next(filter(None, (glob.glob(p, recursive=True) for p in readings)), [])  # noqa: PTH207
     if not matches:
         raise InputError(f"No file matches {source}. Check the pattern.")
     return [path + f"[{selector}]" * bool(selector) for path in sorted(matches, key=natural_key)]
+
+
+def listed_images(source: Any) -> list[Any]:
+    """The images in a text file that has one path on each line; or else the source itself."""
+    if not (is_path(source) and os.fspath(source).lower().endswith(".txt")):
+        return [source]
+    lines = [*filter(None, map(str.strip, read_text(Path(source).expanduser()).split("\n")))]
+    return lines if lines and all(map(IMAGE_EXTENSION.search, lines)) else [source]
 
 
 def is_second_level_model(data: Any) -> bool:
@@ -112,6 +123,8 @@ def open_observations(
         if mesh is not None:
             raise InputError("A nilearn model brings its own geometry. Leave the mesh out.")
         return _open_second_level(data, reading)
+    if isinstance(data, Mapping):
+        raise InputError("The data are a dict. Give a list of images, or a DataFrame of measures.")
     name, ids = "the data table" if isinstance(data, pd.DataFrame) else "an array", None
     if isinstance(data, pd.Series) and not is_text(data):
         data = data.to_frame()
@@ -123,6 +136,7 @@ def open_observations(
             )
         check_observation_count(len(data))
         if any(map(_is_image, data)):
+            data = data if data[1:] else listed_images(data[0])
             sources = [match for source in data for match in expand_pattern(source)]
             if is_pconn(sources[0]) or (sources[1:] and is_matrix_file(sources[0])):
                 found = open_matrices(sources, reading, has_adjacency)

@@ -5,13 +5,22 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fwerbayes.io.ids import id_key, is_id_column, is_running_number, is_text, is_whole, plain
-from fwerbayes.io.labels import REPEAT_WORDS, SESSION, SUBJECT, VISIT_WORDS, Labels
+from fwerbayes.io.ids import (
+    NUMBER_HEADERS,
+    id_key,
+    is_id_column,
+    is_running_number,
+    is_text,
+    is_whole,
+    plain,
+)
+from fwerbayes.io.labels import REPEAT_WORDS, SESSION, SUBJECT, VISIT_WORDS, Labels, natural_key
 
 # An observation whose name holds several of a column's values. No cell has this key.
 SEVERAL = "\0"
@@ -78,6 +87,11 @@ def _keys(values: pd.Series, key: Any = id_key) -> list[str | None]:
     return [known.get(value) for value in values.astype(object).where(values.notna(), None)]
 
 
+def _joined(value: Any) -> str:
+    """BIDS leaves the separators out of a label such as NDAR_INV12 or follow-up."""
+    return id_key(re.sub(r"(?i)^sub-|[\W_]", "", str(value)))
+
+
 def has_letters(values: pd.Series) -> bool:
     return is_text(values) and any(re.search(r"[^\W\d_]", str(v)) for v in values.dropna()[:20])
 
@@ -110,8 +124,7 @@ def subject_links(column: Any, values: pd.Series, labels: Labels) -> list[Link]:
         return []
     cells = _keys(values)
     if labels.has_subjects:
-        # BIDS leaves the separators out of an id such as NDAR_INV12.
-        joined = _keys(values, lambda value: id_key(re.sub(r"(?i)^sub-|[\W_]", "", str(value))))
+        joined = _keys(values, _joined)
         ways = [cells, joined] if is_text(values) and joined != cells else [cells]
         links = [max((_under_key(column, c, labels, SUBJECT) for c in ways), key=lambda k: k.reach)]
         if not links[0].counts and is_text(values):
@@ -143,6 +156,11 @@ def _could_be_ids(link: Link, values: pd.Series, labels: Labels) -> bool:
     return enough and (even or regular) and not from_zero
 
 
+def _counts_rows(values: pd.Series) -> bool:
+    """A running number, or pandas' own row numbers in any order."""
+    return is_running_number(values) or (is_whole(values) and values.is_unique and not values.min())
+
+
 def id_links(table: pd.DataFrame, labels: Labels, measured: Collection[Any]) -> list[Link]:
     """The links that have an equal claim to hold the observations' ids, the fullest first.
 
@@ -168,12 +186,25 @@ def id_links(table: pd.DataFrame, labels: Labels, measured: Collection[Any]) -> 
     if named and (spelled or any(plain(link.column) == "participantid" for link in named)):
         links = named
     elif named:
-        links = [k for k in links if k in named or not is_running_number(table[k.column])]
+        links = [k for k in links if k in named or not _counts_rows(table[k.column])]
     return sorted(links, key=lambda link: (-link.counts.total(), link.column not in announced))
 
 
 def _is_named(column: Any, words: Collection[str]) -> bool:
     return re.sub(r"(id|label|code|number|num|nr|no|index)$", "", plain(column)) in words
+
+
+def _text_links(column: Any, values: pd.Series, labels: Labels) -> Iterator[Link]:
+    """Ways to find a column's text in the names, the most literal first."""
+    if not is_text(values):
+        return
+    cells, joined = _keys(values), _keys(values, _joined)
+    if has_letters(values):
+        yield _in_text(column, cells, labels)
+        yield _hinted(column, cells, labels)
+    if joined != cells and all(len(cell) > _LEAST_STEM for cell in filter(None, joined)):
+        yield _in_text(column, joined, labels)
+        yield from (_under_key(column, joined, labels, k) for k in labels.by_key if k != SUBJECT)
 
 
 def repeat_links(table: pd.DataFrame, labels: Labels) -> Iterator[Link]:
@@ -185,8 +216,7 @@ def repeat_links(table: pd.DataFrame, labels: Labels) -> Iterator[Link]:
     keys = [key for key, own in labels.by_key.items() if key != SUBJECT and all(own)]
     usable = {c: v for c, v in table.items() if is_text(v) or is_whole(v)}
     for column, values in usable.items():
-        if has_letters(values) and (link := _in_text(column, _keys(values), labels)).is_complete:
-            yield link
+        yield from islice((k for k in _text_links(column, values, labels) if k.is_complete), 1)
     for key in keys:
         named = [column for column in usable if _is_named(column, (key, *_LONG_FORMS.get(key, ())))]
         # Alone, "ses" may be the socio-economic status.
@@ -235,3 +265,35 @@ def varies_within(table: pd.DataFrame, link: Link | None) -> pd.DataFrame:
         return table[[]]
     usable = table[[c for c, values in table.items() if is_text(values) or is_whole(values)]]
     return usable.loc[:, (usable.groupby(ids).nunique() > 1).any()]
+
+
+def contradicts_position(column: Any, values: pd.Series, labels: Labels) -> bool:
+    """Whether a column that gave no match still shows the rows to be in another order."""
+    if has_letters(values):
+        # P07 may be the file 007.
+        numbers, least = values.astype(str).str.extract(r"(\d+)\D*$")[0], len(labels.texts) / 2
+        is_many = values.nunique() ** 2 >= max(len(values), 5)
+        links = subject_links(column, numbers.astype(object), labels) if is_many else []
+    else:
+        # Ages and scores meet a few small numbers by chance, but seldom long ones.
+        is_long = is_whole(values) and values.is_unique and values.min() >= 100
+        links, least = subject_links(column, values, labels) if is_long else [], 0
+    return any(
+        any(own and row not in own for row, own in enumerate(link.choices))
+        for link in links
+        if link.counts.total() > least and len(link.counts) > 2
+    )
+
+
+def are_other_codes(values: pd.Series, labels: Labels, is_index: bool) -> bool:
+    """Whether a column holds codes such as K42 that are not the ids which the names have."""
+    is_numbers = is_whole(values) and plain(values.name) in NUMBER_HEADERS
+    if not (has_letters(values) or is_numbers) or values.nunique() ** 2 < max(len(values), 5):
+        return False
+    texts = values.astype(str)
+    numbers = texts.str.extract(r"(\d+)\D*$")[0]
+    if [*_keys(numbers)] == labels.numbers or not (is_index or numbers.notna().all()):
+        return False
+    # Two schemes of numbers that both count up are most likely parallel.
+    is_shuffled = texts.is_unique and list(texts) != sorted(texts, key=natural_key)
+    return (labels.has_subjects and not is_numbers) or (is_shuffled and all(labels.numbers))

@@ -2,15 +2,21 @@
 
 import re
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 SUBJECT_WORDS = ("sub", "subj", "subject", "sbj", "participant")
+# These may head ids, or only count the rows.
+NUMBER_HEADERS = ("code", "no", "nr", "num", "number", "key", "scan")
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _OF_SUBJECT = "participant|subject|subj|sub|sbj"
 # Alone, these may also head a column of yes and no.
-_OF_PERSON = "patient|case|animal|mouse|rat|person|individual|volunteer"
+_OF_PERSON = (
+    "patient|case|animal|mouse|rat|monkey|person|individual|volunteer|child|infant|donor"
+    "|proband|teilnehmer|versuchsperson|vpn|sujet|sujeto|soggetto|proefpersoon"
+)
 _ID_WORDS = "id|label|code|number|num|nr|no|name|key"
 _SUBJECT_HEADER = re.compile(
     rf"(src)?({_OF_SUBJECT})s?({_ID_WORDS})?|({_OF_PERSON}|pat|pt|ppt)({_ID_WORDS})|[eiprs]id|mrn"
@@ -30,7 +36,8 @@ _ROW_NAMES = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0")
 
 def words(text: str) -> tuple[str, ...]:
     """Runs of letters and of digits, with no regard to case or leading zeros."""
-    runs = _WORD.findall(text.casefold())
+    # macOS stores accents apart from their letters.
+    runs = _WORD.findall(normalize("NFC", text).casefold())
     return tuple(run.lstrip("0") or "0" if run.isdigit() else run for run in runs)
 
 
@@ -78,12 +85,12 @@ def may_announce_ids(header: Any) -> bool:
 def is_id_column(header: Any, values: pd.Series) -> bool:
     """Whether the header, or else BIDS's sub- in every cell, says that the column holds ids."""
     name = plain(header)
-    if name == "participantid":
+    if name in ("participantid", "subjectid", "participant", "subject", "id"):
         return True
     # Fractions under SUB are the subiculum's.
     if not (is_text(values) or is_whole(values)):
         return False
-    if names_subjects(header) or name == "id":
+    if names_subjects(header):
         return True
     if may_announce_ids(header):
         return values.nunique() > 2

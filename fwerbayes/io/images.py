@@ -39,6 +39,10 @@ def reading(name: str) -> Iterator[None]:
         raise
     except FileNotFoundError as error:
         missing = error.filename or name
+        if Path(missing).is_symlink():
+            raise InputError(
+                f"{missing} is a link to a file that is absent. Fetch it, as with datalad get."
+            ) from None
         raise InputError(f"There is no file {missing}. Check the path.") from None
     except _DAMAGED:
         raise InputError(f"{name} is truncated or damaged. Copy or make it again.") from None
@@ -68,6 +72,8 @@ def load_image(source: Any, role: str = "image") -> tuple[Any, str]:
     """A nibabel image of any kind, with a name for messages. The data stay on disk."""
     if is_path(source):
         name = os.fspath(source)
+        if os.path.isdir(name):  # noqa: PTH112 (which never raises)
+            raise InputError(f"{name} is a folder. Name its images, as in '{name}/*.nii.gz'.")
         with reading(name):
             path, selector = split_selector(name)
             image = nib.load(path)

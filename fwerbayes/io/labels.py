@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, Self
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -26,11 +27,13 @@ REPEAT_WORDS = (*VISIT_WORDS, RUN)
 
 IMAGE_EXTENSION = re.compile(
     r"(\+(tlrc|orig)(\.head|\.brik)?|\.(nii|img|hdr|mgz|mgh|gii|head|brik|mnc))(\.gz|\.bz2)?"
-    r"(?=(\[.*\])?$)",
+    r"(,1)?(?=(\[.*\]|,\d+)?$)",
     re.IGNORECASE,
 )
 _ENTITY = re.compile(r"(?<![^\W_])([^\W\d_]+)-([^\W_]+(?:-\d+(?![^\W_]))*)")
 _NUMBER = re.compile(r"(?:([^\W\d_]+)[-_ .]?)?(\d+)")
+# SPM and CAT12 put a tissue's number right before the id, as in smwc1 + 1007.
+_TISSUE = re.compile(r"^(s\d*)?m0?w[cp][1-6](?=\d)")
 _REPEAT = re.compile(
     r"(?<![a-z])(ses-[a-z\d]+|(ses|sess|session|run|visit|vis|timepoint|time|tp|wave)[-_ ]?\d+"
     r"|(pre|post|baseline|follow-?up)(?![a-z]))"
@@ -44,7 +47,8 @@ _MAYBE_REPEAT = re.compile(
 
 def path_parts(path: Any) -> tuple[str, ...]:
     """A path's folders and stem."""
-    parts = PurePosixPath(IMAGE_EXTENSION.sub("", str(path)).replace("\\", "/")).parts
+    stem = IMAGE_EXTENSION.sub("", normalize("NFC", str(path)))
+    parts = PurePosixPath(stem.replace("\\", "/")).parts
     return tuple(part for part in parts if part != "..")
 
 
@@ -67,7 +71,7 @@ def labels_in(path: str) -> dict[str, set[str]]:
     labels: dict[str, set[str]] = {}
     for part in path.casefold().split("/"):
         own = defaultdict(set)
-        for word, number in _NUMBER.findall(part):
+        for word, number in _NUMBER.findall(_TISSUE.sub("", part)):
             own[_SPELLINGS.get(word, word) or _BARE_NUMBER].add(id_key(number))
         own.update({_SPELLINGS.get(k, k): {id_key(value)} for k, value in _ENTITY.findall(part)})
         own[_BARE_NUMBER] |= labels.get(_BARE_NUMBER, set())
@@ -84,6 +88,25 @@ def _without_repeats(names: Sequence[str]) -> list[str]:
         if len(rows) >= max(3, *rows.values()):
             return wider
     return units
+
+
+def subjects_before_conditions(files: Sequence[str]) -> list[str] | None:
+    """P01 for P01_faces and P01/con_0002, if many such stems have the same few endings.
+
+    To take independent observations for one subject's costs some power; the opposite error gives
+    false positives.
+    """
+    pieces = [re.split(r"(?<=\d)(?!\d)", path) for path in _distinguishing(files)]
+    length = len(os.path.commonprefix(pieces)) + 1  # noqa: RUF071
+    stems = ["".join(own[:length]) for own in pieces]
+    # The id may stand twice, as in P01/P01_faces.
+    endings = {
+        "".join(own[length:]).replace(stem.rpartition("/")[2], "")
+        for own, stem in zip(pieces, stems, strict=True)
+    }
+    count = len(set(stems))
+    is_crossed = 1 < len(endings) < count and len(files) > 0.7 * count * len(endings)
+    return stems if is_crossed and not any("patient" in ending for ending in endings) else None
 
 
 def subjects_of(ids: Iterable[Any]) -> list[str]:
@@ -145,8 +168,9 @@ class Labels:
 
     @property
     def numbers(self) -> list[str]:
-        """The numbers that tell each file from the others; empty where it has none."""
-        return [",".join(sorted(own)) for own in self.by_key[_ANY_NUMBER]]
+        """The numbers that tell each name from the others; empty where it has none."""
+        found = self.by_key.get(_ANY_NUMBER) or self.by_key[SUBJECT]
+        return [",".join(sorted(own)) for own in found]
 
     @cached_property
     def own_words(self) -> list[set[str]]:

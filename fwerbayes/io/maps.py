@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError, check_positive
-from fwerbayes.io.data import read_observations
+from fwerbayes.io.data import listed_images, read_observations
 from fwerbayes.io.images import ImageFile, exists, is_path, open_map
 from fwerbayes.io.matrices import is_numpy_file, is_pconn
 from fwerbayes.io.regions import read_region, read_values
@@ -37,7 +37,7 @@ def is_single_map(path: str) -> bool:
     if not exists(path) or is_numpy_file(path) or is_pconn(path):
         return False
     if is_table_file(path):
-        return len(read_table(path)) == 1
+        return listed_images(path) == [path] and len(read_table(path)) == 1
     image, name = open_map(path, "map")
     if surface := surface_space(image, name, None):
         return len(SurfaceReader(surface).maps(image, name)) == 1

@@ -1,8 +1,8 @@
 """Match the rows of a table to the observations: by values, or by position where there are none."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,52 +13,15 @@ import pandas as pd
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io import evidence
 from fwerbayes.io.evidence import SEVERAL, Link
+from fwerbayes.io.file_columns import NO_ROW, file_columns, rows_of_files
 from fwerbayes.io.ids import is_id_column, is_text, names_subjects, plain
-from fwerbayes.io.labels import (
-    IMAGE_EXTENSION,
-    RUN,
-    SESSION,
-    absolute_parts,
-    other_order,
-    path_parts,
-)
+from fwerbayes.io.labels import RUN, SESSION, other_order
 from fwerbayes.io.observations import Inventory
 
-NO_ROW = -1
 POSITION = "position"
-_FILE_COLUMN = re.compile(r"(input)?(file|image|img|map)?_?(name|path)?s?", re.IGNORECASE)
 _OF_VISIT = re.compile(r"(visit|time|timepoint|wave|cond|condition)(id|no|number)?")
 _MEND = "Correct the table, or add a column that holds each image's file name."
 _BY_POSITION = "If the rows are in the order of the data, give match='position'."
-
-
-def file_columns(table: pd.DataFrame) -> list[Any]:
-    return [
-        name
-        for name, values in table.items()
-        if is_text(values)
-        and (
-            any(IMAGE_EXTENSION.search(str(value)) for value in values[:20])
-            or (str(name).lower() not in ("", "name") and _FILE_COLUMN.fullmatch(str(name)))
-        )
-    ]
-
-
-def _by_file(values: pd.Series, files: Sequence[str]) -> np.ndarray:
-    """For each file, the row whose path shares the longest ending with it and with no other."""
-    rows_ending = defaultdict(list)
-    for row, parts in enumerate(map(path_parts, values)):
-        for start in range(len(parts)):
-            rows_ending[parts[start:]].append(row)
-    best = []
-    for parts in map(absolute_parts, files):
-        ending = next((e for i in range(len(parts)) if (e := parts[i:]) in rows_ending), ())
-        found = rows_ending.get(ending, [])
-        best.append((found[0] if len(found) == 1 else NO_ROW, len(ending)))
-    counts, longest = Counter(best), dict(sorted(best))
-    return np.array(
-        [row if counts[row, n] == 1 and n == longest[row] else NO_ROW for row, n in best]
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +54,7 @@ class Matcher:
             return self._by_position(), ()
         offered = self.table if match is None else self.table[[match]]
         for column in file_columns(offered) if self.data.files else []:
-            rows = _by_file(self.table[column], self.data.files or ())
+            rows = rows_of_files(self.table[column], self.data.files or ())
             if (rows != NO_ROW).any():
                 self._check_all_found(rows, column)
                 if match is None:
@@ -117,7 +80,8 @@ class Matcher:
             beyond = f", so {files[count]} has none" if count < len(files) else ""
             raise InputError(
                 f"{self.name} has {count} rows, but the data have {self.data.count} "
-                f"observations{beyond}. Give one row for each observation, in the same order."
+                f"observations{beyond}. Give one row for each observation, in the same order"
+                + ("." if self.data.on_disk else "; an array's observations are its rows.")
             )
         return np.arange(count)
 
@@ -195,22 +159,18 @@ class Matcher:
         labels = self.data.labels
         assert labels is not None
 
-        def is_codes(column: Any, values: pd.Series) -> bool:
-            if not evidence.has_letters(values) or values.nunique() ** 2 < max(len(values), 5):
+        def is_ids(column: Any, values: pd.Series) -> bool:
+            if is_id_column(column, values):
+                return values.nunique() != 1
+            if column in self.measured and not is_text(values):
                 return False
-            # P07 may be the file 007. That is no proof, but it can show position to be wrong.
-            numbers = values.astype(str).str.extract(r"(\d+)\D*$")[0]
-            for link in evidence.subject_links(column, numbers.astype(object), labels):
-                if 2 * link.counts.total() > len(link.found) and len(link.counts) > 2:
-                    return any(row not in own for row, own in enumerate(link.choices))
-            is_coded = column in self.index or numbers.notna().all()
-            return labels.has_subjects and is_coded and column not in self.used
+            is_spare = column not in self.used
+            return evidence.contradicts_position(column, values, labels) or (
+                is_spare and evidence.are_other_codes(values, labels, column in self.index)
+            )
 
-        return [
-            column
-            for column, values in self.table.items()
-            if (is_id_column(column, values) and values.nunique() != 1) or is_codes(column, values)
-        ] + (file_columns(self.table) if self.data.files else [])
+        found = [column for column, values in self.table.items() if is_ids(column, values)]
+        return found + (file_columns(self.table) if self.data.files else [])
 
     def _by_values(self, ids: Link | None) -> tuple[np.ndarray, tuple[Any, ...]]:
         labels = self.data.labels

@@ -9,7 +9,6 @@ from fwerbayes.errors import InputError
 from fwerbayes.io import ids
 
 _REPEAT_HEADERS = ("ses", "session", "sessionid", "run", "visit", "timepoint", "wave")
-_NUMBER_HEADERS = ("code", "no", "nr", "num", "number", "key", "scan")
 # Fewer whole numbers than this follow one another by chance.
 _LEAST_RUN = 6
 
@@ -20,7 +19,7 @@ def _is_label(header: Any, values: pd.Series) -> bool:
     if ids.is_text(values):
         # Such as "12 mm" and #DIV/0! are measures gone wrong.
         return values.notna().any() and values.dropna().astype(str).str.match(r"[^\W\d]").all()
-    may_number = ids.is_row_names(header) or ids.plain(header) in _NUMBER_HEADERS
+    may_number = ids.is_row_names(header) or ids.plain(header) in ids.NUMBER_HEADERS
     if may_number and ids.is_whole(values) and values.is_unique:
         return True
     is_long = isinstance(header, str) and len(values) >= _LEAST_RUN

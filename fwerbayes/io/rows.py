@@ -11,10 +11,11 @@ import pandas as pd
 
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io import cells
+from fwerbayes.io.file_columns import NO_ROW, file_columns
 from fwerbayes.io.ids import is_row_names, is_text, names_subjects, plain, subject_column
-from fwerbayes.io.matching import NO_ROW, POSITION, Matcher, file_columns
+from fwerbayes.io.matching import POSITION, Matcher
 from fwerbayes.io.observations import Inventory
-from fwerbayes.io.tables import MISSING, numeric_matrix, retyped
+from fwerbayes.io.tables import MEND_NUMBER, MISSING, numeric_matrix, retyped
 from fwerbayes.io.vest import names_file, read_matrix
 from fwerbayes.provenance import RowsMatched
 
@@ -94,7 +95,7 @@ class Rows:
     """A table with a row for each observation. `order` gives their positions in `source`.
 
     `used` are the columns that the analysis reads. `subject` is the column that says whose each
-    row is, and `labels` is what to call each row.
+    row is, and `labels` is what to call each row. `n_unmatched` rows of `source` have no data.
     """
 
     table: pd.DataFrame
@@ -104,6 +105,7 @@ class Rows:
     used: list[Any]
     subject: Any
     labels: list[str]
+    n_unmatched: int = 0
 
     @classmethod
     def matched_to(
@@ -144,7 +146,8 @@ class Rows:
             ids = [str(value) for value in frame[subject].astype(object).reindex(order).fillna("")]
             pairs = zip(ids, labels, strict=True)
             labels = [f"{i} ({f})" if i and data.files else i or f for i, f in pairs]
-        return cls(table, source, order, matched_by, list(read), subject, labels)
+        n_unmatched = len(frame) - np.unique(order[order != NO_ROW]).size
+        return cls(table, source, order, matched_by, list(read), subject, labels, n_unmatched)
 
     @property
     def name(self) -> str:
@@ -152,16 +155,19 @@ class Rows:
 
     @property
     def matched(self) -> RowsMatched:
-        unused = len(self.source.frame) - np.unique(self.order).size
-        return RowsMatched(self.name, tuple(map(str, self.matched_by)), int(unused))
+        return RowsMatched(self.name, tuple(map(str, self.matched_by)), self.n_unmatched)
 
     def _absent(self, column: Any) -> np.ndarray:
         values = self.table[column]
+        absent = values.isna() | values.isin([np.inf, -np.inf])
         if is_text(values):
             # In a DataFrame, NA may be a group.
-            blank = values.astype(str).str.strip().str.lower().isin(MISSING - {"na", "null"})
-            return (values.isna() | blank | values.isin([np.inf, -np.inf])).to_numpy()
-        return (values.isna() | values.isin([np.inf, -np.inf])).to_numpy()
+            absent |= values.astype(str).str.strip().str.lower().isin(MISSING - {"na", "null"})
+        return absent.to_numpy()
+
+    @property
+    def incomplete_columns(self) -> list[Any]:
+        return [column for column in self.used if self._absent(column)[self.order != NO_ROW].any()]
 
     @property
     def is_complete(self) -> np.ndarray:
@@ -196,11 +202,11 @@ class Rows:
         value = str(self.table[column][row]).removesuffix(".0")
         return f"In {self.name}, the column {column!r} holds {value!r} for {self.labels[row]}"
 
-    def numbers(self) -> np.ndarray:
+    def numbers(self, remedy: str = MEND_NUMBER) -> np.ndarray:
         """The used columns."""
         for column in self.used:
             self.complete(column)
-        return numeric_matrix(self.table[self.used], self.name).astype(np.float64)
+        return numeric_matrix(self.table[self.used], self.name, remedy).astype(np.float64)
 
 
 def _check_same_index(source: Table, data: Inventory) -> None:

@@ -18,6 +18,8 @@ _STRETCHES = 16
 _WHOLE_BRAIN = 20_000
 # With fewer elements, an observation has no spread to speak of.
 _FEW_ELEMENTS = 8
+# Eight bits round a value by less than this share of a map's range.
+_ROUNDING = 0.01
 OVERRIDE = "If the data are as they should be, give screen=False (--no-screen)."
 _REMEDY = f"Leave it out, or narrow the pattern. {OVERRIDE}"
 
@@ -52,6 +54,23 @@ def _check_copies(data: Observations, sample: np.ndarray, names: Sequence[str]) 
             raise InputError(
                 f"{names[copy]} is a copy of {names[original]}: all their values are the same. "
                 f"Replace it with the right data, or leave it out. {OVERRIDE}"
+            )
+
+
+def _check_rounded_copies(sample: np.ndarray, names: Sequence[str]) -> None:
+    """A copy in another data type differs by its rounding. So any sum sorts it beside its
+    original.
+    """
+    order = np.argsort(sample @ np.cos(np.arange(sample.shape[1])))
+    distances = np.diff(sample[order], axis=0).std(axis=1)
+    for i in np.flatnonzero(distances < _ROUNDING * np.median(distances)).tolist():
+        first, second = np.sort(order[i : i + 2])
+        a, b = sample[first], sample[second]
+        is_full = min(np.unique(a).size, np.unique(b).size) >= _MANY_VALUES
+        if is_full and 0 < np.abs(a - b).max() < _ROUNDING * np.ptp(np.quantile(a, (0.05, 0.95))):
+            raise InputError(
+                f"{names[second]} is a copy of {names[first]}: their values differ only by "
+                f"rounding. Replace it with the right data, or leave it out. {OVERRIDE}"
             )
 
 
@@ -174,5 +193,7 @@ def check_observations(data: Observations, names: Sequence[str], *, variances_di
     _check_masks(data, ordered, names)
     if sample.shape[1] >= 3:
         _check_copies(data, sample, names)
+    if sample.shape[1] >= _MANY_VALUES:
+        _check_rounded_copies(sample, names)
     _check_variances(data, ordered, names)
     _check_scales(sample, ordered, names, variances_differ)

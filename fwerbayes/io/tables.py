@@ -16,6 +16,7 @@ from fwerbayes.io.ids import is_id_column, is_text, may_announce_ids
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
 SPREADSHEET_SUFFIXES = (".xls", ".xlsx", ".ods")
 MISSING = frozenset(("", "n/a", "na", "nan", "#n/a", "null", "."))
+MEND_NUMBER = "Correct the value, or remove the column"
 _NUMBER = re.compile(r"[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)", re.I)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -152,7 +153,8 @@ def _shape(cell: str) -> str:
 
 
 def _with_header(cells: np.ndarray, path: str, separator: str) -> pd.DataFrame:
-    names, body = list(cells[0]), cells[1:]
+    # Tables that were joined with cat repeat their header.
+    names, body = list(cells[0]), cells[(cells != cells[0]).any(axis=1)]
     if not len(body):
         raise InputError(f"{path} has a header but no rows. Add a row for each observation.")
     texts = [i for i, name in enumerate(names) if not is_number(name) and not is_missing(name)]
@@ -230,7 +232,7 @@ def retyped(part: pd.DataFrame) -> pd.DataFrame:
     return part
 
 
-def numeric_matrix(frame: pd.DataFrame, name: str) -> np.ndarray:
+def numeric_matrix(frame: pd.DataFrame, name: str, remedy: str = MEND_NUMBER) -> np.ndarray:
     """The table as numbers, with NaN for what is missing."""
     for column, values in frame.select_dtypes(exclude=["number", "bool"]).items():
         text = values[pd.to_numeric(values, errors="coerce").isna() & values.notna()]
@@ -238,7 +240,7 @@ def numeric_matrix(frame: pd.DataFrame, name: str) -> np.ndarray:
         if words:
             raise InputError(
                 f"In {name}, the column {column!r} holds {words[0]!r}, which is not a number. "
-                "Correct the value, or remove the column."
+                f"{remedy}."
             )
     dtype = np.float32 if (frame.dtypes == np.float32).all() else np.float64
     return frame.to_numpy(dtype, na_value=np.nan)

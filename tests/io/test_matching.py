@@ -164,11 +164,11 @@ def test_sessions_with_other_labels_are_refused(names, columns, message):
 
 def test_groups_that_number_their_own_subjects():
     table = {"subject": [1, 2, 3] * 2, "group": ["patient"] * 3 + ["control"] * 3}
-    for pattern in "{}/sub-{}.nii", "{}{:02d}.nii", "{}_{}/con_0001.nii":
+    for pattern in "{}/sub-{}.nii", "{}{:02d}.nii", "{}_{}/con_0001.nii", "{}s/sub-{}.nii":
         files = [pattern.format(g, i) for g in ("control", "patient") for i in (1, 2, 3)]
         assert rows(files, **table) == [3, 4, 5, 0, 1, 2]
-    with pytest.raises(fb.InputError, match=r"controls/sub-1.*'patient', 'control'"):
-        rows([f"{g}s/sub-{i}.nii" for g in ("control", "patient") for i in (1, 2, 3)], **table)
+    with pytest.raises(fb.InputError, match=r"HC/sub-1.*'patient', 'control'"):
+        rows([f"{g}/sub-{i}.nii" for g in ("HC", "PD") for i in (1, 2, 3)], **table)
 
 
 def test_groups_in_the_names_hold_over_position():
@@ -269,8 +269,9 @@ def test_position_yields_to_groups_in_the_names(write_maps, pattern):
     groups = {"control": 0, "patient": 5}
     files = write_maps({pattern.format(g, i): groups[g] for g in groups for i in range(103, 109)})
     planted(files, "group", table=GROUPS)
-    with pytest.raises(fb.InputError, match=r"'patient' in row 1, but its name says 'control'"):
-        fb.fit(files, "group", table=GROUPS[::-1].reset_index(drop=True))
+    planted(files, "group", table=(table := GROUPS[::-1].reset_index(drop=True)))
+    with pytest.raises(fb.InputError, match="unclear which rows"):
+        fb.fit(files, "group + age", table=table.assign(age=SORTED))
 
 
 def test_a_4d_image_for_each_group(tmp_path):
@@ -361,7 +362,7 @@ def test_dropping_equals_leaving_out(files, tmp_path):
     words += ["--missing", "drop", "--match", "participant_id", "--subjects", "participant_id"]
     with pytest.raises(SystemExit, match="0"):
         main(["permute", "-n", "20", *map(str, words)])
-    assert "Left out, for lack of a row or a value (2)" in str(fb.load(tmp_path / "o"))
+    assert "Left out, for lack of a row or a value of age (2)" in str(fb.load(tmp_path / "o"))
 
 
 def test_dropping_from_arrays_and_4d_images():

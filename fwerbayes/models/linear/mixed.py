@@ -88,6 +88,12 @@ class MixedModel(Model):
         groups = self._grouped(family).items()
         return any(self._parts[part].is_skewed(list(own), alternative) for part, own in groups)
 
+    def _flips_whole_subjects(self, shuffle: Any) -> bool:
+        signs, firsts = np.asarray(shuffle), np.unique(self._subjects, return_index=True)[1]
+        if signs.shape[1:] != self._subjects.shape or not np.isin(signs, (-1, 1)).all():
+            return False
+        return np.array_equal(signs, signs[:, firsts[self._subjects]])
+
     def shuffles(
         self,
         family: Sequence[int],
@@ -96,10 +102,14 @@ class MixedModel(Model):
         alternative: str = "two-sided",
     ) -> Shuffling:
         groups = self._grouped(family)
+        if 1 in groups and self._flips_whole_subjects(shuffle):
+            given = self._parts[0].exchangeability.shuffles({}, shuffle)
+            return replace(given, null=replace(given.null, nuisance="freedman-lane"))
         if len(groups) > 1 and not (isinstance(shuffle, str) and shuffle in ("auto", "flip")):
             raise InputError(
                 "Only flips of whole subjects can test contrasts within and between subjects as "
-                "one family. Use shuffle='auto' or 'flip', or fit them one at a time."
+                "one family. Use shuffle='auto' or 'flip', or signs that are the same for all of "
+                "a subject's rows, or fit them one at a time."
             )
         own = [
             self._parts[part].shuffles(list(members), shuffle, nuisance, alternative)
