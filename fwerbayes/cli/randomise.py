@@ -82,9 +82,7 @@ _FLAGS = Group(
 )
 
 
-@click.command(
-    "randomise", cls=options.Command, context_settings={"help_option_names": ["-h", "--help"]}
-)
+@click.command("randomise", context_settings={"help_option_names": ["-h", "--help"]})
 @_FLAGS
 @options.RUN
 def command(**given: Any) -> None:

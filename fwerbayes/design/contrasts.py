@@ -42,7 +42,7 @@ def _compared_levels(text: str, design: Design) -> dict[str, str]:
 
     Each comes with its full name.
     """
-    found = {}
+    found: dict[str, str] = {}
     for factor, levels in design.levels.items():
         own = [
             level

@@ -186,12 +186,8 @@ class Tables:
                     yield keys, str(rows.subject), names_subjects(rows.subject)
         if self.data.labels:
             yield self._kept(self.data.labels.subjects), "", False
-        if (
-            self.main
-            and self.main.matched_by
-            and not (self.data.labels and self.data.labels.has_subjects)
-        ):
-            column = self.main.matched_by[0]
+        has_labels = self.data.labels and self.data.labels.has_subjects
+        if self.main and (column := self.main.id_column) is not None and not has_labels:
             yield subjects_of(self.main.table[column]), str(column), False
         is_told = "blocks" in self.rows or (self.main and self.main.subject is not None)
         if not is_told and (stems := subjects_before_conditions(self.data.files or ())):
@@ -253,6 +249,6 @@ class Tables:
             # An age, too, may differ for every subject.
             is_slope = as_numbers and not (is_text(values) or is_id_column(column, values))
             same = np.array_equal(label_codes([*map(str, values)]), subjects)
-            if same and (not is_slope or column in rows.matched_by):
+            if same and (not is_slope or column == rows.id_column):
                 return replace(rows, subject=column)
         return rows

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,17 @@ POSITION = "position"
 _OF_VISIT = re.compile(r"(visit|time|timepoint|wave|cond|condition)(id|no|number)?")
 _MEND = "Correct the table, or add a column that holds each image's file name."
 _BY_POSITION = "If the rows are in the order of the data, give match='position'."
+
+
+class Match(NamedTuple):
+    """Each observation's row, and the `columns` that decided it; none for position.
+
+    `id_column` is the one of them that holds ids or files, as opposed to groups or sessions.
+    """
+
+    rows: np.ndarray
+    columns: tuple[Any, ...] = ()
+    id_column: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +52,16 @@ class Matcher:
     drop: bool = False
     ordered: bool = False
 
-    def rows(self, match: Any = None) -> tuple[np.ndarray, tuple[Any, ...]]:
-        """Each observation's row, and the columns that decided it; none for position."""
+    def rows(self, match: Any = None) -> Match:
         if match == POSITION:
-            return self._in_order(), ()
+            return Match(self._in_order())
         if match is not None and self.data.labels is None:
             raise InputError(
                 f"match={match!r} needs files or ids to match with, and the observations of "
                 f"{self.data.sources[0]} have none. {_BY_POSITION}"
             )
         if self.data.labels is None:
-            return self._by_position(), ()
+            return Match(self._by_position())
         offered = self.table if match is None else self.table[[match]]
         for column in file_columns(offered) if self.data.files else []:
             rows = rows_of_files(self.table[column], self.data.files or ())
@@ -59,11 +69,11 @@ class Matcher:
                 self._check_all_found(rows, column)
                 if match is None:
                     self._check_ids_agree(rows, column)
-                return rows, (column,)
-        rows, columns = self._by_values(self._id_link(match))
-        if columns and match is None:
-            self._check_names_agree(rows, columns)
-        return rows, columns
+                return Match(rows, (column,), column)
+        found = self._by_values(self._id_link(match))
+        if found.columns and match is None:
+            self._check_names_agree(found.rows, found.columns)
+        return found
 
     @cached_property
     def _contents(self) -> np.ndarray:
@@ -172,7 +182,7 @@ class Matcher:
         found = [column for column, values in self.table.items() if is_ids(column, values)]
         return found + (file_columns(self.table) if self.data.files else [])
 
-    def _by_values(self, ids: Link | None) -> tuple[np.ndarray, tuple[Any, ...]]:
+    def _by_values(self, ids: Link | None) -> Match:
         labels = self.data.labels
         assert labels is not None
         repeats = list(evidence.repeat_links(evidence.varies_within(self.table, ids), labels))
@@ -187,7 +197,7 @@ class Matcher:
             observations_of[key].append(position)
         in_order = all(rows_of[key] == own for key, own in observations_of.items())
         if not links or (ids is None and in_order and len(observations_of) < len(keys)):
-            return self._by_position(), ()
+            return Match(self._by_position())
         rows = np.full(self.data.count, NO_ROW)
         for key, own in observations_of.items():
             fitting = [] if None in key else rows_of[key]
@@ -206,7 +216,7 @@ class Matcher:
             if links[0].choices[position] and (not self.drop or (spare and columns[2:])):
                 raise self._unclear([position], sorted(links[0].choices[position]))
         self._check_all_found(rows, columns[0])
-        return rows, columns
+        return Match(rows, columns, ids and ids.column)
 
     def _check_names_agree(self, rows: np.ndarray, columns: tuple[Any, ...]) -> None:
         """The names may also state a group or session that the match did not need."""

@@ -105,6 +105,7 @@ class Rows:
     used: list[Any]
     subject: Any
     labels: list[str]
+    id_column: Any = None
     n_unmatched: int = 0
 
     @classmethod
@@ -133,7 +134,7 @@ class Rows:
             read = {column: numeric for column, numeric in used.items() if column in frame}
         measured = [column for column, numeric in read.items() if numeric]
         matcher = Matcher(frame, source.name, data, read, measured, index, drop, ordered)
-        order, matched_by = matcher.rows(match)
+        order, matched_by, id_column = matcher.rows(match)
         if not matched_by and match != POSITION:
             _check_same_index(source, data)
         if used is None:
@@ -147,7 +148,8 @@ class Rows:
             pairs = zip(ids, labels, strict=True)
             labels = [f"{i} ({f})" if i and data.files else i or f for i, f in pairs]
         n_unmatched = len(frame) - np.unique(order[order != NO_ROW]).size
-        return cls(table, source, order, matched_by, list(read), subject, labels, n_unmatched)
+        matched = cls(table, source, order, matched_by, list(read), subject, labels)
+        return replace(matched, id_column=id_column, n_unmatched=n_unmatched)
 
     @property
     def name(self) -> str:
