@@ -139,6 +139,12 @@ def test_subjects_of_unequal_noise_are_not_taken_for_skew():
     assert not adjustments(fb.correct(fb.fit(data[:, 0])))
 
 
+def test_skew_of_both_signs_is_seen_in_subjects_slopes():
+    slopes = (np.random.default_rng(1).gamma(2, size=(30, 1, 1000)) - 2) * (-1) ** np.arange(1000)
+    with pytest.raises(fb.NoParametricTest, match="far from normal"):
+        fb.correct(visits(noise(30, 4, 1000) + slopes * np.arange(4)[:, None]))
+
+
 def test_mild_skew_is_allowed_for_and_only_on_its_own_side():
     data = np.random.default_rng(0).gamma(40, size=(20, 100_000)) - 40
     assert np.mean(stats.ttest_1samp(data, 0, alternative="less").pvalue < 1e-3) > 1.5e-3

@@ -11,7 +11,7 @@ from fwerbayes.classical.fields import RandomField
 from fwerbayes.classical.regions import Region
 from fwerbayes.classical.validity.calibration import calibrated
 from fwerbayes.classical.validity.levels import equivalent_f
-from fwerbayes.classical.validity.noise import PooledNoise, clear_skewness, sample_of
+from fwerbayes.classical.validity.noise import PooledNoise, clear_skewness
 from fwerbayes.classical.validity.sandwich import Sandwich
 from fwerbayes.classical.validity.shape import Excess, Series, shuffled_excess
 from fwerbayes.design.exchangeability import holds_mean
@@ -72,6 +72,7 @@ class _TestChooser:
             np.hstack([partition.tested, partition.nuisance]),
         )
         self.estimate, self.rank = model.estimate(position), self.tested.shape[1]
+        self.noise = PooledNoise(model.residuals, self.basis)
 
     def _tests(self, estimate: Estimate) -> Tests:
         return Tests(estimate.within(self.search.inside), self.search.alternative)
@@ -109,11 +110,9 @@ class _TestChooser:
         self.facts.append(SandwichTest(estimate.name, sandwich.n_units, units, df))
         return self._tests(replace(found, stat=stat, element_df=None))
 
-    def _unequal_levels(
-        self, noise: PooledNoise, always: bool
-    ) -> Iterator[tuple[np.ndarray, float]]:
+    def _unequal_levels(self, always: bool) -> Iterator[tuple[np.ndarray, float]]:
         """Each estimate of the noise levels that shows them to be unequal, and the df it leaves."""
-        levels = noise.levels
+        noise, levels = self.noise, self.noise.levels
         # Balanced groups that take turns at being the noisier leave the variance right, but cost
         # degrees of freedom, just as one imbalance of the typical size would.
         for column in self.tested.T[:_MOST_PROBES]:
@@ -127,14 +126,14 @@ class _TestChooser:
         if (centred := noise.without_offsets()) and centred.is_unequal(self.tested):
             yield centred.levels, centred.satterthwaite_df(self.tested)
 
-    def for_levels(self, tests: Tests, noise: PooledNoise, always: bool) -> Tests:
+    def for_levels(self, tests: Tests, always: bool) -> Tests:
         """Read the ordinary statistic against its distribution under the pooled levels."""
         kind, df = tests.estimate.kind, tests.df
         power = 2 if kind == "t" else 1
         grid = quantile(special.ndtr(-_Z_GRID), kind, df)
         grid = grid[grid**power < 1e8]  # Beyond, eigenvalues are lost in rounding.
         found = []
-        for levels, left in self._unequal_levels(noise, always):
+        for levels, left in self._unequal_levels(always):
             known = equivalent_f(grid**power, self.tested, self.basis, levels) ** (1 / power)
             found.append(tests.height_at(upper_tail(known, kind, (*df[:-1], left))))
         if not found:
@@ -179,18 +178,19 @@ class _TestChooser:
 
     def shape_of_sum(self, tests: Tests, sandwich: Sandwich) -> Tests:
         """The sandwich is a one-sample test of the units' parts, so their skew is what counts."""
-        parts = sandwich.parts(sample_of(self.model.residuals))
+        # Without whitening, units of unequal noise would pass for skew of both signs.
+        parts = sandwich.parts(self.noise.whitened)
         found = [clear_skewness(parts[..., j]) for j in range(min(self.rank, _MOST_PROBES))]
-        # Units of unequal noise would pass for skew of both signs.
-        skewness = max((size * is_one_way for size, is_one_way in found), key=abs)
+        skewness, is_one_way = max(found, key=lambda each: abs(each[0]))
         if not skewness:
             return tests
-        series = Series(-skewness / np.sqrt(sandwich.n_units) / 3, 0, is_one_way=True)
+        series = Series(-skewness / np.sqrt(sandwich.n_units) / 3, 0, is_one_way)
         return self.for_shape(
             tests, self._series(tests, series, tests.df[-1] + self.rank), skewness
         )
 
-    def shape_of_errors(self, tests: Tests, noise: PooledNoise) -> Tests:
+    def shape_of_errors(self, tests: Tests) -> Tests:
+        noise = self.noise
         if noise.is_normal:
             return tests
         n, mean = len(self.tested), self.tested.sum(axis=0)
@@ -215,12 +215,10 @@ class _TestChooser:
         return self.for_shape(tests, excess, skewness)
 
     def of_independent(self, has_groups: bool) -> Tests:
-        noise = PooledNoise(self.model.residuals, self.basis)
-        tests = self.ordinary()
-        if noise.local_variation(np.sum(self.tested**2, axis=1)):
+        if self.noise.local_variation(np.sum(self.tested**2, axis=1)):
             sandwich = Sandwich(self.tested, self.basis, np.arange(len(self.basis)))
             return self.shape_of_sum(self.robust(sandwich, "observations"), sandwich)
-        return self.shape_of_errors(self.for_levels(tests, noise, always=has_groups), noise)
+        return self.shape_of_errors(self.for_levels(self.ordinary(), always=has_groups))
 
     def tests(self) -> Tests:
         rules = self.model.exchangeability
