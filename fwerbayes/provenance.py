@@ -48,11 +48,6 @@ class ObservationsDropped(Fact):
     without_row: int = 0
     columns: tuple[str, ...] = ()
 
-    @property
-    def lack(self) -> str:
-        values = [f"a value of {' or '.join(self.columns)}"] * bool(self.columns)
-        return " or ".join(["a row"] * bool(self.without_row) + values) or "a value"
-
 
 class RepeatedSubjects(Fact):
     """The observations are of `count` subjects, by a `column`, names or design, or as given."""

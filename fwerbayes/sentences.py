@@ -40,7 +40,9 @@ def _(fact: facts.RowsMatched) -> str:
 @sentence.register
 def _(fact: facts.ObservationsDropped) -> str:
     names = listing(fact.names, len(fact.names))
-    return f"Left out, for lack of {fact.lack} ({len(fact.names)}): {names}."
+    values = [f"a value of {' or '.join(fact.columns)}"] * bool(fact.columns)
+    lack = " or ".join(["a row"] * bool(fact.without_row) + values) or "a value"
+    return f"Left out, for lack of {lack} ({len(fact.names)}): {names}."
 
 
 @sentence.register

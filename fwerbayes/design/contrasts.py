@@ -22,19 +22,25 @@ from fwerbayes.io.tables import is_number
 MAX_CONTRASTS = 10_000
 
 
-def _known_names(design: Design) -> dict[str, Callable[[], np.ndarray]]:
-    """Columns, and levels, which stand for their means."""
-    names: dict[str, Callable[[], np.ndarray]] = {}
+def _known_names(design: Design, text: str) -> dict[str, Callable[[], np.ndarray]]:
+    """Columns; and levels, or cells such as patient:post, which stand for their means."""
+    cells: dict[str, dict[str, Any]] = {}
     counts = Counter(str(level) for levels in design.levels.values() for level in levels)
     for factor, levels in design.levels.items():
-        assert design.level_mean
         for level in levels:
-            names[f"{factor}[{level}]"] = partial(design.level_mean, factor, level)
+            cells[f"{factor}[{level}]"] = {factor: level}
             if counts[str(level)] == 1 and not is_number(str(level)):
-                names[str(level)] = names[f"{factor}[{level}]"]
+                cells[str(level)] = {factor: level}
+    named = "|".join(map(re.escape, sorted(filter(text.__contains__, cells), key=len)[::-1]))
+    for found in re.findall(rf"(?:{named})(?::(?:{named}))+", text) if named else ():
+        at = [pair for part in found.split(":") for pair in cells.get(part, {}).items()]
+        if len(dict(at)) == found.count(":") + 1:
+            cells[found] = dict(at)
+    level_mean: Any = design.level_mean
+    names = {name: partial(level_mean, at) for name, at in cells.items()}
     for position, name in enumerate(design.columns):
         names[name] = partial(lambda i: np.eye(1, len(design.columns), i)[0], position)
-    return names
+    return {**names}
 
 
 def _compared_levels(text: str, design: Design) -> dict[str, str]:
@@ -66,7 +72,7 @@ def _of_expression(text: str, design: Design) -> Contrast:
     # A term's own column comes before those of its interactions.
     own = {term: np.arange(w.size) == np.flatnonzero(w)[0] for term, w in single.items()}
     plain = {term: (single[term] * own[term]).copy for term in single}
-    known = _known_names(design)
+    known = _known_names(design, text)
     known |= {level: known[name] for level, name in levels.items()}
     rows = expressions.parse(text, plain | known, design.columns)
     if not any((rows * single[term] * ~own[term]).any() for term in single):
@@ -90,7 +96,7 @@ def _pairwise(factor: str, design: Design) -> Iterator[Contrast]:
         )
     levels = design.levels[factor]
     check_count("The number of pairs", len(levels) * (len(levels) - 1) // 2, most=MAX_CONTRASTS)
-    means = {level: design.level_mean(factor, level) for level in levels}
+    means = {level: design.level_mean({factor: level}) for level in levels}
     for first, second in itertools.combinations(levels, 2):
         weights, words = means[second] - means[first], f"{factor} {second} minus {first}"
         yield Contrast(f"{second} - {first}", weights[None], "t", words)

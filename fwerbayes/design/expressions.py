@@ -48,6 +48,12 @@ def parse(text: str, names: Weights, columns: tuple[str, ...]) -> np.ndarray:
     found: list[np.ndarray] = []
 
     def placeholder(match: re.Match[str]) -> str:
+        parts = [part.strip() for part in match[1].split("-")]
+        if match[0] == match[1] and parts[1:] and all(part in names for part in parts):
+            raise InputError(
+                f"In the contrast {text!r}, {match[1]} could be a name or a difference. Write "
+                f"`{match[1]}` for the first, or {' - '.join(f'`{part}`' for part in parts)}."
+            )
         found.append(names[match[1]]())
         return f"_{len(found) - 1}_"
 

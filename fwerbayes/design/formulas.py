@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -87,6 +87,8 @@ def _terms(formula: str, rows: Rows) -> list[Term]:
     parsed = Formula(right)
     if not isinstance(parsed, SimpleFormula):
         raise InputError(f"The formula {formula!r} has several parts. Give one sum of terms.")
+    if not parsed:
+        raise InputError(f"The formula {formula!r} has no terms. For the mean, leave it out.")
     return list(parsed)
 
 
@@ -175,12 +177,12 @@ def formula_design(formula: str, rows: Rows, center: bool) -> Design:
     def without_subjects(matrix: np.ndarray) -> np.ndarray:
         return np.where(np.isin(np.arange(order.size), own), 0, matrix.mean(axis=0))
 
-    def level_mean(factor: str, level: Any) -> np.ndarray:
-        at = table.assign(**{factor: level})
+    def level_mean(levels: Mapping[str, Any]) -> np.ndarray:
+        at = table.assign(**levels)
         with _evaluating(formula, rows):
             matrix = final.model_spec.get_model_matrix(at, context=_FUNCTIONS)
         at_level = matrix.to_numpy(float)[:, order]
-        return at_level.mean(axis=0) if factor == subject else without_subjects(at_level)
+        return at_level.mean(axis=0) if subject in levels else without_subjects(at_level)
 
     fitted = [term for term in given if term.degree and str(term) in coded.blocks]
     return Design(

@@ -19,7 +19,7 @@ class Design:
 
     terms: gives each term's test. meanings: what each column estimates, in words.
     mean: the weights that give the mean over all observations, where the design has one.
-    levels: each factor's levels. level_mean: the weights that give the mean of a factor's level.
+    levels: each factor's levels. level_mean: the weights that give the mean at some of them.
     tested: the terms to test when no contrast is given.
     subject_columns: those of the subjects' own term. The others are the design without that term.
     crossed_with_subjects: the columns of each term such as time:subject.
@@ -32,7 +32,7 @@ class Design:
     meanings: Mapping[str, str] = field(default_factory=dict)
     mean: np.ndarray | None = None
     levels: Mapping[str, list[Any]] = field(default_factory=dict)
-    level_mean: Callable[[str, Any], np.ndarray] | None = None
+    level_mean: Callable[[Mapping[str, Any]], np.ndarray] | None = None
     tested: tuple[str, ...] = ()
     subject_columns: tuple[int, ...] = ()
     crossed_with_subjects: Mapping[str, np.ndarray] = field(default_factory=dict)

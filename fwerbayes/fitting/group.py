@@ -141,6 +141,8 @@ def fit(
     general linear model. NeuroImage 92:381-397.
     """
     check_choice("zeros", zeros, ("auto", "data", "missing"))
+    check_choice("center", center or False, (True, False))
+    check_choice("screen", screen or False, (True, False))
     check_choice("missing", missing, ("refuse", "drop"))
     participants = None if table is None else Table.read(table, "the table")
     if participants and is_formula(design):

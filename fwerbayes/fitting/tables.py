@@ -85,6 +85,14 @@ class Tables:
         terms = " + ".join(given.pop("each", ()))
         formula = given.pop("design") if is_formula(given.get("design")) else ""
         in_table = [] if table is None else list(table.with_index()[0])
+        for role, source in given.items():
+            if (
+                isinstance(source, list)
+                and 0 < len(source) != data.count
+                and {*map(str, source)} <= {*in_table}
+            ):
+                remedy = f"Write {' + '.join(source)!r}" if role == "design" else "Name one column"
+                raise InputError(f"{role}={source!r} lists columns of the table. {remedy}.")
         named = {
             role: source
             for role, source in given.items()

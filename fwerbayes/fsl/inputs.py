@@ -14,7 +14,7 @@ from fwerbayes.errors import InputError
 from fwerbayes.io import Observations, read_observations
 from fwerbayes.io.images import ImageFile
 from fwerbayes.io.tables import numeric_matrix
-from fwerbayes.io.vest import read_matrix
+from fwerbayes.io.vest import read_vest_or_table
 from fwerbayes.resampling import Shuffles, label_codes
 
 # Each flag's value, under the name that the command gives it.
@@ -46,7 +46,7 @@ def read_data(given: Given) -> Observations:
 
 
 def _matrix(path: str, axis: int, length: int, of_what: str) -> np.ndarray:
-    matrix = numeric_matrix(read_matrix(path), path).astype(np.float64)
+    matrix = numeric_matrix(read_vest_or_table(path), path).astype(np.float64)
     if matrix.shape[axis] != length:
         raise InputError(
             f"{path} has {matrix.shape[axis]} {('rows', 'columns')[axis]}, but there are {length} "

@@ -8,16 +8,26 @@ import pandas as pd
 
 from fwerbayes.errors import InputError
 from fwerbayes.io.cells import LARGE_MISSING_CODES, check_codes
-from fwerbayes.io.observations import SUGGESTED_COVERAGE, Observations, least_count, precision_of
+from fwerbayes.io.observations import (
+    SUGGESTED_COVERAGE,
+    Inventory,
+    Observations,
+    least_count,
+    precision_of,
+)
 from fwerbayes.io.regions import read_region
 from fwerbayes.io.tables import numeric_matrix
 from fwerbayes.spaces import Columns, Space
 
 
+def unmasked(data: Any) -> np.ndarray:
+    """With NaN for what a masked array hides. A plain array is not copied."""
+    return np.ma.filled(data.astype(float), np.nan) if np.ma.isMA(data) else np.asarray(data)
+
+
 def as_matrix(data: Any) -> np.ndarray:
-    """An array is not copied."""
     try:
-        matrix = np.ma.filled(data.astype(float), np.nan) if np.ma.isMA(data) else np.asarray(data)
+        matrix = unmasked(data)
     except ValueError:
         raise InputError("The rows of the data differ in length. Give a full matrix.") from None
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
@@ -76,6 +86,15 @@ def read_array(
         to_gain=int(np.sum(n_present[lost] >= least_count(SUGGESTED_COVERAGE, len(matrix)))),
         has_gaps=has_gaps,
     )
+
+
+def open_array(matrix: np.ndarray, space: Space, name: str, reading: dict[str, Any]) -> Inventory:
+    """`reading` has the options of `read_array`."""
+
+    def read(keep: np.ndarray) -> Observations:
+        return read_array(matrix if keep.all() else matrix[keep], space, name=name, **reading)
+
+    return Inventory((name,), (len(matrix),), read)
 
 
 def measures_matrix(frame: pd.DataFrame, name: str) -> tuple[np.ndarray, Columns]:

@@ -12,9 +12,9 @@ import pandas as pd
 
 from fwerbayes.errors import InputError, listing, read_text
 from fwerbayes.io.images import is_path
+from fwerbayes.io.labels import IMAGE_EXTENSION
 
 Names = dict[int, str]
-_IMAGE_SUFFIXES = (".nii.gz", ".nii", ".mgz", ".mgh", ".img", ".hdr")
 _BACKGROUND = ("background", "unknown", "unclassified")
 
 
@@ -22,10 +22,6 @@ def as_text(name: Any) -> str:
     return " ".join(
         (name.decode(errors="replace") if isinstance(name, bytes) else str(name)).split()
     )
-
-
-def _stem(path: Path) -> str:
-    return next((path.name[: -len(s)] for s in _IMAGE_SUFFIXES if path.name.endswith(s)), path.name)
 
 
 def _numbered(indices: Any, names: Any, source: str) -> Names:
@@ -101,13 +97,15 @@ def _describes(xml: Path, stem: str) -> bool:
         listed = [e.text or "" for e in _xml(xml).iter() if e.tag.endswith("imagefile")]
     except InputError:
         return False
-    plain = {re.sub(r"thr\d+", "", _stem(Path(name.strip()))) for name in listed}
+    plain = {
+        re.sub(r"thr\d+", "", IMAGE_EXTENSION.sub("", Path(name.strip()).name)) for name in listed
+    }
     return re.sub(r"thr\d+", "", stem) in plain
 
 
 def names_beside(image: Path) -> Path | None:
     """The file of the same name; or by BIDS's inheritance; or where FSL keeps its XML."""
-    stem, folder = _stem(image), image.absolute().parent
+    stem, folder = IMAGE_EXTENSION.sub("", image.name), image.absolute().parent
     for suffix in (".tsv", ".xml"):
         if (folder / f"{stem}{suffix}").is_file():
             return folder / f"{stem}{suffix}"

@@ -14,7 +14,7 @@ from fwerbayes.errors import InputError, listing
 from fwerbayes.io import atlas_names
 from fwerbayes.io.atlas_names import Names, as_text, read_names
 from fwerbayes.io.images import ImageFile, is_nilearn_surface, is_path, load_image, reading
-from fwerbayes.io.meshes import gifti_structure, structure_name
+from fwerbayes.io.meshes import gifti_structure, structure_in_name, structure_name
 from fwerbayes.io.spheres import nearest_voxels, positions_mm, sample_nearest
 from fwerbayes.spaces import Space, Surface, Volume
 from fwerbayes.spaces.cifti import Cifti, Parcels
@@ -80,16 +80,17 @@ def _volume(image: Any, name: str, names: Any) -> _Labels:
 def _annotation(path: Path, side: str) -> _Labels:
     with reading(str(path)):
         values, _, names = nib.freesurfer.read_annot(path)
-    side = {"lh": "left", "rh": "right"}.get(path.name.split(".")[0], side)
     named = dict(enumerate(map(as_text, names)))
-    return _Labels(str(path), values, named, structure=side and structure_name(side))
+    return _Labels(
+        str(path), values, named, structure=structure_in_name(path) or structure_name(side)
+    )
 
 
 def _gifti(image: Any, name: str, side: str) -> _Labels:
     if len(image.darrays) != 1 or not image.labeltable.labels:
         raise InputError(f"{name} is not one map of labels. Give a .label.gii with a single map.")
     names = {int(label.key): as_text(label.label or "") for label in image.labeltable.labels}
-    structure = gifti_structure(image) or (side and structure_name(side))
+    structure = gifti_structure(image) or structure_name(side)
     return _Labels(name, _whole(image.darrays[0].data, name), names, structure=structure)
 
 

@@ -18,7 +18,7 @@ Where = Callable[[int], str]
 # What SPSS, Stata and clinical databases write for a missing value.
 _NINES = [digit * (10**n - 1) // 9 for digit in (7, 8, 9) for n in range(3, 8)]
 LARGE_MISSING_CODES = (997, 998, 999.9, -999.9, *_NINES, *(-code for code in _NINES))
-MISSING_CODES = (-1, -9, 99, -77, -88, -99, -100, -997, -998, -1000, *LARGE_MISSING_CODES)
+MISSING_CODES = (-1, 9, -9, 99, -77, -88, -99, -100, -997, -998, -1000, *LARGE_MISSING_CODES)
 # Such as (3.5), $40, >89 or 12 kg.
 _NUMBER_LIKE = re.compile(r"\W*\d")
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?|Err:\d+|<NA>|NaT")
@@ -39,6 +39,8 @@ def check_codes(values: np.ndarray, where: Where, codes: Sequence[float], remedy
         far = gap > 2 * span and others.size > 3 and abs(code) > 9
         # A score from 0 up may well be -1 once, but not -99.
         is_negative = others.min() >= 0 if code <= -77 else code < 0 < others.min()
+        # Beside two codes such as 1 and 2, even a 9 is far.
+        far |= span == 1 and gap > 1 and np.unique(others).size == 2 and others.size > 3
         if far or (is_negative and (code <= -77 or gap > max(10, 0.3 * span))):
             raise InputError(
                 f"{where(int(np.argmax(values == code)))}, while the rest lie from "
@@ -62,6 +64,7 @@ def _is_slip(rare: str, common: str) -> bool:
 
 def _spelling(value: str) -> str:
     """Signs tell groups apart, as in APOE4+ and APOE4-, but case and stray marks do not."""
+    value = re.sub(r"^(\d+)\.0$", r"\1", value)
     text = normalize("NFKC", value).casefold().strip(" .,;:!?*'\"`_")
     return re.sub(r"(?<=[^\W\d_])[-_ ]+(?=\w)", "", text)
 
@@ -94,6 +97,12 @@ def check_groups(values: pd.Series, where: Where, remedy: str) -> None:
             f"{where(row)}, which is text, but the column looks like numbers. Make every value a "
             f"plain number, or n/a if it is missing. {remedy}"
         )
+    initials = {word[0].casefold(): word for word in counts.index if word[1:].isalpha()}
+    short = [value for value in counts.index if value.casefold() in initials]
+    if short[1:]:  # As in M, F, Male and Female.
+        word = initials[short[0].casefold()]
+        cell = where(int(np.argmax(values == short[0])))
+        raise InputError(f"{cell}. If it means {word!r}, correct it. {remedy}")
     common = counts.index[counts > 2][:20]
     for value, count in counts.items():
         meant = [c for c in common if 3 * count < counts[c] and count < 3 and _is_slip(value, c)]

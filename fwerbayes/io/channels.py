@@ -8,9 +8,8 @@ import numpy as np
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.matrices import Matrix
 from fwerbayes.io.observations import Inventory, Observations
-from fwerbayes.spaces import Columns, Connectome, Space, Surface, Volume
-from fwerbayes.spaces.cifti import Parcels
-from fwerbayes.spaces.volume import grid_shift
+from fwerbayes.spaces import Columns, Connectome, Space, Volume
+from fwerbayes.spaces.overlap import same_grid
 
 _CHUNK_VALUES = 2**18
 
@@ -28,7 +27,7 @@ def by_element(observations: Observations) -> np.ndarray:
     return values
 
 
-def _column_places(space: Columns, other: Columns, name: str) -> np.ndarray:
+def _column_positions(space: Columns, other: Columns, name: str) -> np.ndarray:
     ours, theirs = space.labels, other.labels
     is_numbered = any(np.array_equal(each, np.arange(each.size)) for each in (ours, theirs))
     if is_numbered and ours.size != theirs.size:
@@ -39,71 +38,49 @@ def _column_places(space: Columns, other: Columns, name: str) -> np.ndarray:
     ours, theirs = ours.astype(str), theirs.astype(str)  # A file's header makes numbers text.
     if np.array_equal(ours, theirs) or (is_numbered and set(ours) != set(theirs)):
         return np.flatnonzero(space.mask)
-    known = {label: place for place, label in enumerate(theirs.tolist())}
+    known = {label: position for position, label in enumerate(theirs.tolist())}
     if lacking := [label for label in ours[space.mask].tolist() if label not in known]:
         raise InputError(f"{name} lacks the data's columns {listing(lacking, 4)}. Add them.")
     return np.array([known[label] for label in ours[space.mask].tolist()])
 
 
-def _is_alike(space: Space, other: Space) -> bool:
-    if space.mask.shape != other.mask.shape:
-        return False
-    if isinstance(space, Volume) and isinstance(other, Volume):
-        return not grid_shift(space.mask.shape, other.affine, space.affine)
-    if isinstance(space, Parcels) and isinstance(other, Parcels):
-        return np.array_equal(space.axis.name, other.axis.name)
-    if isinstance(space, Surface) and isinstance(other, Surface):
-        ours, theirs = space.grayordinates, other.grayordinates
-        return np.array_equal(ours.vertices, theirs.vertices) and _same_structures(space, other)
-    if isinstance(space, Connectome) and isinstance(other, Connectome):
-        is_same = np.array_equal(space.labels.astype(str), other.labels.astype(str))
-        return is_same or not (space.is_named and other.is_named)
-    return True
-
-
-def _edge_places(space: Connectome, other: Connectome, name: str) -> np.ndarray:
+def _edge_positions(space: Connectome, other: Connectome, name: str) -> np.ndarray:
     """For the same regions in another order."""
     numbers = np.arange(other.mask.size).reshape(other.mask.shape)
     above = Matrix(name, np.minimum(numbers, numbers.T), other.labels)
     return above.in_order(space.labels, "the data")[space.mask]
 
 
-def _same_structures(space: Surface, other: Surface) -> bool:
-    """A file may not say which hemisphere it is."""
-    ours, theirs = space.grayordinates.names.tolist(), other.grayordinates.names.tolist()
-    return ours == theirs or not (any(ours) and any(theirs))
-
-
 def _rows_in(other: Space, space: Space, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """For each element of `space`, its place on the grid and its number in `other`, or -1."""
+    """For each element of `space`, its position on the grid and its number in `other`, or -1."""
     is_same_size = space.mask.shape == other.mask.shape
     if isinstance(space, Columns) and isinstance(other, Columns):
-        places = _column_places(space, other, name)
-    elif _is_alike(space, other):
-        places = np.flatnonzero(space.mask)
+        positions = _column_positions(space, other, name)
+    elif same_grid(space, other):
+        positions = np.flatnonzero(space.mask)
     elif isinstance(space, Connectome) and isinstance(other, Connectome) and is_same_size:
-        places = _edge_places(space, other, name)
+        positions = _edge_positions(space, other, name)
     else:
         shapes = f"{other.mask.shape} {other.nouns} against {space.mask.shape} {space.nouns}"
-        where = "its places are others" if is_same_size else shapes
+        where = "they lie elsewhere" if is_same_size else shapes
         raise InputError(
             f"{name} is on another grid than the data: {where}. Resample it to theirs."
         )
     numbers = np.where(other.mask.ravel(), np.cumsum(other.mask) - 1, -1)
-    return places, numbers[places]
+    return positions, numbers[positions]
 
 
 def read_channel(inventory: Inventory, order: np.ndarray, space: Space) -> np.ndarray:
     """The maps at the positions `order`, as (elements of `space` x observations); NaN for none."""
     used, order = np.unique(order, return_inverse=True)
     other = inventory.read(np.isin(np.arange(inventory.count), used))
-    places, rows = _rows_in(other.space, space, other.sources[0])
+    positions, rows = _rows_in(other.space, space, other.sources[0])
     values = by_element(other)
     values = values if np.array_equal(rows, np.arange(len(values))) else values[rows]
     values[rows < 0] = np.nan
     if isinstance(other.space, Volume) and other.space.coverage is not None:
         # The reader drops a voxel that is 0 in every image, even where zeros are data.
-        values[(rows < 0) & (other.space.coverage.ravel()[places] == used.size)] = 0
+        values[(rows < 0) & (other.space.coverage.ravel()[positions] == used.size)] = 0
     return values if np.array_equal(order, np.arange(order.size)) else values[:, order]
 
 

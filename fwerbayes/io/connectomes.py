@@ -1,16 +1,15 @@
 """Read a matrix for each observation: connectomes, or samples such as times by sensors."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fwerbayes.errors import InputError
-from fwerbayes.io.arrays import read_array
+from fwerbayes.io.arrays import open_array, unmasked
 from fwerbayes.io.images import check_distinct, is_path
 from fwerbayes.io.matrices import Matrix, read_matrix
-from fwerbayes.io.observations import Inventory, Observations, kept_sources
+from fwerbayes.io.observations import Inventory
 from fwerbayes.spaces import Columns, Connectome, ParcelConnectome, Samples, Space
 from fwerbayes.spaces.cifti import scalar_image
 from fwerbayes.spaces.graphs import NO_LINKS
@@ -89,16 +88,9 @@ def _flattened(
 
 def open_stack(data: Matrix, reading: dict[str, Any], has_adjacency: bool) -> Inventory:
     """For one array whose first axis is the observations. `reading` is for `read_array`."""
-    stack = (
-        np.ma.filled(data.values.astype(float), np.nan) if np.ma.isMA(data.values) else data.values
-    )
-    names = [f"Matrix {row + 1} of {data.name}" for row in range(len(stack))]
-    matrix, space = _flattened(stack, data, names, has_adjacency)
-
-    def read(keep: np.ndarray) -> Observations:
-        return read_array(matrix if keep.all() else matrix[keep], space, name=data.name, **reading)
-
-    return Inventory((data.name,), (len(matrix),), read)
+    names = [f"Matrix {row + 1} of {data.name}" for row in range(len(data.values))]
+    matrix, space = _flattened(unmasked(data.values), data, names, has_adjacency)
+    return open_array(matrix, space, data.name, reading)
 
 
 def open_matrices(
@@ -122,14 +114,8 @@ def open_matrices(
         parts.append(found.in_order(first.labels, first.name))
         names.append(found.name)
     matrix, space = _flattened(np.stack(parts), first, names, has_adjacency)
-    sizes = (1,) * len(names)
-
-    def read(keep: np.ndarray) -> Observations:
-        kept = matrix if keep.all() else matrix[keep]
-        observations = read_array(kept, space, name="the matrices", **reading)
-        return replace(observations, sources=kept_sources(names, sizes, keep))
-
-    return Inventory(tuple(names), sizes, read, on_disk)
+    read = open_array(matrix, space, "the matrices", reading).read
+    return Inventory.of_sources(names, (1,) * len(names), read, on_disk)
 
 
 def _described(matrix: Matrix) -> str:

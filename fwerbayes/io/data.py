@@ -14,7 +14,7 @@ import pandas as pd
 
 from fwerbayes.errors import InputError, read_text
 from fwerbayes.io.afni import split_selector
-from fwerbayes.io.arrays import as_matrix, measures_matrix, read_array
+from fwerbayes.io.arrays import as_matrix, measures_matrix, open_array
 from fwerbayes.io.connectomes import open_matrices, open_stack
 from fwerbayes.io.ids import is_text
 from fwerbayes.io.images import exists, is_nilearn_surface, is_path, open_map
@@ -55,7 +55,7 @@ def expand_pattern(source: Any) -> list[Any]:
 
 def listed_images(source: Any) -> list[Any]:
     """The images in a text file that has one path on each line; or else the source itself."""
-    if not (is_path(source) and os.fspath(source).lower().endswith(".txt")):
+    if not (is_path(source) and os.fspath(source).lower().endswith(".txt") and exists(source)):
         return [source]
     lines = [*filter(None, map(str.strip, read_text(Path(source).expanduser()).split("\n")))]
     return lines if lines and all(map(IMAGE_EXTENSION.search, lines)) else [source]
@@ -86,18 +86,11 @@ def _open_second_level(model: Any, reading: dict[str, Any]) -> Inventory:
     space = _masked_space(model.masker_.mask_img_)
     # The masker applies the model's own smoothing and resampling.
     matrix = np.vstack([model.masker_.transform(image) for image in images])
-    found = _open_matrix(matrix, space, "a nilearn second-level model", reading)
+    found = open_array(matrix, space, "a nilearn second-level model", reading)
     if len(images) != len(matrix) or not all(map(is_path, images)):
         return found
     paths = tuple(map(os.fspath, images))
     return replace(found, sources=paths, sizes=(1,) * len(paths), on_disk=True)
-
-
-def _open_matrix(matrix: np.ndarray, space: Space, name: str, reading: dict[str, Any]) -> Inventory:
-    def read(keep: np.ndarray) -> Observations:
-        return read_array(matrix if keep.all() else matrix[keep], space, name=name, **reading)
-
-    return Inventory((name,), (len(matrix),), read)
 
 
 def open_observations(
@@ -159,7 +152,7 @@ def open_observations(
         matrix = as_matrix(data)
         space = Columns(np.ones(matrix.shape[1], bool), np.arange(matrix.shape[1]))
     space = space if mesh is None else space_of_meshes(mesh, matrix.shape[1])
-    return replace(_open_matrix(matrix, space, name, reading), ids=ids)
+    return replace(open_array(matrix, space, name, reading), ids=ids)
 
 
 def _open_images(sources: list[Any], mesh: Any, reading: dict[str, Any]) -> Inventory:

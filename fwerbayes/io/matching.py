@@ -90,8 +90,7 @@ class Matcher:
             beyond = f", so {files[count]} has none" if count < len(files) else ""
             raise InputError(
                 f"{self.name} has {count} rows, but the data have {self.data.count} "
-                f"observations{beyond}. Give one row for each observation, in the same order"
-                + ("." if self.data.on_disk else "; an array's observations are its rows.")
+                f"observations{beyond}. Give one row for each observation, in the same order."
             )
         return np.arange(count)
 

@@ -28,9 +28,18 @@ def structure_name(label: object) -> str:
     return _SIDES.get(text.lower(), "".join(word.capitalize() for word in words))
 
 
+def structure_in_name(path: Any) -> str:
+    """By FreeSurfer's lh. or BIDS's hemi-L. A name with both sides, as in lh-rh, says nothing."""
+    found = re.findall(r"(?<![a-z])(?:hemi-([lr])|([lr])h)(?![a-z])", Path(path).name.lower())
+    sides = {"".join(side) for side in found}
+    return _SIDES[sides.pop()] if len(sides) == 1 else ""
+
+
 def gifti_structure(image: Any) -> str:
     labels = (part.meta.get("AnatomicalStructurePrimary", "") for part in (image, *image.darrays))
-    return next(filter(None, map(structure_name, labels)), "")
+    return next(filter(None, map(structure_name, labels)), "") or structure_in_name(
+        image.get_filename() or ""
+    )
 
 
 def _is_table_of_threes(array: Any) -> bool:
@@ -59,7 +68,7 @@ def _unpack(source: Any) -> tuple[Any, Any, str, str]:
             if not Path(name).expanduser().exists():
                 raise
             raise InputError(f"{name} is not a GIFTI or FreeSurfer surface. Give one.") from None
-        return coordinates, triangles, _SIDES.get(Path(name).name.split(".")[0], ""), name
+        return coordinates, triangles, structure_in_name(name), name
     image, name = load_image(source, "mesh")
     found: list[Any] = [
         image.get_arrays_from_intent(intent) if isinstance(image, nib.GiftiImage) else []

@@ -80,6 +80,21 @@ class Inventory:
     globbed: bool = False
     streaming: Streaming | None = None
 
+    @classmethod
+    def of_sources(
+        cls,
+        names: Sequence[str],
+        sizes: Sequence[int],
+        read: Callable[[np.ndarray], Observations],
+        on_disk: bool,
+    ) -> "Inventory":
+        """What `read` gives is told which of the sources it came from."""
+
+        def named(keep: np.ndarray) -> Observations:
+            return replace(read(keep), sources=kept_sources(names, sizes, keep))
+
+        return cls(tuple(names), tuple(sizes), named, on_disk)
+
     def __post_init__(self) -> None:
         check_observation_count(self.count)
 

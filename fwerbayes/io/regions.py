@@ -9,8 +9,9 @@ import numpy as np
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.images import ImageFile, is_path, reading
 from fwerbayes.io.matrices import read_matrix
+from fwerbayes.io.meshes import structure_in_name
 from fwerbayes.io.spheres import Sphere, positions_mm, sample_nearest
-from fwerbayes.io.surface_files import SurfaceReader
+from fwerbayes.io.surface_files import SurfaceReader, check_hemisphere
 from fwerbayes.spaces import Cells, Columns, Connectome, Space, Surface, Volume
 from fwerbayes.spaces.volume import in_mm
 
@@ -20,6 +21,7 @@ def _freesurfer_label(space: Surface, path: Any) -> np.ndarray:
         vertices = np.atleast_1d(nib.freesurfer.read_label(Path(path).expanduser()))
     if space.grayordinates.names.size > 1 or vertices.max(initial=0) >= space.mask.size:
         raise InputError(f"{path} is a label of another surface. Give one of the data's mesh.")
+    check_hemisphere(space, structure_in_name(path), str(path))
     return np.isin(space.grayordinates.vertices, vertices)
 
 

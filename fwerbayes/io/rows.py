@@ -16,7 +16,7 @@ from fwerbayes.io.ids import is_row_names, is_text, names_subjects, plain, subje
 from fwerbayes.io.matching import POSITION, Matcher
 from fwerbayes.io.observations import Inventory
 from fwerbayes.io.tables import MEND_NUMBER, MISSING, numeric_matrix, retyped
-from fwerbayes.io.vest import names_file, read_matrix
+from fwerbayes.io.vest import names_file, read_vest_or_table
 from fwerbayes.provenance import RowsMatched
 
 
@@ -34,7 +34,7 @@ class Table:
         if isinstance(source, str | os.PathLike):
             if not names_file(source):
                 raise InputError(f"There is no file {source}. Check the path.")
-            return cls(read_matrix(source), os.fspath(source), from_file=True)
+            return cls(read_vest_or_table(source), os.fspath(source), from_file=True)
         try:
             is_named = source is None or isinstance(source, pd.DataFrame | pd.Series | Mapping)
             is_records = isinstance(source, list) and any(

@@ -16,7 +16,8 @@ from fwerbayes.io.images import ImageFile, check_distinct, is_path, load_image
 from fwerbayes.io.labels import RUN, SESSION, SUBJECT, labels_in, path_parts
 from fwerbayes.io.observations import Observations
 from fwerbayes.io.rows import Table
-from fwerbayes.spaces import Columns, Space, Surface, Volume
+from fwerbayes.spaces import Space
+from fwerbayes.spaces.overlap import same_places
 
 MAX_T_R = 30.0
 _VOLUME_FILE = re.compile(r"(?<!series)\.(nii|img|hdr|head|brik|mgz|mgh)(\.gz)?$", re.IGNORECASE)
@@ -136,13 +137,8 @@ def repetition_time(runs: Sequence[Any], t_r: Any) -> float | None:
 def check_same_space(data: Observations, first: Space, number: int) -> None:
     """`first` is the space of the first run."""
     space, name = data.space, f"Run {number} ({data.sources[0]})"
-    same = type(space) is type(first) and space.mask.shape == first.mask.shape
-    if isinstance(space, Volume) and isinstance(first, Volume):
-        grid = nib.Nifti1Image(space.mask.view(np.uint8), space.affine)
-        ImageFile(grid, name).check_grid(first.mask.shape, first.affine, "the first run")
-    elif isinstance(space, Columns) and isinstance(first, Columns):
-        same = np.array_equal(space.labels, first.labels)
-    elif isinstance(space, Surface) and isinstance(first, Surface):
-        same = same and np.array_equal(space.grayordinates.names, first.grayordinates.names)
-    if not same:
-        raise InputError(f"{name} has other {space.nouns} than the first run. Give all the same.")
+    if not same_places(first, space):
+        raise InputError(
+            f"{name} has other {space.nouns} than the first run, or is not on the grid of that "
+            "run. Give all the same."
+        )

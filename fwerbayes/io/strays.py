@@ -15,8 +15,6 @@ from fwerbayes.io.screening import OVERRIDE
 
 # Words that cannot say what a lone map holds, but do set it apart from the effects beside it.
 _OTHER_KIND = re.compile(r"(?<![a-z])(stat-(?!effect)[a-z]+|variance|stderr|standard_error)")
-# In the name of a volume, lh may be the left hand.
-_HEMISPHERE = re.compile(r"(?<![a-z])(?:hemi-(?=[lr](?![a-z]))|(?=[lr]h[._].*(?:mg[hz]|gii)$))(.)")
 _OF_NO_SUBJECT = frozenset(
     "mask brainmask atlas template coverage rpv mean average avg median total sum sd std".split()  # noqa: SIM905
 )
@@ -35,13 +33,6 @@ def check_same_content(files: Sequence[str]) -> None:
             f"By their names, {listing(kinds[odd], 2)} and {listing(kinds[usual], 2)} hold "
             "different kinds of map. Give only each subject's effect, by narrowing the pattern. "
             + OVERRIDE
-        )
-    # The two hemispheres of a standard mesh have the same number of vertices.
-    found = ((_HEMISPHERE.search(PurePath(file).name.lower()), file) for file in files)
-    if len(sides := {side[1]: file for side, file in found if side}) > 1:
-        raise InputError(
-            f"By their names, {sides['l']} and {sides['r']} are of different hemispheres. Analyse "
-            f"one at a time, by narrowing the pattern. {OVERRIDE}"
         )
 
 

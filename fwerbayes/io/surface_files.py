@@ -13,7 +13,13 @@ from nibabel.cifti2 import BrainModelAxis, ParcelsAxis
 
 from fwerbayes.errors import InputError
 from fwerbayes.io.images import ImageFile, is_nilearn_surface, is_path, open_map, reading
-from fwerbayes.io.meshes import check_structure, gifti_structure, read_meshes, structure_name
+from fwerbayes.io.meshes import (
+    check_structure,
+    gifti_structure,
+    read_meshes,
+    structure_in_name,
+    structure_name,
+)
 from fwerbayes.spaces import Mesh, Surface
 from fwerbayes.spaces.cifti import Cifti, Parcels, scalar_image
 from fwerbayes.spaces.grayordinates import Grayordinates
@@ -113,7 +119,11 @@ def surface_space(image: Any, name: str, mesh: Any) -> Surface | None:
     if 1 not in shape:
         raise InputError(f"{name} is a volume, which needs no mesh. Leave the mesh out.")
     template = kind.image_class(np.zeros(shape, np.float32), image.affine).to_bytes()
-    return kind.whole(one_surface(math.prod(shape), "", meshes), template)
+    return kind.whole(one_surface(math.prod(shape), structure_in_name(name), meshes), template)
+
+
+def check_hemisphere(space: Surface, structure: str, name: str) -> None:
+    check_structure(structure, name, space.grayordinates.names[0], "the analysis")
 
 
 class SurfaceReader:
@@ -126,11 +136,10 @@ class SurfaceReader:
     def _unchecked(self, image: Any, name: str) -> np.ndarray:
         space = self.space
         if isinstance(space, Gifti) and isinstance(image, nib.GiftiImage):
-            check_structure(
-                gifti_structure(image), name, space.grayordinates.names[0], "the analysis"
-            )
+            check_hemisphere(space, gifti_structure(image), name)
             return _gifti_maps(image, name)
         if isinstance(space, Overlay) and isinstance(image, nib.spatialimages.SpatialImage):
+            check_hemisphere(space, structure_in_name(name), name)
             return np.array([volume.ravel(order="F") for volume in ImageFile.open(image).volumes()])
         if isinstance(space, Hemispheres) and is_nilearn_surface(image):
             parts = dict(sorted(image.data.parts.items()))

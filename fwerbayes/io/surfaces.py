@@ -15,7 +15,6 @@ from fwerbayes.io.observations import (
     Inventory,
     Observations,
     check_observation_count,
-    kept_sources,
     least_count,
 )
 from fwerbayes.io.regions import read_region
@@ -139,11 +138,10 @@ def open_surfaces(
 
     def read(keep: np.ndarray) -> Observations:
         kept = matrix if keep.all() else matrix[keep]
-        observations = _observations(kept, space, mask, zeros, min_coverage)
-        return replace(observations, sources=kept_sources(names, sizes, keep))
+        return _observations(kept, space, mask, zeros, min_coverage)
 
     on_disk = not in_memory and all(is_path(s) or s.get_filename() for s in sources)
-    return Inventory(tuple(names), sizes, read, on_disk)
+    return Inventory.of_sources(names, sizes, read, on_disk)
 
 
 def space_of_meshes(mesh: Any, n_columns: int) -> Surface:

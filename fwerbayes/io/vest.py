@@ -51,7 +51,7 @@ def _parse(header: str, body: str, path: str) -> pd.DataFrame:
     return matrix.set_axis([names.get(row, "") for row in range(len(matrix))])
 
 
-def read_matrix(source: str | os.PathLike[str]) -> pd.DataFrame:
+def read_vest_or_table(source: str | os.PathLike[str]) -> pd.DataFrame:
     """Read a VEST file or a table. A VEST file's index holds its rows' names, or ""."""
     path = os.fspath(Path(source).expanduser())
     if not path.lower().endswith(SPREADSHEET_SUFFIXES):

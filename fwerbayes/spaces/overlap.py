@@ -6,20 +6,37 @@ import numpy as np
 
 from fwerbayes.errors import InputError
 from fwerbayes.spaces.base import Space
+from fwerbayes.spaces.cifti import Parcels
+from fwerbayes.spaces.columns import Columns
+from fwerbayes.spaces.connectomes import Connectome
+from fwerbayes.spaces.surface import Surface
+from fwerbayes.spaces.volume import Volume, grid_shift
 
-_WHERE = ("affine", "labels", "vertices", "voxels", "structures", "links")
+
+def same_grid(first: Space, other: Space) -> bool:
+    """Whether one's values can stand beside the other's. Masks and formats may differ."""
+    if first.mask.shape != other.mask.shape:
+        return False
+    if isinstance(first, Volume) and isinstance(other, Volume):
+        return not grid_shift(first.mask.shape, other.affine, first.affine)
+    if isinstance(first, Parcels) and isinstance(other, Parcels):
+        return np.array_equal(first.axis.name, other.axis.name)
+    if isinstance(first, Surface) and isinstance(other, Surface):
+        ours, theirs = first.grayordinates, other.grayordinates
+        # A file may not say which hemisphere it is.
+        is_stated = any(ours.names) and any(theirs.names)
+        compared = ["vertices", "voxels"] + ["names"] * is_stated
+        return all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in compared)
+    if isinstance(first, Columns | Connectome) and isinstance(other, Columns | Connectome):
+        is_unnamed = any(isinstance(s, Connectome) and not s.is_named for s in (first, other))
+        return is_unnamed or np.array_equal(first.labels.astype(str), other.labels.astype(str))
+    return True
 
 
 def same_places(first: Space, other: Space) -> bool:
-    """Their masks may differ."""
-    if first.kind != other.kind or first.mask.shape != other.mask.shape:
-        return False
-    ours, theirs = first.geometry(), other.geometry()
-    pairs = [(ours[name][1], theirs[name][1]) for name in _WHERE if name in ours and name in theirs]
-    return all(
-        np.allclose(a, b, atol=0.01) if a.dtype.kind == "f" else np.array_equal(a, b)
-        for a, b in pairs
-    )
+    """The same grid, in one format and with the same neighbours."""
+    ours, theirs = (np.asarray(getattr(space, "links", None)) for space in (first, other))
+    return first.kind == other.kind and np.array_equal(ours, theirs) and same_grid(first, other)
 
 
 def shared_elements(spaces: Mapping[str, Space]) -> tuple[np.ndarray, int]:

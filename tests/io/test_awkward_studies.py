@@ -206,11 +206,52 @@ def test_a_pattern_that_catches_both_hemispheres(tmp_path, pattern):
     for file, row in zip(files, DATA, strict=True):
         file.parent.mkdir(exist_ok=True)
         nib.MGHImage(row.astype("f4")[:, None, None], np.eye(4)).to_filename(file)
-    with pytest.raises(fb.InputError, match="different hemispheres"):
+    with pytest.raises(fb.InputError, match="same hemisphere"):
         fb.fit(files)
     assert fb.fit(files[::2]).df == 5
+    (tmp_path / "rh.cortex.label").write_text("#\n2\n1 0 0 0 0\n2 0 0 0 0\n")
+    with pytest.raises(fb.InputError, match="same hemisphere"):
+        fb.fit(files[::2], mask=tmp_path / "rh.cortex.label")
+    with pytest.raises(fb.InputError, match="another grid"):
+        fb.combine([fb.fit(files[::2]), fb.fit(files[1::2])])
 
 
 def test_tables_joined_with_their_headers(tmp_path):
     (tmp_path / "t.csv").write_text("".join(t.to_csv(index=False) for t in (TABLE[:5], TABLE[5:])))
     planted(DATA, "group + age", table=tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([*1 * IS_PATIENT[1:], 9], "holds '9'"),
+        ([*1 + IS_PATIENT[1:], -1], "holds '-1'"),
+        (["M", "F", "Male", "Female"] * 3, "If it means '(Male|Female)'"),
+        (["1", "2", "1.0"] * 4, "differ only in case or form"),
+    ],
+)
+def test_stray_codes(cells, message):
+    with pytest.raises(fb.InputError, match=message):
+        fb.fit(DATA, "x", table={"x": cells})
+    assert fb.fit(DATA, "x", table={"x": [-1, 0, 1] * 4}).df == 10
+
+
+def test_a_level_that_is_also_a_difference():
+    table = {"group": np.where(IS_PATIENT, "AD", np.where(TABLE.age > 40, "MCI", "AD-MCI"))}
+    with pytest.raises(fb.InputError, match="a name or a difference"):
+        fb.fit(DATA, "group", "AD-MCI", table=table)
+    for contrast in "AD - MCI", "AD - `AD-MCI`":
+        planted(DATA, "group", contrast, table=table)
+
+
+def test_cells_give_simple_effects():
+    table = {"id": SUBJECT, "time": np.array(["pre", "post"])[VISIT]}
+    table["group"] = np.where(SUBJECT < 3, "drug", "sham")
+    data = np.random.default_rng(0).normal(size=(16, 3))
+    for formula in "group * time", "group * time + id":
+        asked = ["drug:post - drug:pre", "post:drug - post:sham"][: 1 if "id" in formula else 2]
+        model = fb.fit(data, formula, asked, table=table)
+        np.testing.assert_allclose(model.estimate(0).effect, (data[1:6:2] - data[:6:2]).mean(0))
+        if asked[1:]:
+            between = data[1:6:2].mean(0) - data[7::2].mean(0)
+            np.testing.assert_allclose(model.estimate(1).effect, between)
