@@ -259,11 +259,15 @@ class TooFewShuffles(Fact):
 
 
 class Family(Fact):
-    """How several contrasts were corrected: `together`, or each on its own."""
+    """How several contrasts were corrected: `together`, or each on its own.
+
+    only: the one correction that `together` concerns, if it is not all of them.
+    """
 
     n_contrasts: int
     together: bool
     as_z: bool = False
+    only: str = ""
 
 
 class CommonDf(Fact):

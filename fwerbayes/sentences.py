@@ -240,6 +240,10 @@ def _(fact: facts.TooFewShuffles) -> str:
 def _(fact: facts.Family) -> str:
     if fact.n_contrasts == 1:
         return ""
+    if fact.together and fact.only:
+        return (
+            f"{fact.only} is corrected over all {fact.n_contrasts} contrasts, all else within each."
+        )
     if fact.together:
         return f"Corrected over all {fact.n_contrasts} contrasts{', compared as z' * fact.as_z}."
     return "Each contrast is corrected on its own."

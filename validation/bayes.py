@@ -16,14 +16,14 @@ def rates(quick):
     for _ in range(runs):
         group = simulated(16, 0.3, 0.3, rng, side=10)
         truth = TRUTHS["ball"](group, rng)
-        passed = errors.analyse(group, truth, rng).survivors("p_fwe_moderated")
+        passed = errors.analyse(group.space, group.data + truth, rng).survivors("p_fwe_moderated")
         count += passed[truth == 0].any()
         shares.append(passed[truth != 0].mean())
     yield Rate("posterior", "null voxels beside a real effect", int(count), runs, np.mean(shares))
 
 
 TABLES = {
-    "claims": (bounds.BOUNDS, bounds.claims),
+    "bounds": (bounds.BOUNDS, bounds.bounds),
     "priors": (errors.PRIORS, errors.priors),
     "sets": (errors.SETS, errors.sets),
     "power": (power.POWER, power.power),

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any, Unpack
@@ -9,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from fwerbayes.bayes.calibration.calibrator import Calibration, Calibrator
+from fwerbayes.bayes.calibration.step_down import over_contrasts
 from fwerbayes.bayes.contrasts import TContrast, read_contrasts
 from fwerbayes.bayes.decisions import decide, with_default_h
 from fwerbayes.bayes.priors import load_prior, prior_names
@@ -33,6 +35,23 @@ from fwerbayes.resampling.placement import Placement
 from fwerbayes.results import Result, build_result
 from fwerbayes.results.assembly import compact
 from fwerbayes.spaces import Space
+
+
+@dataclass(frozen=True)
+class _Analysed:
+    """What is kept of one contrast. `maxima` are those of its step-down, if it was shuffled."""
+
+    variables: dict[str, Any]
+    maxima: np.ndarray
+    scheme: str
+    facts: tuple[Fact, ...]
+
+
+def _correct_together(done: list[_Analysed], hypothesis: Hypothesis) -> None:
+    observed = [each.variables["moderated_t"] for each in done]
+    family = over_contrasts(observed, [each.maxima for each in done], hypothesis)
+    for each, (p, null) in zip(done, family, strict=True):
+        each.variables.update(compact({"p_fwe_moderated": p, "null_moderated": null}, len(done)))
 
 
 def _threshold(h: Any, space: Space) -> np.ndarray | None:
@@ -72,6 +91,7 @@ def posterior(
     n_resamples: int = 1000,
     alternative: str = "two-sided",
     alpha: float = 0.05,
+    family: str = "all",
     standard_error: Any = None,
     df: float | None = None,
     mask: Any = None,
@@ -103,6 +123,9 @@ def posterior(
         Whether the effect's size, the effect, or minus the effect is compared with 0 and `h`.
     alpha : float
         The error rate of every test, set and interval.
+    family : {"all", "contrast"}
+        Whether `p_fwe_moderated` is corrected over all t contrasts, or within each. Everything
+        else is always within each contrast.
     standard_error : float or map, optional
         That of an effect map, which cannot be shuffled and so is not calibrated.
     df : float, optional
@@ -143,6 +166,7 @@ def posterior(
     """
     check_choice("prior", prior, prior_names())
     check_choice("alternative", alternative, SIDES)
+    check_choice("family", family, ("all", "contrast"))
     check_choice("calibrate", calibrate, (True, False))
     alpha, centre = check_probability("alpha", alpha), _centre(prior_mean)
     n_resamples, run = check_count("n_resamples", n_resamples), RunOptions.of(**run_options)
@@ -160,7 +184,7 @@ def posterior(
     # The data with and without their effect, each with and without weights.
     placement = Placement(run, 2 * model_or_effect_map.device_bytes) if calibrated else None
 
-    def analyse(contrast: TContrast, number: int) -> tuple[dict[str, Any], str, tuple[Fact, ...]]:
+    def analyse(contrast: TContrast, number: int) -> _Analysed:
         contrast = contrast.alone()
         fitted = chosen.posterior(contrast.evidence(space), centre, run)
         asked = with_default_h(hypothesis, fitted)
@@ -170,16 +194,20 @@ def posterior(
                 np.asarray(asked.h), n_resamples=n_resamples, placement=placement, number=number
             )
         else:
-            found = Calibration.lacking(contrast, asked)
+            found = Calibration.without_shuffles(contrast, asked)
         row = decide(fitted, contrast.estimate, found, hypothesis=asked, run=run)
-        return compact(row, len(contrasts)), found.scheme, found.facts
+        maxima = found.statistics.get("step-down", np.empty(0))
+        return _Analysed(compact(row, len(contrasts)), maxima, found.scheme, found.facts)
 
     # One at a time, because each holds its own copies of the data.
     with single_threaded_blas(), placement or nullcontext():
         done = run_each([partial(analyse, each, i) for i, each in enumerate(contrasts, 1)])
-    variables = [row for row, _, _ in done]
+    together = calibrated and family == "all" and len(done) > 1
+    if together:
+        _correct_together(done, hypothesis)
+    variables = [each.variables for each in done]
     facts += [placement.used] if placement else []
-    facts += [fact for _, _, own in done for fact in own]
+    facts += [fact for each in done for fact in each.facts]
     facts += _sparse_facts(prior, contrasts, variables, alpha)
     options = {
         "prior": prior,
@@ -190,9 +218,11 @@ def posterior(
         "n_resamples": n_resamples,
         "alternative": alternative,
         "alpha": alpha,
-        "schemes": {c.estimate.name: each[1] for c, each in zip(contrasts, done, strict=True)},
+        "family": family,
+        "schemes": {c.estimate.name: each.scheme for c, each in zip(contrasts, done, strict=True)},
         "rng": run.seed,
         "device": placement.device.name if placement else "cpu",
     }
-    facts += [Family(len(contrasts), together=False), Guarantee("strong" if calibrated else "none")]
+    facts.append(Family(len(contrasts), together, only="p_fwe_moderated"))
+    facts.append(Guarantee("strong" if calibrated else "none"))
     return build_result("bayes", study, [c.reported for c in contrasts], variables, options, facts)

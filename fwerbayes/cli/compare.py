@@ -60,6 +60,7 @@ def analyse(model: "Model", given: Given) -> tuple[list["Result"], list[str]]:
         if any(model.estimate(i).kind in ("t", "z") for i in range(len(model.contrast_names))):
             count = min(permuting.get("n_resamples", _MOST_CALIBRATING), _MOST_CALIBRATING)
             keywords = POSTERIOR.take(given) | test | _own_checkpoint(run, "bayes")
+            keywords["family"] = permuting.get("family", "all")
             analyses.append(partial(bayesian, n_resamples=count, **keywords))
         else:
             omissions.append("Empirical Bayes is left out: it needs a t contrast.")

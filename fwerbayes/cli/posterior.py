@@ -46,6 +46,11 @@ POSTERIOR = Group(
 _OWN = Group(
     "Empirical Bayes",
     click.option("-n", "--n-resamples", type=int, help="Shuffles.  [default: 1000]"),
+    click.option(
+        "--family",
+        type=click.Choice(["all", "contrast"]),
+        help="Correct p_fwe_moderated over all contrasts, or within each.  [default: all]",
+    ),
 )
 
 _MAP = Group(

@@ -219,8 +219,12 @@ _BAYES = {
     "prior_sd": Variable(EACH, "the fitted prior's standard deviation at a typical element"),
     "posterior_mean": _effect("the shrunken effect"),
     "posterior_sd": _effect("the effect's posterior standard deviation"),
-    "posterior_lower": _effect("the lower end of the effect's 1 - alpha interval"),
-    "posterior_upper": _effect("the upper end of the effect's 1 - alpha interval"),
+    "posterior_lower": _effect(
+        "the lower end of a 1 - alpha interval; away from peaks, the model's own"
+    ),
+    "posterior_upper": _effect(
+        "the upper end of a 1 - alpha interval; away from peaks, the model's own"
+    ),
     "band_lower": _effect("the lower edge of a 1 - alpha band that covers all effects at once", ""),
     "band_upper": _effect("the upper edge of a 1 - alpha band that covers all effects at once", ""),
     "noise_sd": _effect("the standard error that the prior uses: pooled or moderated", ""),

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -60,6 +61,25 @@ def test_p_values_equal_a_plain_step_down_over_all_flips():
         expected[element], remaining[element] = p, False
     assert shrinkage.share > 0.1 and (expected <= 0.05).sum() > 10
     close(result.values("p_fwe_moderated"), expected)
+
+
+def test_contrasts_are_one_family_unless_asked():
+    rng = np.random.default_rng(0)
+    scores = pd.DataFrame(rng.normal(size=(24, 8)), columns=[*"abcdefgh"])
+    data = rng.normal(size=(24, 60)) + scores[["a"]].values * np.linspace(1.5, 0, 60)
+    model = fb.fit(data, "1", table=scores, each=[*scores])
+    together, apart = (
+        fb.posterior(model, family=family, n_resamples=100) for family in ("all", "contrast")
+    )
+    largest = apart.dataset["null_moderated"].values.max(axis=0)
+    for name in scores:
+        t, p = abs(together.values("moderated_t", name)), together.values("p_fwe_moderated", name)
+        single_step = (1 + (largest[1:, None] >= t * (1 - 1e-4)).sum(axis=0)) / 100
+        close(together.values("null_moderated", name), largest)
+        assert p[t.argmax()] == single_step[t.argmax()]
+        assert (apart.values("p_fwe_moderated", name) <= p).all() and (p <= single_step).all()
+    assert 0 < together.survivors(contrast="a").sum() < apart.survivors(contrast="a").sum()
+    assert "over all 8 contrasts" in repr(together)
 
 
 def test_local_priors_and_weights_equal_their_definitions(always_flips):
@@ -186,6 +206,12 @@ def test_shuffles_that_hold_the_effect_give_no_band_inside_bonferronis(monkeypat
     values = fb.posterior(model, n_resamples=100).values
     reach = (values("band_upper") - values("effect")) / values("standard_error")
     assert np.median(reach) > 0.95 * stats.t.isf(0.025 / 400, 15)
+
+
+def test_there_is_no_band_outside_the_region():
+    inside = np.arange(400) < 5
+    result = fb.posterior(fb.fit(sparse_data()), roi=inside, n_resamples=40)
+    assert (np.isnan(result.values("band_lower")) == ~inside).all()
 
 
 def test_without_shuffles_the_band_is_bonferronis():

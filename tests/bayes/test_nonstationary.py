@@ -59,3 +59,9 @@ def test_a_shared_pattern_is_taken_out_unless_it_is_too_large_for_noise(effect, 
     evidence = read_contrasts(model)[1][0].evidence(model.study.space)
     left = without_patterns(evidence, 0.0).effect @ pattern / (evidence.effect @ pattern)
     assert left > 1 - most_lost if effect else left < 0.5
+
+
+def test_the_spatial_priors_intervals_allow_for_what_one_field_leaves_out(study):
+    model, truth, _ = study
+    lower, upper = fitted("spatial", model, 64)[0].marginals.interval(0.95)
+    assert np.mean((lower <= truth) & (truth <= upper)) > 0.88

@@ -7,16 +7,18 @@ import numpy as np
 import fwerbayes as fb
 from fwerbayes.bayes.decisions import bayesian_fdr
 from fwerbayes.bayes.priors import prior_names
+from fwerbayes.bayes.student import t_quantile
 from validation.common import ALPHA
 from validation.posteriors.bounds import BOUNDS, SHUFFLES, coverage, shown
+from validation.posteriors.estimation import fitted
 from validation.posteriors.studies import TRUTHS, fit_volume, groups
 
-PRIORS = ["Prior", *BOUNDS[:4], "prob_any_model errs", "ppm alone errs", *BOUNDS[4:]]
-SETS = ["Noise", "Truth", "Runs", "credible_set", "ppm", "lfsr", "lfsr alone"]
+PRIORS = ["Prior", "h", "Runs", BOUNDS[3], "prob_any_model errs", BOUNDS[4], *BOUNDS[6:]]
+SETS = ["Noise", "Prior", "Runs", "credible_set", "ppm", "lfsr", "lfsr alone"]
 
 
-def analyse(group, truth, rng, **options):
-    model = fit_volume(group.space, group.noise(rng) + truth)
+def analyse(space, data, rng, **options):
+    model = fit_volume(space, data)
     # No claim rests on the draws of the maximum, which would take a third of the time.
     with patch("fwerbayes.bayes.maximum.N_SAMPLES", 20):
         return fb.posterior(
@@ -24,30 +26,38 @@ def analyse(group, truth, rng, **options):
         )
 
 
-def _claims(result, truth):
+def _outcomes(result, truth):
     values = result.values
-    peak, exceeds = np.abs(values("stat")).argmax(), (np.abs(truth) > values("h")).any()
-    chances = values("prob_any_model"), values("ppm").max(), values("prob_any")
-    band = values("band_lower"), values("band_upper")
+    assert (np.abs(truth) < values("h")).all()
+    peak, band = np.abs(values("stat")).argmax(), (values("band_lower"), values("band_upper"))
     at_peak = values("posterior_lower")[peak], values("posterior_upper")[peak]
     return [
         result.survivors("p_fwe_moderated")[truth == 0].any(),
-        *(np.nan if exceeds else chance >= 1 - ALPHA for chance in chances),
+        *(values(name) >= 1 - ALPHA for name in ("prob_any_model", "prob_any")),
         *coverage(truth, peak, band, values("max_quantiles")[::2], at_peak),
     ]
 
 
+def _ball(group, prior, h, rng):
+    """Just below h: either h is put above the ball, or the ball is cut down to the default h."""
+    noise, truth = group.noise(rng), TRUTHS["ball"](group, rng)
+    if h == "given":
+        result = analyse(group.space, noise + truth, rng, prior=prior, h=1.001 * truth.max())
+        return _outcomes(result, truth)
+    pools = prior in ("gaussian", "hierarchical")
+    own = fitted("gaussian" if pools else "mixture", fit_volume(group.space, noise), 2)[0]
+    truth = np.minimum(truth, 0.999 * t_quantile(ALPHA / 2, own.df) * own.standard_error)
+    return _outcomes(analyse(group.space, noise + truth, rng, prior=prior), truth)
+
+
 def priors(runs):
-    """A ball with h just above it; and for the mixture, a faint effect with the default h."""
-    group = groups(step=3)[-1]
-    others = [(prior, "ball") for prior in prior_names() if prior != "mixture"]
-    for prior, name in [("mixture", "ball"), ("mixture", "faint"), *others]:
-        rng, found = np.random.default_rng(1), []
-        for _ in range(max(runs // (10 if prior == "mixture" else 40), 1)):
-            truth = TRUTHS[name](group, rng)
-            h = None if name == "faint" else 1.001 * truth.max()
-            found.append(_claims(analyse(group, truth, rng, prior=prior, h=h), truth))
-        yield [prior, group.name, name, len(found), *shown(found)]
+    """Whole results, on the two real noises in turn."""
+    noises, count = groups(step=3), max(runs // 10, 1)
+    for prior in prior_names():
+        for h in ("given", "default"):
+            rng = np.random.default_rng(1)
+            found = [_ball(noises[run % len(noises)], prior, h, rng) for run in range(count)]
+            yield [prior, h, count, *shown(found)]
 
 
 def _false_share(found, wrong):
@@ -57,11 +67,12 @@ def _false_share(found, wrong):
 def sets(runs):
     """The share of credible sets with any false member, and the others' mean false share."""
     for group in groups(step=3):
-        for name in ("bumps",):
+        for prior in ("mixture", "spatial"):
             rng, found = np.random.default_rng(2), []
             for _ in range(max(runs // 10, 1)):
-                truth = TRUTHS[name](group, rng)
-                result = analyse(group, truth, rng, h=truth.max() / 2)
+                truth = TRUTHS["bumps"](group, rng)
+                data = group.noise(rng) + truth
+                result = analyse(group.space, data, rng, prior=prior, h=truth.max() / 3)
                 below = truth <= result.values("h")
                 wrong = np.sign(truth) != np.sign(result.values("effect"))
                 found.append(
@@ -73,4 +84,4 @@ def sets(runs):
                     ]
                 )
             shares = (f"{share:.1%}" for share in np.mean(found, axis=0))
-            yield [group.name, name, len(found), *shares]
+            yield [group.name, prior, len(found), *shares]

@@ -9,26 +9,19 @@ from fwerbayes.bayes.priors.spatial import Spatial
 from fwerbayes.resampling import RunOptions
 from validation.posteriors.studies import fit_volume, groups, simulated, smooth_maps
 
-N_SUBJECTS, N_PEAKS = 20, 20
-ESTIMATION = ["Noise", "Truth", "Prior", "Error / raw", "Peak bias / raw", "Coverage"]
+# A cube of this side is small enough for many runs of the slowest prior.
+N_SUBJECTS, N_PEAKS, SIDE = 20, 20, 20
+ESTIMATION = ["Noise", "Prior", "Runs", "Error / raw", "Peak bias / raw", "Coverage"]
 # With this many voxels, the hierarchical prior gives what the Gaussian one does.
 _COMPARED = [name for name in prior_names() if name != "hierarchical"]
-PREDICTION = ["Study", "Prior", "Splits", "Error / raw"]
+PREDICTION = ["Study", "Splits", *_COMPARED]
 
 
-def _sparse(space, rng):
-    """2% of the voxels have an effect, with a standard deviation of 4 standard errors."""
+def _broad_and_sharp(space, rng):
+    """In standard errors: a field with an FWHM of 8 voxels and an SD of 0.8, plus effects with an
+    SD of 4 in 2% of the voxels."""
     chosen = rng.random(space.n_elements) < 0.02
-    return chosen * rng.normal(0, 4 / np.sqrt(N_SUBJECTS), space.n_elements)
-
-
-def _smooth(space, rng):
-    """A field with an FWHM of 8 voxels and a standard deviation of 0.8 standard errors."""
-    return 0.8 / np.sqrt(N_SUBJECTS) * smooth_maps(space, 8, 1, rng)[0]
-
-
-def _mixed(space, rng):
-    return _sparse(space, rng) + _smooth(space, rng)
+    return chosen * rng.normal(0, 4, chosen.size) + 0.8 * smooth_maps(space, 8, 1, rng)[0]
 
 
 def _peaks(space, values):
@@ -49,46 +42,36 @@ def _scores(prior, model, truth):
     return *errors, *biases, np.mean((lower <= truth[::8]) & (truth[::8] <= upper))
 
 
-def _rows(noise, name, studies):
-    found = {prior: [] for prior in _COMPARED}
-    for model, truth in studies:
-        for prior, scores in found.items():
-            scores.append(_scores(prior, model, truth))
-    for prior, scores in found.items():
-        error, raw_error, bias, raw_bias, coverage = np.mean(scores, axis=0)
-        yield [
-            noise,
-            name,
-            prior,
-            f"{error / raw_error:.2f}",
-            f"{bias / raw_bias:.2f}",
-            f"{coverage:.1%}",
-        ]
-
-
-def _simulated(draw, count):
-    """The noise has an FWHM of 2 voxels, and a standard deviation that varies smoothly by 30%."""
-    rng = np.random.default_rng(5)
-    for _ in range(count):
-        group = simulated(N_SUBJECTS, 0.3, 0, rng, side=28)
-        truth = draw(group.space, rng)
-        yield fit_volume(group.space, truth + group.data), truth
-
-
-def _planted(group, count):
-    """The same truth, in the real noise's median standard error."""
-    rng, unit = np.random.default_rng(6), np.median(group.error) * np.sqrt(N_SUBJECTS)
-    for _ in range(count):
-        truth = unit * _mixed(group.space, rng)
-        yield fit_volume(group.space, truth + group.noise(rng)), truth
+def _study(group, rng):
+    """With no group, the noise has an FWHM of 2 voxels, and a level that varies smoothly by 30%."""
+    piece = group.piece(SIDE, rng) if group else simulated(N_SUBJECTS, 0.3, 0, rng, side=SIDE)
+    truth = np.median(piece.error) * _broad_and_sharp(piece.space, rng)
+    return fit_volume(piece.space, truth + piece.noise(rng)), truth
 
 
 def estimation(runs):
-    count = max(runs // 100, 1)
-    for name, draw in {"both": _mixed, "sparse": _sparse, "smooth": _smooth}.items():
-        yield from _rows("simulated", name, _simulated(draw, count))
-        for group in groups() if name == "both" else ():
-            yield from _rows(group.name, name, _planted(group, count))
+    count, compared = max(runs // 8, 2), ("nonstationary", "mixture", "spatial")
+    for group in (*groups(), None):
+        rng = np.random.default_rng(5)
+        studies = (_study(group, rng) for _ in range(count))
+        found = np.array([[_scores(prior, *study) for prior in compared] for study in studies])
+        for prior, scores in zip(compared, found.transpose(1, 2, 0), strict=True):
+            error, raw_error, bias, raw_bias, coverage = scores
+            yield [
+                group.name if group else "simulated",
+                prior,
+                count,
+                _ratio(error, raw_error),
+                _ratio(bias, raw_bias),
+                f"{coverage.mean():.0%}",
+            ]
+
+
+def _ratio(values, raw):
+    """Of the means, with its standard error."""
+    ratio = np.mean(values) / np.mean(raw)
+    error = np.std(values - ratio * raw) / np.mean(raw) / np.sqrt(len(raw))
+    return f"{ratio:.2f} ({error:.2f})"
 
 
 def fitted(prior, model, n_draws):
@@ -103,15 +86,14 @@ def fitted(prior, model, n_draws):
 
 def prediction(runs):
     """The squared error with which half of the subjects predict the other half's mean."""
-    n_splits = max(runs // 5, 1)
+    n_splits = max(runs // 12, 2)
     for group in groups():
-        rng, errors = np.random.default_rng(0), dict.fromkeys(["raw", *_COMPARED], 0.0)
+        rng, errors = np.random.default_rng(0), []
         for _ in range(n_splits):
-            half, other = np.array_split(rng.permutation(group.data), 2)
-            model, target = fit_volume(group.space, half), other.mean(axis=0)
-            errors["raw"] += np.sum((half.mean(axis=0) - target) ** 2)
-            for prior in _COMPARED:
-                mean = fitted(prior, model, 2)[0].marginals.moments()[0]
-                errors[prior] += np.sum((mean - target) ** 2)
-        for prior in _COMPARED:
-            yield [group.name, prior, n_splits, f"{errors[prior] / errors['raw']:.2f}"]
+            piece = group.piece(SIDE, rng)
+            half, other = np.array_split(rng.permutation(piece.data), 2)
+            model = fit_volume(piece.space, half)
+            means = [fitted(prior, model, 2)[0].marginals.moments()[0] for prior in _COMPARED]
+            errors.append(np.sum(([half.mean(axis=0), *means] - other.mean(axis=0)) ** 2, axis=1))
+        raw, *shrunken = np.transpose(errors)
+        yield [group.name, n_splits, *(_ratio(each, raw) for each in shrunken)]

@@ -5,7 +5,7 @@ import numpy as np
 import fwerbayes as fb
 from fwerbayes.resampling import single_threaded_blas
 from validation.posteriors.bounds import Shuffled
-from validation.posteriors.studies import TRUTHS, fit_volume, groups, simulated
+from validation.posteriors.studies import TRUTHS, fit_volume, groups, simulated, unmasked
 
 POWER = ["Noise", "Truth", "Runs", "Max-t", "Moderated", "Ratio"]
 FOUND = ["Study", "Max-t", "Moderated", "Ratio"]
@@ -16,6 +16,8 @@ _SIMULATED = {
     "40 subjects, uneven voxels and subjects": (40, 0.3, 0.3),
     "100 subjects, very uneven voxels": (100, 0.8, 0),
 }
+# Factors on the real noises' effects, with which the largest t finds 47% and 40% of the ball.
+_SCALES = {"faces16": 0.92, "wager30": 0.83}
 
 
 def _survivors(model, n_resamples, rng):
@@ -29,7 +31,7 @@ def _row(label, name, runs, draw):
     rng, shares = np.random.default_rng(3), []
     for seed in range(runs):
         group = draw(rng)
-        truth = TRUTHS[name](group, rng)
+        truth = _SCALES.get(group.name, 1) * TRUTHS[name](group, rng)
         model = fit_volume(group.space, group.noise(rng) + truth)
         with single_threaded_blas():
             shuffled = Shuffled(model, 1.0, seed)
@@ -42,13 +44,14 @@ def _row(label, name, runs, draw):
 def power(runs):
     for group in groups(step=2):
         for name in ("ball", "ball of equal t", "bumps", "scattered"):
-            yield _row(group.name, name, max(runs // 10, 1), lambda rng, g=group: g)
+            count = runs if name == "ball" else max(runs // 4, 1)
+            yield _row(group.name, name, count, lambda rng, g=group: g)
     for label, settings in _SIMULATED.items():
-        yield _row(label, "ball", max(runs // 25, 1), lambda rng, s=settings: simulated(*s, rng))
+        yield _row(label, "ball", max(runs // 5, 1), lambda rng, s=settings: simulated(*s, rng))
 
 
 def found(runs):
-    for group in groups():
+    for group in (*groups(), *unmasked()):
         counts = [
             int(each.sum()) for each in _survivors(fit_volume(group.space, group.data), 1000, 0)
         ]

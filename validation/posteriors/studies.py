@@ -56,10 +56,21 @@ class Group:
 
     def thinned(self, step):
         """Every so many voxels along each axis: less work, but still the whole brain."""
-        kept = np.zeros_like(self.space.mask)
         grid = (slice(None, None, step),) * 3
-        kept[grid] = True
-        space = Volume(self.space.mask[grid], self.space.affine @ np.diag([step] * 3 + [1]))
+        return self._within(grid, self.space.affine @ np.diag([step] * 3 + [1]))
+
+    def piece(self, side, rng):
+        """A cube of neighbouring voxels, somewhere near the middle of the brain."""
+        centre = np.median(np.argwhere(self.space.mask), axis=0).astype(int) + rng.integers(
+            -8, 9, 3
+        )
+        box = tuple(slice(max(middle - side // 2, 0), middle + side // 2) for middle in centre)
+        return self._within(box, self.space.affine)
+
+    def _within(self, box, affine):
+        kept = np.zeros_like(self.space.mask)
+        kept[box] = True
+        space = Volume(self.space.mask[box], affine)
         return Group(self.name, space, self.data[:, kept[self.space.mask]])
 
     def noise(self, rng):
@@ -112,11 +123,15 @@ def groups(step=1):
     )
 
 
+def unmasked():
+    """wager30 with the scalp and air that its files hold, if the data are there."""
+    folder = reference_data()
+    return [_read("wager30, no mask", folder / "neuro/wager30/con_*.hdr")] if folder else []
+
+
 # Bumps are cut off where they fall below a twentieth, so that they leave voxels with no effect.
-# The faint effect lies below the default h, which is about two of each voxel's standard errors.
 TRUTHS = {
     "none": lambda group, rng: 0 * group.error,
-    "faint": lambda group, rng: 1.2 * group.error * group.ball(0.3, rng),
     "ball": lambda group, rng: group.height * group.ball(0.02, rng),
     "ball of equal t": lambda group, rng: (
         group.height * group.error / np.median(group.error) * group.ball(0.02, rng)

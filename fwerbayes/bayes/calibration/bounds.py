@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwerbayes.bayes.calibration.errors import Errors
+from fwerbayes.bayes.calibration.errors import StudentisedErrors
 from fwerbayes.bayes.calibration.shrinkage import Shrinkage
 from fwerbayes.bayes.contrasts import TContrast
 from fwerbayes.bayes.protocol import Hypothesis
@@ -26,7 +26,7 @@ class Bounds:
     """
 
     effect: np.ndarray
-    errors: Errors
+    errors: StudentisedErrors
     critical: dict[str, np.ndarray]
     margin: np.ndarray
     is_skewed: bool = False
@@ -36,13 +36,13 @@ class Bounds:
         """For normal errors, where there are no shuffles or too few."""
         estimate, tail = contrast.estimate, hypothesis.alpha / 2
         effect, error = np.asarray(estimate.effect), np.asarray(estimate.standard_error)
-        errors = Errors.of(estimate, Shrinkage(contrast.df), hypothesis)
+        errors = StudentisedErrors.of(estimate, Shrinkage(contrast.df), hypothesis)
         critical = t_quantile(tail / errors.rivals["t"].sets.edges[1:], contrast.df)
         return cls(effect, errors, dict.fromkeys(errors.rivals, critical), critical[0] * error)
 
     @classmethod
     def shuffled(
-        cls, contrast: TContrast, errors: Errors, statistics: Arrays, *, is_skewed: bool = False
+        cls, contrast: TContrast, errors: StudentisedErrors, statistics: Arrays, *, is_skewed: bool
     ) -> "Bounds":
         hypothesis = errors.hypothesis
         alpha, single = hypothesis.alpha, t_quantile(hypothesis.alpha / 2, contrast.df)

@@ -8,10 +8,10 @@ import numpy as np
 
 from fwerbayes.bayes.calibration.bounds import Bounds
 from fwerbayes.bayes.calibration.energy import Energy
-from fwerbayes.bayes.calibration.errors import Errors
+from fwerbayes.bayes.calibration.errors import StudentisedErrors
 from fwerbayes.bayes.calibration.family_null import FamilyNull, p_values
 from fwerbayes.bayes.calibration.learning import Weighting, shrinkage_for, weighting_for
-from fwerbayes.bayes.calibration.means import Means, patch_means
+from fwerbayes.bayes.calibration.means import PatchMeans, patch_means
 from fwerbayes.bayes.calibration.step_down import StepDown
 from fwerbayes.bayes.calibration.task import CalibrationTask, DataAndNoise
 from fwerbayes.bayes.calibration.windows import Windows, windows_of
@@ -46,14 +46,14 @@ class Calibration:
     facts: tuple[Fact, ...] = ()
 
     @classmethod
-    def lacking(cls, contrast: TContrast, hypothesis: Hypothesis) -> "Calibration":
+    def without_shuffles(cls, contrast: TContrast, hypothesis: Hypothesis) -> "Calibration":
         """Without shuffles there are no p-values."""
         unknown = np.full(hypothesis.region.size, np.nan)
         bounds = Bounds.bonferroni(contrast, hypothesis)
         return cls(bounds, unknown, unknown, unknown, unknown, p_beyond_h=np.nan, statistics={})
 
 
-def _nudged(task: CalibrationTask, side: int, block: Block) -> Arrays:
+def _with_rounding_margin(task: CalibrationTask, side: int, block: Block) -> Arrays:
     """Rounding can move an element to the next bin, and the refitted prior with it."""
     found = task(block)
     for name in ("ranking", "prior"):
@@ -62,7 +62,7 @@ def _nudged(task: CalibrationTask, side: int, block: Block) -> Arrays:
     return found
 
 
-def _p_fdr(errors: Errors, statistics: Arrays) -> np.ndarray:
+def _p_fdr(errors: StudentisedErrors, statistics: Arrays) -> np.ndarray:
     """Benjamini-Hochberg, with each p-value from the shuffled errors of all elements."""
     (sizes, chances), region = errors.tail(statistics), errors.hypothesis.region
     t, p = (errors.height / errors.error)[region], np.ones(region.size)
@@ -99,7 +99,7 @@ class Calibrator:
             options=options,
         )
 
-    def _fits(self, means: Means | None, device: Device) -> dict[str, Any]:
+    def _fits(self, means: PatchMeans | None, device: Device) -> dict[str, Any]:
         of = partial(DataAndNoise.of, shuffling=self.shuffling, device=device)
         return {
             "plain": of(self.contrast),
@@ -125,7 +125,7 @@ class Calibrator:
         # Every second width is enough for patches: the cells of one are the windows of another.
         means = patch_means(contrast, self.windows[::-2], hypothesis)
         fits, shrinkage = self._fits(means, CPU), shrinkage_for(contrast, self.windows)
-        errors = Errors.of(contrast.estimate, shrinkage, hypothesis, means)
+        errors = StudentisedErrors.of(contrast.estimate, shrinkage, hypothesis, means)
         errors = replace(errors, holds_effect=fits["plain"].noise is None)
         if self.weighting.power:
             shrinkage = shrinkage_for(self.weighting.contrast, self.windows)
@@ -143,6 +143,10 @@ class Calibrator:
         with device.at_work():
             fits = self._fits(means, device)
             return task, replace(task, **fits, family=self._family(fits["plain"], energy))
+
+    def bounds(self, task: CalibrationTask, statistics: Arrays) -> Bounds:
+        is_skewed = self.shuffling.null.kind == "bootstrap"
+        return Bounds.shuffled(self.contrast, task.errors, statistics, is_skewed=is_skewed)
 
     def _facts(self, draws: Draws, step_down: StepDown, maxima: np.ndarray) -> tuple[Fact, ...]:
         name, shrinkage = self.contrast.estimate.name, step_down.shrinkage
@@ -175,13 +179,14 @@ class Calibrator:
             own, size = (on_device, device.block_size // 4) if device.is_gpu else (task, block_size)
             return Job(f"calibration {number}", own, draws, size, identity=identity)
 
-        job = placement.job(job_on, lambda: [partial(_nudged, task, s) for s in (-1, 1)])
+        job = placement.job(
+            job_on, lambda: [partial(_with_rounding_margin, task, s) for s in (-1, 1)]
+        )
         statistics, p_calibrated = run(job, self.options), np.ones(hypothesis.region.size)
         scores = task.family.scores(task.plain.data(draws.between(0, 1)), statistics)
         p_calibrated[hypothesis.region] = p_values(statistics, scores)
-        is_skewed = self.shuffling.null.kind == "bootstrap"
         return Calibration(
-            Bounds.shuffled(self.contrast, task.errors, statistics, is_skewed=is_skewed),
+            self.bounds(task, statistics),
             p_calibrated=p_calibrated,
             p_fwe_moderated=task.step_down.p_values(statistics["step-down"]),
             p_fdr_moderated=_p_fdr(task.errors, statistics),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fwerbayes.bayes.calibration.maps import ShuffledMaps
-from fwerbayes.bayes.calibration.means import Means
+from fwerbayes.bayes.calibration.means import PatchMeans
 from fwerbayes.bayes.calibration.segments import Segments, tiers, widening_ranks
 from fwerbayes.bayes.calibration.shrinkage import Shrinkage
 from fwerbayes.bayes.histograms import count_sizes, size_at
@@ -63,7 +63,7 @@ class Rivals:
 
 
 @dataclass(frozen=True)
-class Errors:
+class StudentisedErrors:
     """`height` is the effect as the alternative sees it, and `error` its moderated standard error.
 
     `rivals` are for the largest "t", the largest "effect", and the largest excess over "h". Those
@@ -85,8 +85,8 @@ class Errors:
         estimate: Estimate,
         shrinkage: Shrinkage,
         hypothesis: Hypothesis,
-        means: Means | None = None,
-    ) -> "Errors":
+        means: PatchMeans | None = None,
+    ) -> "StudentisedErrors":
         height = oriented(np.asarray(estimate.effect), hypothesis.alternative)
         error = shrinkage.standard_errors(np.asarray(estimate.standard_error))
         columns = [(height, error, hypothesis.h, hypothesis.region)]

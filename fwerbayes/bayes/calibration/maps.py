@@ -19,7 +19,7 @@ class ShuffledMaps:
 
 
 @dataclass(frozen=True)
-class InUnits:
+class ScaledFit:
     """A fit whose effects are given as multiples of `unit`, which float32 can hold."""
 
     fit: ShuffledFit

@@ -17,7 +17,7 @@ from fwerbayes.models.linear.model import LinearModel
 
 
 @dataclass(frozen=True)
-class Means:
+class PatchMeans:
     """The `contrast` has an element for each patch, and `h` is its mean there."""
 
     contrast: TContrast
@@ -26,7 +26,7 @@ class Means:
 
 def patch_means(
     contrast: TContrast, windows: Sequence[Windows], hypothesis: Hypothesis
-) -> Means | None:
+) -> PatchMeans | None:
     """The patches are the region's part of each cell and each window."""
     model, inside = contrast.fitted, hypothesis.region.astype(float)
     if not windows or not isinstance(model, LinearModel):
@@ -46,4 +46,4 @@ def patch_means(
         return None
     patches = sparse.diags_array(1 / sizes[sizes > 1]) @ patches[sizes > 1]
     means = model.combined(contrast.position, patches, cells)
-    return Means(TContrast(means.estimate(0), means), patches @ (cells @ hypothesis.h))
+    return PatchMeans(TContrast(means.estimate(0), means), patches @ (cells @ hypothesis.h))

@@ -26,7 +26,7 @@ from fwerbayes.devices.kernels import (
 )
 
 # On a GPU, this many threads share a set.
-_LANES = 32
+_WARP = 32
 
 
 @kernel(fastmath={"reassoc"}, **SEPARATE)
@@ -85,7 +85,7 @@ class Segments:
         )
         shape = maps.shape[0], self.edges.size - 1
         found = device.xp.full(shape, start, dtype=device.xp.float64)
-        device.launch(how, (*shape, _LANES), maps, *arrays, found, *more)
+        device.launch(how, (*shape, _WARP), maps, *arrays, found, *more)
         return device.xp.astype(found, device.xp.float32)
 
     def sums(self, maps: DeviceArray, device: Device) -> DeviceArray:

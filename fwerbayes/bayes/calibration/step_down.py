@@ -1,5 +1,6 @@
 """Strong control from the largest moderated t, with step-down (Westfall and Young 1993)."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,47 @@ def moderated_t(
     return shrinkage.studentised(data, variances, device)
 
 
+def _in_tiers(heights: np.ndarray, region: np.ndarray) -> Segments:
+    size = int(region.sum())
+    if size <= _TIERS_FROM_EACH_END:
+        return tiers(heights, region, np.arange(size + 1))
+    ranks = widening_ranks(size, _TIERS_FROM_EACH_END)
+    return tiers(heights, region, np.union1d(ranks, size - ranks))
+
+
+def _p_values(heights: np.ndarray, order: Segments, maxima: np.ndarray) -> np.ndarray:
+    """1 outside the region."""
+    p, heights, edges = np.ones(heights.size), heights[order.members], order.edges
+    # The observed draw is the first, and counts whatever its rounding.
+    nulls = np.vstack([heights[edges[:-1]], maxima[1:]]).T
+    # Below a tier that every shuffle reaches, every p is 1.
+    count = np.append(nulls.min(axis=1) >= nulls[:, 0], True).argmax()
+    ordered = np.ones(heights.size)
+    for null, start, stop in zip(nulls[:count], edges, edges[1:], strict=False):
+        ordered[start:stop] = NullDistribution(null, tolerance=_TIES).pvalues(heights[start:stop])
+    p[order.members] = np.maximum.accumulate(ordered)
+    return p
+
+
+def over_contrasts(
+    observed: Sequence[np.ndarray], maxima: Sequence[np.ndarray], hypothesis: Hypothesis
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each contrast's p-values and null maxima, when all the contrasts are one family.
+
+    A contrast steps down through its own elements, but never below the others' largest values.
+    Contrasts with the same scheme have the same draws, which keeps their dependence. Otherwise
+    their maxima are paired at random, which is Sidak's correction.
+    """
+    count = max(map(len, maxima))
+    largest = np.stack([np.resize(each[1:, 0], count - 1) for each in maxima])
+    first = max(each[0, 0] for each in maxima)
+    for i, (t, own) in enumerate(zip(observed, maxima, strict=True)):
+        others = np.append(first, np.delete(largest, i, axis=0).max(axis=0))
+        raised = np.maximum(own, others[: len(own), None])
+        heights = oriented(t.astype(np.float64), hypothesis.alternative)
+        yield _p_values(heights, _in_tiers(heights, hypothesis.region), raised), raised[:, 0]
+
+
 @dataclass(frozen=True)
 class StepDown:
     """`observed` is the moderated t, and `order` holds the region's elements in its order."""
@@ -49,13 +91,8 @@ class StepDown:
     ) -> "StepDown":
         """From the maps of the draw that changes nothing, on the CPU."""
         observed = moderated_t(shrinkage, data, noise, CPU)[0].astype(np.float64)
-        size, alternative = int(hypothesis.region.sum()), hypothesis.alternative
-        ranks = widening_ranks(size, _TIERS_FROM_EACH_END)
-        edges = (
-            np.union1d(ranks, size - ranks) if size > _TIERS_FROM_EACH_END else np.arange(size + 1)
-        )
-        order = tiers(oriented(observed, alternative), hypothesis.region, edges)
-        return cls(shrinkage, alternative, observed, order)
+        order = _in_tiers(oriented(observed, hypothesis.alternative), hypothesis.region)
+        return cls(shrinkage, hypothesis.alternative, observed, order)
 
     def maxima(self, data: ShuffledMaps, noise: ShuffledMaps, device: Device) -> np.ndarray:
         """Each draw's largest moderated t in each tier and those below it."""
@@ -64,18 +101,4 @@ class StepDown:
         return np.maximum.accumulate(maxima[:, ::-1], axis=1)[:, ::-1]
 
     def p_values(self, maxima: np.ndarray) -> np.ndarray:
-        """1 outside the region."""
-        members, edges = self.order.members, self.order.edges
-        heights = oriented(self.observed, self.alternative)[members]
-        # The observed draw is the first, and counts whatever its rounding.
-        nulls = np.vstack([heights[edges[:-1]], maxima[1:]]).T
-        # Below a tier that every shuffle reaches, every p is 1.
-        count = np.append(nulls.min(axis=1) >= nulls[:, 0], True).argmax()
-        ordered = np.ones(members.size)
-        for null, start, stop in zip(nulls[:count], edges, edges[1:], strict=False):
-            ordered[start:stop] = NullDistribution(null, tolerance=_TIES).pvalues(
-                heights[start:stop]
-            )
-        p = np.ones(self.observed.size)
-        p[members] = np.maximum.accumulate(ordered)
-        return p
+        return _p_values(oriented(self.observed, self.alternative), self.order, maxima)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fwerbayes.bayes.calibration.errors import Errors
+from fwerbayes.bayes.calibration.errors import StudentisedErrors
 from fwerbayes.bayes.calibration.family_null import FamilyNull
-from fwerbayes.bayes.calibration.maps import InUnits, ShuffledMaps
+from fwerbayes.bayes.calibration.maps import ScaledFit, ShuffledMaps
 from fwerbayes.bayes.calibration.step_down import StepDown
 from fwerbayes.bayes.contrasts import TContrast
 from fwerbayes.design.exchangeability import Shuffling
@@ -23,8 +23,8 @@ _BYTES_ON_CPU = 16
 class DataAndNoise:
     """The shuffles of a contrast's data, and of the same without their estimated effect."""
 
-    data: InUnits
-    noise: InUnits | None
+    data: ScaledFit
+    noise: ScaledFit | None
 
     @classmethod
     def of(cls, contrast: TContrast, shuffling: Shuffling, device: Device) -> "DataAndNoise":
@@ -33,10 +33,10 @@ class DataAndNoise:
         (data,) = model.shuffled(chosen, shuffling, device)
         residual = model.without_effect(contrast.position)
         if residual is None:
-            return cls(InUnits(data, unit), None)
+            return cls(ScaledFit(data, unit), None)
         (noise,) = residual.shuffled(chosen, shuffling, device)
         # The estimate took one of the noise's degrees of freedom with it.
-        return cls(InUnits(data, unit), InUnits(noise, unit / np.sqrt(1 + 1 / contrast.df)))
+        return cls(ScaledFit(data, unit), ScaledFit(noise, unit / np.sqrt(1 + 1 / contrast.df)))
 
     def __call__(self, draws: np.ndarray) -> tuple[ShuffledMaps, ShuffledMaps]:
         """Where the effect cannot be taken out, the data stand in, and overstate the noise."""
@@ -53,8 +53,8 @@ class CalibrationTask:
     plain: DataAndNoise
     weighted: DataAndNoise | None
     family: FamilyNull
-    means: InUnits | None
-    errors: Errors
+    means: ScaledFit | None
+    errors: StudentisedErrors
     step_down: StepDown
 
     def statistics(self, draws: np.ndarray) -> Arrays:

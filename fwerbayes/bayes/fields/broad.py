@@ -5,7 +5,6 @@ of its own surroundings. This is exact where height and noise change slowly.
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -24,22 +23,16 @@ _HEIGHT_STEPS = 6
 
 @dataclass(frozen=True)
 class BroadField:
-    """The posterior `mean` and `variance`. `noise_left` is the share of the noise's variance that
-    the data less that mean still have."""
+    """The posterior `mean` and `variance`."""
 
     mean: np.ndarray
     variance: np.ndarray | float = 0.0
-    noise_left: np.ndarray | float = 1.0
     prior_variance: float = 0.0
-
-
-def _gain(fields: Fields, row: int, angle: np.ndarray) -> np.ndarray:
-    return fields.gain(angle)[row]
 
 
 def _noise_passed(graph: Graph, field: Fields, noise_maps: np.ndarray) -> np.ndarray:
     """The noise that the field's filter lets through at each element, relative to the average."""
-    passed = graph.apply(truncated(partial(_gain, field, 0), 1e-3, 64), noise_maps)
+    passed = graph.apply(truncated(field.gain, 1e-3, 64), noise_maps)
     variances = graph.diffused(np.einsum("ij,ij->i", passed, passed), 0.5)
     spectra = field.spectra
     return np.maximum(
@@ -55,18 +48,16 @@ def fit_broad_field(spectra: Spectra, values: np.ndarray, noise_maps: np.ndarray
     noise = _noise_passed(graph, field, noise_maps)
     rows = np.arange(_LOG_HEIGHTS.size)
     fields = Fields(spectra, field.heights * np.exp(_LOG_HEIGHTS), field.shapes[0 * rows])
-    means = np.stack([graph.filtered(partial(_gain, fields, row), values) for row in rows])
-    gains, total = fields.gain(spectra.centres), spectra.average(spectra.noise)
-    errors, left = (spectra.average(each * spectra.noise) for each in (gains, 1 - gains))
+    copies = np.repeat(values[:, None].astype(np.float32), rows.size, axis=1)
+    means = graph.apply(truncated(fields.gain, 1e-4, 256), copies).T
+    log_variances = np.log(spectra.average(fields.uncertainty(spectra.centres)))
     prior_variance = float(spectra.average(field.prior(spectra.centres)[0]))
 
     def given(heights: np.ndarray) -> BroadField:
         place = np.interp(np.log(heights / noise), _LOG_HEIGHTS, rows)
         mean = (np.maximum(1 - np.abs(place - rows[:, None]), 0) * means).sum(axis=0)
-        variance, share = (
-            np.exp(np.interp(place, rows, np.log(x))) for x in (errors, left / total)
-        )
-        return BroadField(mean, noise * variance, share, prior_variance)
+        variance = noise * np.exp(np.interp(place, rows, log_variances))
+        return BroadField(mean, variance, prior_variance)
 
     found = given(np.ones(values.size))
     for _ in range(_HEIGHT_STEPS):

@@ -74,11 +74,15 @@ def series(values: np.ndarray) -> np.ndarray:
 
 
 def truncated(function: Callable[[np.ndarray], np.ndarray], error: float, most: int) -> np.ndarray:
-    """The shortest series within a relative `error` of a function, but at most `most` terms."""
+    """The shortest series within a relative `error` of a function, but at most `most` terms.
+
+    A function that gives several rows has a series for each, all of one length.
+    """
     values = function(angles(4 * most))
     coefficients = series(values)
-    left = np.cumsum(np.abs(coefficients[::-1]))[::-1]
-    return coefficients[: np.clip(np.count_nonzero(left > error * np.abs(values).max()), 1, most)]
+    left = np.cumsum(np.abs(coefficients[..., ::-1]), axis=-1)
+    needed = np.count_nonzero(left > error * np.abs(values).max(axis=-1, keepdims=True), axis=-1)
+    return coefficients[..., : np.clip(np.max(needed), 1, most)]
 
 
 @dataclass(frozen=True)

@@ -54,19 +54,20 @@ class Spectra:
         """The mean over all eigenvalues of a function that is given at the `centres`."""
         return values @ self.modes / self.modes.sum()
 
+    def energy(self, maps: np.ndarray) -> np.ndarray:
+        """(columns of `maps` x bands)."""
+        return np.maximum(bands(self.graph.moments(maps, 2 * self.modes.size)), 0)
+
     def with_nugget(self, values: np.ndarray) -> "Spectra":
         """The noise, plus the white noise that the rougher half of a map's spectrum shows."""
-        energy = bands(self.graph.moments(values[:, None].astype(np.float32), 2 * self.modes.size))[
-            0
-        ]
+        (energy,) = self.energy(values[:, None].astype(np.float32))
         rough = np.cumsum(self.modes) > self.modes.sum() / 2
         excess = (energy - self.modes * self.noise)[rough].sum() / self.modes[rough].sum()
         return replace(self, noise=self.noise + max(excess, 0))
 
     def fit(self, maps: np.ndarray, least_range: float = 0) -> "Fields":
         """The most likely field behind each column of `maps`, which is on the graph's device."""
-        energy = np.maximum(bands(self.graph.moments(maps, 2 * self.modes.size)), 0)
-        shapes = _SHAPES[_SHAPES[:, 1] >= least_range]
+        energy, shapes = self.energy(maps), _SHAPES[_SHAPES[:, 1] >= least_range]
         forms = matern(self.graph.eigenvalue(self.centres), self.noise, shapes)
         unit = self.average(self.noise) / self.average(forms)
         ceiling = np.log1p(energy.sum(axis=1) / (self.modes @ self.noise)) + 2

@@ -22,7 +22,7 @@ from fwerbayes.bayes.student import Student
 from fwerbayes.resampling import RunOptions
 
 # The fit barely moves after this many turns.
-_TURNS = 3
+_TURNS = 5
 # The first guess at the broad part is the map, diffused for this long.
 _FIRST_SMOOTHING = 3.0
 # In standard errors. Narrower sharp effects would compete with the field for the same data.
@@ -72,7 +72,6 @@ def _with_sharp_effects(
     graph: Graph, broad: BroadField, values: np.ndarray, error: np.ndarray, df: float
 ) -> tuple[Marginals, float]:
     """The posterior of both parts together, and the sharp one's prior variance."""
-    error = error * np.sqrt(broad.noise_left)
     t, noise, elements = (
         (values - broad.mean) / error,
         mixture.relative_noise(error),

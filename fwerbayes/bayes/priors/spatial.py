@@ -70,6 +70,21 @@ def _spread(field: Fields, noise: np.ndarray) -> np.ndarray:
     return np.sqrt(1 + (noise - 1) * spectra.average(gain * error) / spectra.average(error))
 
 
+def _misfit(field: Fields, values: np.ndarray) -> float:
+    """The variance that the filter takes from the effects, beyond what the prior expects.
+
+    One Matern field cannot be both broad and sharp, and its posterior is blind to the part that it
+    leaves out. A fit with a nugget has both.
+    """
+    spectra, centres = field.spectra, field.spectra.centres
+    rough = spectra.with_nugget(values)
+    both = (
+        rough.fit(values[:, None].astype(np.float32)).prior(centres) + rough.noise - spectra.noise
+    )
+    lost = (1 - field.gain(centres)) ** 2 * (both - field.prior(centres))
+    return max(float(spectra.average(lost[0])), 0)
+
+
 @dataclass(frozen=True)
 class _Errors:
     """Joint draws of the effects minus their posterior mean."""
@@ -166,8 +181,10 @@ class Spatial:
         field = self.field(evidence, centre, unit)
         spectra, graph = field.spectra, field.spectra.graph
         spread = _spread(field, local_noise(field, (error / unit) ** 2))
-        smooth = graph.filtered(lambda a: field.gain(a)[0], (evidence.effect - centre) / unit)
-        location = centre + unit * smooth
+        values = (evidence.effect - centre) / unit
+        location = centre + unit * graph.filtered(field.gain, values)
+        variance = spectra.average(field.uncertainty(spectra.centres)[0])
+        spread = np.sqrt(spread**2 + _misfit(field, values) / variance)
         root = truncated(lambda a: np.sqrt(field.uncertainty(a)[0]), 5e-3, 64)
         errors = _Errors(graph, root, unit * spread)
         return Posterior(
