@@ -14,7 +14,7 @@ from phylo.criterion import Effort, Problem, SearchResult
 from phylo.formats import as_tree
 from phylo.inference import analysable
 from phylo.likelihood.ascent import ascend, climb_hastily
-from phylo.likelihood.fitting import fit_fully, reshare_lengths
+from phylo.likelihood.fitting import fit_fully, seek_other_maxima
 from phylo.likelihood.models import Model
 from phylo.likelihood.parts import Part, Patterns, SiteModels, assign, checked_models
 from phylo.likelihood.thorough import search_thoroughly
@@ -175,7 +175,7 @@ class LikelihoodProblem(Problem):
             require_lengths(tree) if self.given_lengths else tree, as_given=self.given_lengths
         )
         fit_fully(space, PRECISE)
-        if reshare_lengths(space):
+        if seek_other_maxima(space):
             fit_fully(space, PRECISE)
         return space
 

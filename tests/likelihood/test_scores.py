@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import phylo
-from phylo.likelihood.fitting import fit_lengths
+from phylo.likelihood.fitting import fit, fit_lengths
 from phylo.likelihood.kernels.evaluation import score_at
 from tests.likelihood import naive
+from validation.parsimony import random_tree
 
 
 def as_given(model):
@@ -163,3 +164,23 @@ def test_a_wrong_tree_gets_its_highest_maximum_however_it_is_written():
         starts = (phylo.Tree(tree.taxa, tree.parents, rng.exponential(0.3, 10)) for _ in range(12))
         scores = [phylo.score(data, each, criterion) for each in (tree, tree.rooted("D"), *starts)]
         assert min(scores[:2]) > max(scores) - 0.1
+
+
+@pytest.mark.parametrize(
+    ("seed", "n_taxa", "model", "usual_length"),
+    [(48, 5, "K80+G", 0.4), (111, 5, "K80+G", 0.05), (153, 5, "JC", 0.4), (221, 12, "K80+G", 0.05)],
+)
+def test_a_wrong_tree_with_saturated_branches_gets_its_best_fit(seed, n_taxa, model, usual_length):
+    """These have several maxima, or lengths at their bound. The last never ended."""
+    rng = np.random.default_rng(seed)
+    tree = random_tree(n_taxa, rng, usual_length)
+    tree.lengths[rng.integers(tree.n_nodes - 1, size=1 + seed % 2)] = rng.uniform(1.5, 6)
+    data = phylo.simulate(tree, "K80{4}+G{1}" if seed % 2 else "K80{4}", 200, rng=seed)
+    wrong, criterion = replace(random_tree(n_taxa, rng), lengths=None), phylo.Likelihood(model)
+    space = criterion.prepare(data).workspace(data.weights)
+    space.set_tree(wrong)
+    start, scores = space.state(), []
+    for lengths in np.exp(rng.uniform(-5, 1, (40, start.lengths.size))):
+        space.set_values(start._replace(lengths=lengths))
+        scores.append(fit(space, 0.01))
+    assert phylo.score(data, wrong, criterion) > max(scores) - 0.05
