@@ -80,11 +80,11 @@ def _shortfall(data: phylo.Alignment, count: int) -> np.ndarray:
     rng = np.random.default_rng(0)
     problem, gaps = GTR.prepare(data).for_replicates(Effort(rng)), []
     for seed, draw in enumerate(rng.multinomial(data.n_sites, data.weights / data.n_sites, count)):
-        hasty, full = (
+        rapid, full = (
             problem.best(draw * 1.0, Effort(np.random.default_rng(seed), scored=scored))
             for scored in (False, True)
         )
-        gaps.append(full.score() - fit(hasty, 0.1))
+        gaps.append(full.score() - fit(rapid, 0.1))
     return np.array(gaps)
 
 

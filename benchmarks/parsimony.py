@@ -22,7 +22,7 @@ import phylo
 from benchmarks.common import print_table, reference_data, seconds
 from fwerbayes.resampling import available_cores
 from phylo.criterion import Effort
-from phylo.inference import analysable
+from phylo.inputs import analysable
 from phylo.support.samples import tree_arrays
 from validation.parsimony import random_tree
 

@@ -24,13 +24,15 @@ DEEPER = [
 # Members that only the packages' own layers use. Any other without an underscore is public.
 INTERNAL = {
     "fwerbayes.Result": "declared method_facts neighbours position",
-    "phylo.Alignment": "all_states known_shares part_numbers sorted_by_name with_states",
+    "phylo.Alignment": "all_states empty_taxa known_shares part_numbers parts sites "
+    "sorted_by_name with_states",
     "phylo.Distance": "prepare",
     "phylo.Likelihood": "for_sites prepare",
     "phylo.Parsimony": "prepare",
     "phylo.Priors": "numbers",
     "phylo.TestResult": "from_null",
-    "phylo.Tree": "from_parents from_splits node_splits with_taxa",
+    "phylo.Tree": "children clades collapsed from_parents from_splits node_splits "
+    "with_support with_taxa",
     "phylo.TreeBuilder": "prepare",
 }
 

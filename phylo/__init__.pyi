@@ -1,10 +1,13 @@
 from .alignment import Alignment as Alignment
 from .bayesian.histories import map_characters as map_characters
+from .bayesian.history_sample import CharacterHistories as CharacterHistories
 from .bayesian.mrbayes import read_posterior as read_posterior
 from .bayesian.predictive import posterior_predictive as posterior_predictive
 from .bayesian.priors import Priors as Priors
 from .bayesian.sample import Posterior as Posterior
+from .bayesian.sampling import ConvergenceWarning as ConvergenceWarning
 from .bayesian.sampling import sample_posterior as sample_posterior
+from .builder import TreeBuilder as TreeBuilder
 from .criterion import SearchResult as SearchResult
 from .distance import Distance as Distance
 from .formats import read_alignment as read_alignment
@@ -14,10 +17,10 @@ from .formats import write_alignment as write_alignment
 from .formats import write_partitions as write_partitions
 from .formats import write_trees as write_trees
 from .genes import concatenate as concatenate
-from .inference import TreeBuilder as TreeBuilder
 from .inference import score as score
 from .inference import search as search
 from .likelihood import Likelihood as Likelihood
+from .likelihood.selection import ModelSelection as ModelSelection
 from .likelihood.selection import select_model as select_model
 from .likelihood.simulation import simulate as simulate
 from .likelihood.site_scores import site_log_likelihoods as site_log_likelihoods
@@ -28,7 +31,9 @@ from .significance.ptp import ptp_test as ptp_test
 from .significance.result import TestResult as TestResult
 from .significance.sowh import sowh_test as sowh_test
 from .significance.topologies import topology_test as topology_test
+from .support.correction import CorrectedSupport as CorrectedSupport
 from .support.correction import corrected_support as corrected_support
+from .support.parametric import ParametricSupport as ParametricSupport
 from .support.parametric import parametric_bootstrap as parametric_bootstrap
 from .support.resampled import bootstrap as bootstrap
 from .support.resampled import jackknife as jackknife

@@ -1,13 +1,15 @@
 """Aligned characters, as a set of possible states for each taxon and site."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
 from phylo.alphabets import DNA, GAP, Alphabet
+from phylo.site_selection import SiteSets, disjoint_parts, site_numbers
 from phylo.taxa import NameIndex, check_taxa, taxon_numbers
 
 if TYPE_CHECKING:
@@ -15,8 +17,6 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 2**29
 
-# Site numbers count from 0.
-SiteSets = dict[str, np.ndarray]
 WHOLE = "all"  # The name of the one part of an alignment that has no partition.
 _DEFAULT: Any = None
 
@@ -79,10 +79,12 @@ class Alignment:
 
     @property
     def n_taxa(self) -> int:
+        """The number of rows."""
         return len(self.taxa)
 
     @property
     def n_sites(self) -> int:
+        """The number of columns, excluded ones too."""
         return int(self.states.shape[1])
 
     @property
@@ -110,7 +112,7 @@ class Alignment:
         if self.charsets:
             notes.append(f"charsets {listing(self.charsets)}")
         if self.partition:
-            notes.append(f"in {len(self.partition)} partitions")
+            notes.append(f"in {len(self.partition)} partition{'s' * (len(self.partition) > 1)}")
         return f"<Alignment: {', '.join(notes)}>"
 
     def _row_text(self, row: int) -> str:
@@ -123,7 +125,19 @@ class Alignment:
         return "".join(cells.tolist())
 
     def sequences(self) -> dict[str, str]:
-        """The text of each taxon's row."""
+        """The text of each taxon's row.
+
+        Returns
+        -------
+        dict
+            By name. A set of states that has no letter is in braces.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> phylo.read_alignment({"A": "acgu", "B": "AC-R"}).sequences()
+        {'A': 'ACGT', 'B': 'AC-R'}
+        """
         return {name: self._row_text(row) for row, name in enumerate(self.taxa)}
 
     def with_states(self, states: np.ndarray) -> "Alignment":
@@ -142,11 +156,40 @@ class Alignment:
         -------
         Alignment
             With all the sites.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> alignment.select_taxa(["Oak", "Ash", "Elm"]).taxa
+        ('Oak', 'Ash', 'Elm')
         """
         rows = taxon_numbers(names, self.taxa)
         gaps = None if self.gaps is None else self.gaps[rows]
         taxa = tuple(self.taxa[row] for row in rows)
         return replace(self, taxa=taxa, states=self.states[rows], gaps=gaps)
+
+    @property
+    def empty_taxa(self) -> np.ndarray:
+        """Whether each taxon lacks data at every included site."""
+        return np.asarray((self.missing | (self.weights == 0)).all(axis=1))
+
+    def without_empty_taxa(self) -> "Alignment":
+        """The alignment of the taxa that have data, as for the tree of one gene.
+
+        Returns
+        -------
+        Alignment
+            With all the sites.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+        >>> genes.select_sites("gene2").without_empty_taxa().n_taxa
+        8
+        """
+        return self.select_taxa(compress(self.taxa, ~self.empty_taxa))
 
     def sorted_by_name(self) -> "Alignment":
         """Analyses start with this, so that the order of the rows never changes a result."""
@@ -155,31 +198,7 @@ class Alignment:
 
     def sites(self, which: Any) -> np.ndarray:
         """Site numbers, from a charset's name, a slice, a mask, or numbers that count from 0."""
-        if isinstance(which, str):
-            known = self.charsets | self.partition
-            number = NameIndex(known).find(which)
-            if number is None:
-                have = f"Use one of {listing(known, 20)}" if known else "The alignment has none"
-                raise InputError(f"There is no charset {which!r}. {have}.")
-            return list(known.values())[number]
-        if isinstance(which, slice):
-            return np.arange(self.n_sites)[which]
-        if isinstance(which, np.ndarray) and which.dtype.kind in "biu":
-            items: Any = which.ravel()
-            numbers = items if items.size else np.empty(0)
-        else:
-            items = list(which) if isinstance(which, Iterable) else [which]
-            if items and all(isinstance(item, str) for item in items):
-                return np.unique(np.concatenate([self.sites(name) for name in items]))
-            numbers = np.array([item if np.isscalar(item) else np.nan for item in items])
-        if numbers.dtype == bool and numbers.size == self.n_sites:
-            return np.flatnonzero(numbers)
-        if numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= self.n_sites:
-            raise InputError(
-                f"The sites {listing(items, 4) or '[]'} are not usable. Give a charset's name, or "
-                f"whole numbers from 0 to {self.n_sites - 1}."
-            )
-        return numbers.astype(np.intp)
+        return site_numbers(which, self.n_sites, self.charsets | self.partition)
 
     def select_sites(self, which: Any) -> "Alignment":
         """An alignment of some sites, with the charsets renumbered.
@@ -193,6 +212,13 @@ class Alignment:
         -------
         Alignment
             With all the taxa.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> genes = phylo.concatenate("data/phylo/genes/*.fasta")
+        >>> list(genes.select_sites(["gene1", "rogue"]).partition)
+        ['gene1', 'rogue']
         """
         sites = self.sites(which)
 
@@ -230,24 +256,8 @@ class Alignment:
                     f"({listing(self.charsets) or 'none is defined'}) or the name of a partition "
                     f"({listing(self.partitions) or 'none is defined'})."
                 )
-            named = list(list(self.partitions.values())[number].items())
-        elif isinstance(partitions, Mapping):
-            named = [(str(name), which) for name, which in partitions.items()]
-        elif isinstance(partitions, Iterable):
-            named = _named_parts(list(partitions), self.n_sites)
-        else:
-            raise InputError(f"partitions={partitions!r} is not allowed. Give a list of charsets.")
-        parts = [(name, np.unique(self.sites(which))) for name, which in named]
-        owner = np.full(self.n_sites, -1)
-        for number, (name, sites) in enumerate(parts):
-            shared = sites[owner[sites] >= 0]
-            if shared.size:
-                raise InputError(
-                    f"The partitions {parts[owner[shared[0]]][0]!r} and {name!r} overlap, first at "
-                    f"site {shared[0] + 1} (counting from 1). Put each site in only one."
-                )
-            owner[sites] = number
-        return dict(parts)
+            partitions = list(self.partitions.values())[number]
+        return disjoint_parts(partitions, self.n_sites, self.charsets | self.partition)
 
     def partitioned(self, partitions: Any) -> "Alignment":
         """The same data with another partition in force.
@@ -262,6 +272,14 @@ class Alignment:
         -------
         Alignment
             A part keeps a file's model if all its sites had the same one.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> codons = {"first": slice(0, None, 3), "third": slice(2, None, 3)}
+        >>> alignment.partitioned(codons).partition["third"][:3].tolist()
+        [2, 5, 8]
         """
         parts, old = self.parts(partitions), self.partition or {WHOLE: np.arange(self.n_sites)}
         if not self.models:
@@ -322,11 +340,12 @@ class Alignment:
         return table
 
 
-def _named_parts(items: list[Any], n_sites: int) -> list[tuple[str, Any]]:
-    if len(items) == n_sites and all(map(np.isscalar, items)) and len(set(items)) < n_sites:
-        labels = np.array(items, str)
-        return [(label, labels == label) for label in dict.fromkeys(labels.tolist())]
-    return [(x if isinstance(x, str) else f"part{n}", x) for n, x in enumerate(items, 1)]
+def check_size(n_taxa: int, n_sites: int) -> None:
+    if n_taxa * n_sites > MAX_CELLS:
+        raise InputError(
+            f"{n_taxa:,} taxa by {n_sites:,} sites is past the limit of {MAX_CELLS:,} cells. "
+            "Check the dimensions, or use fewer taxa or sites."
+        )
 
 
 def unique_columns(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

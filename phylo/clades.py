@@ -29,6 +29,14 @@ def split_of(names: Iterable[str], taxa: Sequence[str]) -> int:
     return as_split(sum(1 << number for number in numbers), len(taxa))
 
 
+def inner_split_of(names: Iterable[str], taxa: Sequence[str]) -> int:
+    """`split_of`, for a clade that is in question."""
+    split = split_of(names, taxa)
+    if is_trivial(split, len(taxa)):
+        raise InputError("Every tree has that clade. Name two or more taxa, and leave two out.")
+    return split
+
+
 def members(clade: int) -> list[int]:
     """The numbers of the taxa in a clade or split."""
     return [number for number, bit in enumerate(bin(clade)[:1:-1]) if bit == "1"]

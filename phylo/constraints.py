@@ -6,7 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
-from phylo.clades import as_split, compatible, is_trivial, members, smaller_side, split_of
+from phylo.clades import (
+    as_split,
+    compatible,
+    inner_split_of,
+    is_trivial,
+    members,
+    smaller_side,
+    split_of,
+)
 from phylo.taxa import taxon_numbers
 from phylo.tree import Tree
 
@@ -49,12 +57,7 @@ class Constraint:
         return cls(2 ** len(taxa) - 1, tuple(s for s in splits if not is_trivial(s, len(taxa))))
 
     def lacking(self, clade: Iterable[str], taxa: Sequence[str]) -> "Constraint":
-        split = split_of(clade, taxa)
-        if is_trivial(split, len(taxa)):
-            raise InputError(
-                "Every tree has the clade given as `without`. Name two or more taxa, and leave "
-                "two out."
-            )
+        split = inner_split_of(clade, taxa)
         if self.listed.bit_count() == len(taxa) and split in self.clades:
             raise InputError(
                 f"The constraint asks for the clade {listing(smaller_side(split, taxa))}, and "

@@ -13,7 +13,7 @@ from phylo.constraints import Constraint
 from phylo.tree import Tree
 
 
-def _carry_on() -> None:
+def never_cancelled() -> None:
     pass
 
 
@@ -36,10 +36,15 @@ class Effort:
     thorough: bool = False
     ties: bool = True
     constraint: Constraint | None = None
-    check: Callable[[], None] = _carry_on
+    check: Callable[[], None] = never_cancelled
     options: RunOptions | None = None
     each_tie: bool = True
     scored: bool = True
+
+    @property
+    def job_options(self) -> RunOptions:
+        """For a search's own jobs. Inside the runner they get one worker."""
+        return self.options or RunOptions.of(workers=1, progress=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,10 +82,24 @@ class SearchResult:
 
     @property
     def tree(self) -> Tree:
+        """The first of the equally good trees."""
         return self.trees[0]
 
     def consensus(self) -> Tree:
-        """The splits on which the equally good trees agree."""
+        """The strict consensus of the equally good trees.
+
+        Returns
+        -------
+        Tree
+            Under parsimony it also lacks each branch that an equally good move removes.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> best = phylo.search({"A": "AA", "B": "AC", "C": "CA", "D": "CC"})
+        >>> len(best.trees), best.consensus().newick()
+        (2, '(A,B,C,D);')
+        """
         if self.shared is not None or len(self.trees) == 1:
             return self.shared or self.tree
         splits = set.intersection(*(tree.splits() for tree in self.trees))

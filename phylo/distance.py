@@ -1,22 +1,21 @@
-"""Distances between sequences, and neighbour joining (Saitou and Nei 1987)."""
+"""Distances between sequences, as a criterion."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fwerbayes.devices import compiled
 from fwerbayes.errors import InputError, check_choice, listing
 from phylo.alignment import Alignment, unique_columns
 from phylo.criterion import Effort, Problem, SearchResult
-from phylo.inference import analysable
+from phylo.inputs import analysable
+from phylo.neighbour_joining import balanced_length, joined_tree
 from phylo.tree import Tree
 
 MAX_TAXA = 10_000
 _MODELS = {"P": "p", "JC": "JC", "JC69": "JC", "K2P": "K2P", "K80": "K2P"}
 _CELLS_AT_ONCE = 2**21
 _PURINES = 0b0101
-_ZERO_LENGTH = 1e-10
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,8 +39,9 @@ class Distance:
     Examples
     --------
     >>> import phylo
-    >>> float(phylo.Distance("p").matrix({"A": "AAAA", "B": "AAAC", "C": "ACCC"}).loc["A", "B"])
-    0.25
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> phylo.search(alignment, phylo.Distance("K2P")).tree.has_clade(["Ash", "Birch"])
+    True
     """
 
     model: str = "JC"
@@ -52,6 +52,7 @@ class Distance:
 
     @property
     def higher_is_better(self) -> bool:
+        """False: a shorter tree is better."""
         return False
 
     def prepare(self, alignment: Alignment) -> "DistanceProblem":
@@ -68,7 +69,7 @@ class Distance:
         certain = np.where(np.bitwise_count(alignment.states) == 1, alignment.states, 0)
         first, kinds = unique_columns(certain)
         problem = DistanceProblem(alignment, self.model, certain[:, first], kinds)
-        problem.refuse_strangers()
+        problem.require_shared_sites()
         return problem
 
     def matrix(self, alignment: Any) -> Any:
@@ -83,6 +84,12 @@ class Distance:
         -------
         pandas.DataFrame
             By name.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> phylo.Distance("p").matrix({"A": "AAAA", "B": "AAAC", "C": "ACCC"})["A"].tolist()
+        [0.0, 0.25, 0.75]
         """
         import pandas as pd
 
@@ -119,7 +126,7 @@ class DistanceProblem(Problem):
     def _compared(self, weights: np.ndarray, effort: Effort | None = None) -> np.ndarray:
         return self._both_in([2**32 - 1], weights, effort)
 
-    def refuse_strangers(self) -> None:
+    def require_shared_sites(self) -> None:
         """Other taxa cannot tell if two with no site in common are sisters, or how far apart."""
         weights, taxa = np.bincount(self.kinds, self.alignment.weights), self.alignment.taxa
         if self.patterns[:, weights > 0].all(axis=0).any() or not self.patterns.any():
@@ -166,72 +173,11 @@ class DistanceProblem(Problem):
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
         if effort.constraint is not None:
             raise InputError("Neighbour joining cannot honour a constraint. Use Parsimony().")
-        n = self.alignment.n_taxa
-        nodes = effort.rng.permutation(n)  # Ties go to the first pair, so the order is random.
-        distances = self.distances(weights, effort)[np.ix_(nodes, nodes)]
-        shortest, sums = _ZERO_LENGTH * distances.max(), distances.sum(axis=1)
-        parents, lengths = np.full(2 * n - 2, -1, np.int32), np.full(2 * n - 2, np.nan)
-        size = n
-        while size > 3:
-            effort.check()
-            fewer = max(3, size - 1 - 200_000_000 // size**2)
-            _join_neighbours(distances, sums, nodes, size, fewer, parents, lengths)
-            size = fewer
-        last = distances[:3, :3].sum(axis=1)
-        parents[nodes[:3]], lengths[nodes[:3]] = 2 * n - 3, last - last.sum() / 4
-        tree = Tree(self.alignment.taxa, parents, lengths.clip(min=0))
-        tree = tree.collapsed(lengths <= shortest)
+        order = effort.rng.permutation(self.alignment.n_taxa)  # Ties go to the first pair.
+        distances = self.distances(weights, effort)
+        tree, length = joined_tree(self.alignment.taxa, distances, order, effort.check)
         shown = effort.thorough and effort.ties  # Then it must be that of the collapsed tree.
-        length = self.score(tree, weights) if shown else float(lengths[:-1].sum())
-        return SearchResult((tree,), length)
+        return SearchResult((tree,), self.score(tree, weights) if shown else length)
 
     def score(self, tree: Tree, weights: np.ndarray) -> float:
-        """The balanced length (Pauplin 2000), which neighbour joining greedily minimises."""
-        tree, distances = tree.unrooted(), self.distances(weights)
-        length, below = 0.0, {taxon: ([taxon], np.ones(1)) for taxon in range(tree.n_taxa)}
-        for node, children in enumerate(tree.children()[tree.n_taxa :], tree.n_taxa):
-            ways_on = len(children) - (node == tree.n_nodes - 1)
-            taxa, shares = below.pop(children[0])
-            for child in children[1:]:
-                more, theirs = below.pop(child)
-                length += shares @ distances[np.ix_(taxa, more)] @ theirs / ways_on
-                taxa, shares = taxa + more, np.append(shares, theirs)
-            below[node] = taxa, shares / ways_on
-        return float(length)
-
-
-@compiled
-def _join_neighbours(
-    d: np.ndarray,
-    sums: np.ndarray,
-    nodes: np.ndarray,
-    size: int,
-    fewer: int,
-    parents: np.ndarray,
-    lengths: np.ndarray,
-) -> None:
-    """Join pairs among the first `size` rows, which stand for `nodes`, until `fewer` are left."""
-    while size > fewer:
-        best, a, b, scale = np.inf, 0, 1, size - 2.0
-        for j in range(1, size):
-            bound, n_better = best + sums[j], 0
-            for i in range(j):  # This loop vectorises, and most rows end with it.
-                n_better += scale * d[j, i] - sums[i] < bound
-            for i in range(j if n_better else 0):
-                if scale * d[j, i] - sums[i] - sums[j] < best:
-                    best, a, b = scale * d[j, i] - sums[i] - sums[j], i, j
-        between, node = d[a, b], 2 * len(nodes) - size
-        lengths[nodes[a]] = (between + (sums[a] - sums[b]) / scale) / 2
-        lengths[nodes[b]] = between - lengths[nodes[a]]
-        parents[nodes[a]] = parents[nodes[b]] = node
-        total = 0.0
-        for i in range(size):
-            if i != a and i != b:
-                new = (d[a, i] + d[b, i] - between) / 2
-                sums[i] += new - d[a, i] - d[b, i]
-                d[a, i] = d[i, a] = new
-                total += new
-        nodes[a], sums[a], size = node, total, size - 1
-        for i in range(size):
-            d[b, i] = d[i, b] = d[size, i] if i != b else 0.0
-        nodes[b], sums[b] = nodes[size], sums[size]
+        return balanced_length(tree.unrooted(), self.distances(weights))

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
-from phylo.alignment import WHOLE, Alignment, SiteSets
+from phylo.alignment import WHOLE, Alignment, check_size
 from phylo.alphabets import GAP, Alphabet
 from phylo.formats import read_alignment
-from phylo.formats.encoding import check_size
 from phylo.formats.scanner import located
-from phylo.taxa import NameIndex
+from phylo.gene_taxa import matched_taxa
+from phylo.site_selection import SiteSets
 
 
 def _files(source: str | os.PathLike[str]) -> list[Path]:
@@ -48,29 +48,6 @@ def _named(sources: Any) -> list[tuple[str, Any]]:
     return named
 
 
-def _rows(genes: dict[str, Alignment]) -> tuple[tuple[str, ...], list[list[int]]]:
-    """All taxa, as they are first spelled, and the number among them of each gene's."""
-    index, rows = NameIndex(), []
-    for gene in genes.values():
-        found = [index.find(name) for name in gene.taxa]
-        # Two names in one gene are two taxa, however alike.
-        counts = Counter(found)
-        own = []
-        for name, number in zip(gene.taxa, found, strict=True):
-            known = number is not None and (counts[number] == 1 or index.names[number] == name)
-            own.append(number if known and number is not None else index.add(name))
-        rows.append(own)
-    n_genes = Counter(number for own in rows for number in own)
-    for (name, gene), own in zip(genes.items(), rows, strict=True):
-        if len(genes) > 1 and all(n_genes[number] == 1 for number in own):
-            raise InputError(
-                f"The gene {name!r} shares no taxon with the others. Its names are "
-                f"{listing(gene.taxa, 3)}. Give each taxon the same name in every file, with no "
-                "accession number or gene after it."
-            )
-    return tuple(index.names), rows
-
-
 def _with_common_symbols(genes: dict[str, Alignment]) -> dict[str, Alignment]:
     """An alignment has one set of symbols for all its morphology."""
     used = dict.fromkeys(a for g in genes.values() for a in g.alphabets if a.name == "standard")
@@ -91,7 +68,10 @@ def _with_common_symbols(genes: dict[str, Alignment]) -> dict[str, Alignment]:
 
 
 def _joined(genes: dict[str, Alignment]) -> Alignment:
-    (taxa, rows), listed = _rows(genes), list(genes.values())
+    (taxa, rows), listed = (
+        matched_taxa({name: g.taxa for name, g in genes.items()}),
+        list(genes.values()),
+    )
     starts = np.cumsum([0, *(gene.n_sites for gene in listed)]).tolist()
     check_size(len(taxa), starts[-1])
     alphabets = tuple(dict.fromkeys(a for gene in listed for a in gene.alphabets))
@@ -132,7 +112,9 @@ def concatenate(sources: Any, *, datatype: str | None = None) -> Alignment:
     """Join genes into one alignment, with a partition for each.
 
     A taxon that a gene lacks gets missing data there. Names match between genes if they differ only
-    in case, or in an underscore for a space.
+    in case, in an underscore for a space, or in MAFFT's ``_R_`` for a reversed sequence. Two names
+    that no gene has together are refused if they differ only in punctuation, and get a warning if
+    they differ in one letter or in words at the end.
 
     Parameters
     ----------

@@ -1,177 +1,16 @@
-"""Searching and scoring, and the checked inputs that every analysis starts from."""
+"""The best tree, and the score of a given one."""
 
-import math
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
-from itertools import compress
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Unpack
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from fwerbayes.errors import InputError, listing
 from fwerbayes.resampling import RunKeywords, RunOptions
-from phylo.alignment import Alignment
-from phylo.constraints import Constraint
-from phylo.criterion import Criterion, Effort, Problem, SearchResult
-from phylo.formats import as_tree, read_alignment
-from phylo.parsimony import Parsimony
-from phylo.tree import Tree
-
-
-@dataclass(frozen=True, repr=False)
-class TreeBuilder:
-    """Your own way to build a tree, as a criterion.
-
-    Parameters
-    ----------
-    build : callable
-        ``build(alignment, weights)`` returns anything that `read_tree` takes, or a pair of that and
-        a score. A function of the alignment alone gets the resampled columns.
-    higher_is_better : bool
-        The direction of the score.
-
-    Examples
-    --------
-    >>> import phylo
-    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
-    >>> builder = phylo.TreeBuilder(lambda data: phylo.search(data, phylo.Distance()).tree)
-    >>> phylo.bootstrap(alignment, builder, n_resamples=5).n_resamples
-    5
-    """
-
-    build: Callable[..., Any]
-    higher_is_better: bool = False
-
-    def prepare(self, alignment: Alignment) -> Problem:
-        return _Built(alignment, self.build)
-
-    def __repr__(self) -> str:
-        return getattr(self.build, "__name__", type(self.build).__name__)
-
-
-@dataclass(frozen=True)
-class _Built(Problem):
-    alignment: Alignment
-    build: Callable[..., Any]
-
-    def _call(self, alignment: Alignment, weights: np.ndarray) -> Any:
-        import inspect
-
-        try:
-            inspect.signature(self.build).bind(alignment, weights)
-        except TypeError:
-            if (weights % 1).any():
-                raise InputError(
-                    "This analysis has fractional site weights. Give a tree builder that takes "
-                    "two arguments, the alignment and the weights."
-                ) from None
-            sites = np.repeat(np.arange(weights.size), weights.astype(np.intp))
-            return self.build(replace(alignment.select_sites(sites), weights=np.ones(sites.size)))
-        return self.build(alignment, weights)
-
-    def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:
-        if effort.constraint is not None:
-            raise InputError("A tree builder cannot honour a constraint. Use another criterion.")
-        taxa = self.alignment.taxa
-        # Shuffled rows keep a builder that breaks ties by position from inventing support.
-        shuffled = self.alignment.select_taxa(taxa[i] for i in effort.rng.permutation(len(taxa)))
-        built = self._call(shuffled, weights)
-        tree, value = built if isinstance(built, tuple) and len(built) == 2 else (built, math.nan)
-        return SearchResult((as_tree(tree, taxa),), float(value))
-
-    def score(self, tree: Tree, weights: np.ndarray) -> float:
-        raise InputError("A tree builder cannot score a given tree. Use another criterion.")
-
-
-def as_criterion(criterion: Any) -> Criterion:
-    """Parsimony for None, and a `TreeBuilder` for a function."""
-    if criterion is None:
-        return Parsimony()
-    if isinstance(criterion, type) and hasattr(criterion, "prepare"):
-        criterion = criterion()
-    if isinstance(criterion, Criterion):
-        return criterion
-    if callable(criterion):
-        return TreeBuilder(criterion)
-    raise InputError(
-        f"criterion={criterion!r} is not allowed. Give Parsimony(), Likelihood(model), "
-        "Distance(model), or a function that builds a tree from an alignment and site weights."
-    )
-
-
-def analysable(alignment: Any, partitions: Any = None, *, allow_empty: bool = False) -> Alignment:
-    """Whatever a user gave as an alignment, checked, with its taxa sorted by name.
-
-    A taxon with no data fits anywhere, so no branch could have support. That is refused unless
-    the tree is given, which `allow_empty` says.
-    """
-    data = read_alignment(alignment, partitions)
-    if data.unsupported:
-        raise InputError(
-            f"The alignment's file asks for {'; '.join(data.unsupported)}, which no analysis here "
-            "can honour. Remove that from the file."
-        )
-    if data.n_taxa < 3:
-        raise InputError(f"The alignment has {data.n_taxa} taxa. A tree needs at least 3.")
-    if not data.weights.any():
-        raise InputError("Every site of the alignment is excluded. Include some.")
-    empty = (data.missing | (data.weights == 0)).all(axis=1)
-    if empty.any() and not (empty.all() or allow_empty):
-        raise InputError(
-            f"These taxa have no data at any included site: {listing(compress(data.taxa, empty))}. "
-            "They fit anywhere in a tree. Leave them out with alignment.select_taxa(names)."
-        )
-    return data.sorted_by_name()
-
-
-def as_constraint(constraint: Any, taxa: tuple[str, ...], without: Any = None) -> Constraint | None:
-    """From a tree of some or all taxa, a clade's names, or a list of clades."""
-    if constraint is None and without is None:
-        return None
-    if isinstance(constraint, Collection | None) and not isinstance(constraint, str):
-        items = [] if constraint is None else list(constraint)
-        one = constraint is not None and all(isinstance(item, str) for item in items)
-        found = Constraint.of_clades([items] if one else items, taxa)
-    else:
-        found = Constraint.of_backbone(as_tree(constraint), taxa)
-    return found if without is None else found.lacking(without, taxa)
-
-
-def site_weights(alignment: Alignment, weights: ArrayLike | None) -> np.ndarray:
-    """A user's weights, times the alignment's own."""
-    if weights is None:
-        return alignment.weights
-    try:
-        values = np.asarray(weights, np.float64)
-    except (TypeError, ValueError):
-        values = np.array(math.nan)
-    if values.shape != (alignment.n_sites,) or not (np.isfinite(values) & (values >= 0)).all():
-        raise InputError(
-            f"weights must be {alignment.n_sites} finite numbers of at least 0, one for each site."
-        )
-    return np.asarray(values * alignment.weights)
-
-
-def thorough_effort(options: RunOptions, constraint: Constraint | None = None) -> Effort:
-    """The effort for a search that is made once, outside the runner."""
-    unsaved = replace(options, checkpoint=None, shard=None, executor=None)
-    return Effort(
-        np.random.default_rng(options.seed), thorough=True, constraint=constraint, options=unsaved
-    )
-
-
-def for_replicates(
-    problem: Problem, options: RunOptions, constraint: Constraint | None = None
-) -> Problem:
-    """The problem, ready for many quick searches."""
-    return problem.for_replicates(replace(thorough_effort(options, constraint), thorough=False))
-
-
-def block_size(data: Alignment) -> int:
-    """Replicates in a block: fewer for larger data, and a divisor of 100."""
-    size = data.n_taxa * (data.n_sites + 20 * data.n_taxa)
-    return 10 if size < 300_000 else 4 if size < 3_000_000 else 1
+from phylo.criterion import SearchResult
+from phylo.formats import as_tree
+from phylo.inputs import analysable, as_constraint, as_criterion, site_weights
+from phylo.runs import thorough_effort
 
 
 def search(
@@ -245,6 +84,17 @@ def score(
     -------
     float
         Its length under parsimony or distances, or its log-likelihood.
+
+    References
+    ----------
+    Fitch (1971). Toward defining the course of evolution: minimum change for a specific tree
+    topology. Systematic Zoology 20: 406-416.
+
+    Felsenstein (1981). Evolutionary trees from DNA sequences: a maximum likelihood approach.
+    Journal of Molecular Evolution 17: 368-376.
+
+    Pauplin (2000). Direct calculation of a tree length using a distance matrix. Journal of
+    Molecular Evolution 51: 41-47.
 
     Examples
     --------

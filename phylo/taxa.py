@@ -1,7 +1,9 @@
 """Names of taxa, and how the names in one place are matched to those in another."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 from fwerbayes.errors import InputError, listing
 
@@ -9,8 +11,11 @@ MAX_TAXA = 50_000
 
 
 def name_key(name: str) -> str:
-    """NEXUS and Newick write a space as an underscore, and NEXUS ignores case."""
-    return name.replace("_", " ").casefold()
+    """NEXUS and Newick write a space as an underscore, and NEXUS ignores case.
+
+    Nor can anyone see how many spaces there are, or in which way Unicode spells an accent.
+    """
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
 
 
 def check_taxa(taxa: Sequence[str]) -> None:
@@ -54,7 +59,9 @@ def taxon_numbers(names: Iterable[str] | str, taxa: Sequence[str]) -> list[int]:
     numbers = [index.find(name) for name in names]
     unknown = [name for name, number in zip(names, numbers, strict=True) if number is None]
     if unknown:
-        raise InputError(f"Unknown taxa: {listing(unknown)}. The taxa are {listing(taxa)}.")
+        close = get_close_matches(unknown[0][:100], taxa, 3, 0.8)
+        known = f"Did you mean {listing(close)}?" if close else f"The taxa are {listing(taxa)}."
+        raise InputError(f"Unknown taxa: {listing(unknown)}. {known}")
     return [number for number in numbers if number is not None]
 
 
@@ -69,6 +76,6 @@ def matching_order(names: Sequence[str], taxa: Sequence[str]) -> list[int]:
         faults += [f"it lacks {listing(absent)}"] * bool(absent)
         raise InputError(
             f"The tree has other taxa than expected: {'; '.join(faults) or 'one is there twice'}. "
-            "Use the same names everywhere."
+            "Use the same names everywhere, or drop taxa with Tree.pruned or Alignment.select_taxa."
         )
     return [number for number in found if number is not None]

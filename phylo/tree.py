@@ -77,10 +77,12 @@ class Tree:
 
     @property
     def n_taxa(self) -> int:
+        """The number of tips."""
         return len(self.taxa)
 
     @property
     def n_nodes(self) -> int:
+        """The number of tips and inner nodes."""
         return len(self.parents)
 
     def __repr__(self) -> str:
@@ -90,6 +92,7 @@ class Tree:
         return self.newick()
 
     def children(self) -> list[list[int]]:
+        """The nodes just below each node."""
         below: list[list[int]] = [[] for _ in range(self.n_nodes)]
         for node, parent in enumerate(self.parents.tolist()):
             if parent >= 0:
@@ -108,7 +111,21 @@ class Tree:
         return [as_split(clade, self.n_taxa) for clade in self.clades()]
 
     def splits(self) -> set[int]:
-        """The splits of the inner branches. They compare between trees with equal `taxa`."""
+        """The splits of the inner branches.
+
+        Returns
+        -------
+        set of int
+            Each is the side that lacks the first taxon, with bit i set for taxon i. They compare
+            between trees with equal `taxa`.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> tree = phylo.read_tree("((A,B)95,C,(D,E)70);")
+        >>> sorted(map(bin, tree.splits()))
+        ['0b11000', '0b11100']
+        """
         return {split for split in self.node_splits() if not is_trivial(split, self.n_taxa)}
 
     def has_clade(self, names: Iterable[str]) -> bool:
@@ -123,6 +140,13 @@ class Tree:
         -------
         bool
             The root plays no part.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> tree = phylo.read_tree("((A,B)95,C,(D,E)70);")
+        >>> tree.has_clade(["A", "B"]), tree.has_clade(["A", "C"])
+        (True, False)
         """
         split = split_of(names, self.taxa)
         return is_trivial(split, self.n_taxa) or split in self.splits()
@@ -144,7 +168,16 @@ class Tree:
         ----------
         Robinson and Foulds (1981). Comparison of phylogenetic trees. Mathematical Biosciences 53:
         131-147.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> tree = phylo.read_tree("((A,B)95,C,(D,E)70);")
+        >>> tree.robinson_foulds(phylo.read_tree("((A,C),B,(D,E));"))
+        2
         """
+        if not isinstance(other, Tree):
+            raise InputError(f"A {type(other).__name__} is not a Tree. Give read_tree(other).")
         index = NameIndex(other.taxa)
         found = [index.find(name) for name in self.taxa]
         theirs = [other.taxa[number] for number in found if number is not None]
@@ -191,7 +224,9 @@ class Tree:
         kept = np.append(np.flatnonzero((counts > 0) & (counts < len(taxa))), root)
         parents = np.append(np.searchsorted(kept, self.parents[kept[:-1]]), -1)
         kept[-1] = self.n_nodes - 1
-        tree = self._gathered(tuple(self.taxa[taxon] for taxon in taxa), parents, kept)._unbent()
+        tree = self._gathered(
+            tuple(self.taxa[taxon] for taxon in taxa), parents, kept
+        )._without_unifurcations()
         if tree.support is None:
             return tree
         trivial = np.array([is_trivial(split, tree.n_taxa) for split in tree.node_splits()])
@@ -226,7 +261,7 @@ class Tree:
             numbers[node] = numbers[self.parents[node]]
         return self._gathered(self.taxa, numbers[self.parents[kept]], kept)
 
-    def _unbent(self) -> "Tree":
+    def _without_unifurcations(self) -> "Tree":
         """The tree without nodes that have one child."""
         counts = np.bincount(self.parents[:-1], minlength=self.n_nodes)
         if not (counts[:-1] == 1).any():
@@ -239,8 +274,20 @@ class Tree:
         return replace(self, lengths=lengths).collapsed(counts == 1)
 
     def unrooted(self) -> "Tree":
-        """The tree without nodes that join fewer than three branches, such as a root of two."""
-        tree = self._unbent()
+        """The tree without nodes that join fewer than three branches, such as a root of two.
+
+        Returns
+        -------
+        Tree
+            Branches that merge have the sum of their lengths.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> phylo.read_tree("(A:1,(B:1,C:1):2);").unrooted().newick()
+        '(A:3.0,B:1.0,C:1.0);'
+        """
+        tree = self._without_unifurcations()
         while tree.n_nodes > tree.n_taxa + 1:
             top = np.flatnonzero(tree.parents == tree.n_nodes - 1)
             if top.size > 2:
@@ -267,6 +314,13 @@ class Tree:
         -------
         Tree
             Lengths and support stay with their branches.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> tree = phylo.read_tree("((A,B)95,C,(D,E)70);")
+        >>> tree.rooted(["D", "E"]).newick(support="none")
+        '((C,(A,B)),(D,E));'
         """
         tree, split = self.unrooted(), split_of(outgroup, self.taxa)
         splits = tree.node_splits()[:-1]
@@ -319,6 +373,13 @@ class Tree:
         -------
         str
             Names are quoted only where Newick needs it.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> tree = phylo.read_tree("((A,B)95,C,(D,E)70);")
+        >>> tree.newick(support="annotation")
+        '(C,(A,B)[&support=0.95],(D,E)[&support=0.7]);'
         """
         return tree_text(self, support, NEWICK_WORD)
 
@@ -336,5 +397,11 @@ class Tree:
         -------
         matplotlib.axes.Axes
             Save it with ``.figure.savefig(path)``.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> tree = phylo.read_tree("((A,B)95,C,(D,E)70);")
+        >>> tree.plot(outgroup="A").figure.savefig("tree.png")
         """
         return plot_tree(self if outgroup is None else self.rooted(outgroup), ax)

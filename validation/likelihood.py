@@ -9,7 +9,7 @@ import numpy as np
 import phylo
 from benchmarks.common import print_table, reference_data
 from fwerbayes.resampling import Draws, Streams
-from phylo.likelihood.simulation import Process
+from phylo.likelihood.process import Process
 from validation.common import ALPHA, Rate, print_rates
 from validation.parsimony import random_tree, without_some_taxa
 

@@ -20,8 +20,8 @@ _MOST_MODEL_STEPS = 12
 _MEMORY = 40
 
 
-class _Walker:
-    def __init__(self, task: "Stretch", block: Block) -> None:
+class _Sampler:
+    def __init__(self, task: "Segment", block: Block) -> None:
         problem, self.rng = task.problem, block.draws[0]
         self.space = space = problem.workspace(task.weights, block.stop_if_cancelled)
         m, interface = space.memory, self.rng.bit_generator.ctypes
@@ -49,9 +49,9 @@ class _Walker:
     def sweep(self, learning_rate: float = 0.0) -> None:
         m, c = self.space.memory, self.chain
         start_tour(m, c)
-        for start, stop in self.space.stretches():
+        for start, stop in self.space.edge_batches():
             tour(m, c, 2 * (stop - start))
-        for start, stop in self.space.portions(self.n_model_steps):
+        for start, stop in self.space.pass_batches(self.n_model_steps):
             move_models(m, c, stop - start, learning_rate)
 
     def position(self) -> np.ndarray:
@@ -110,10 +110,10 @@ class _Walker:
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Draw i takes chain i further from where it was `left`, or else starts and warms it up.
+class Segment:
+    """Draw i takes chain i further from the state in `resume`, or else starts and warms it up.
 
-    It returns the samples, and under names that start with "left" all that the next one needs.
+    It returns the samples, and under names that start with "resume" all that the next one needs.
     """
 
     problem: LikelihoodProblem
@@ -122,19 +122,19 @@ class Stretch:
     n_warm_up: int
     n_samples: int
     thinning: int = 1
-    left: Arrays | None = None
+    resume: Arrays | None = None
 
     def __call__(self, block: Block) -> Arrays:
-        walker = _Walker(self, block)
-        if self.left is None:
-            walker.warm_up(walker.start(self.problem, self.weights), self.n_warm_up)
+        sampler = _Sampler(self, block)
+        if self.resume is None:
+            sampler.warm_up(sampler.start(self.problem, self.weights), self.n_warm_up)
         else:
-            own = {name: array[block.start] for name, array in self.left.items()}
-            walker.space.restore(State(*(own[f"left {name}"] for name in State._fields)))
+            own = {name: array[block.start] for name, array in self.resume.items()}
+            sampler.space.restore(State(*(own[f"resume {name}"] for name in State._fields)))
             for name in (*_PROPOSAL, "counts"):
-                getattr(walker.chain, name)[:] = own[f"left {name}"]
-        found = walker.sample(self.n_samples, self.thinning)
-        left = walker.space.state()._asdict()
-        left |= {name: getattr(walker.chain, name) for name in (*_PROPOSAL, "counts")}
-        found |= {f"left {name}": array for name, array in left.items()}
+                getattr(sampler.chain, name)[:] = own[f"resume {name}"]
+        found = sampler.sample(self.n_samples, self.thinning)
+        resume = sampler.space.state()._asdict()
+        resume |= {name: getattr(sampler.chain, name) for name in (*_PROPOSAL, "counts")}
+        found |= {f"resume {name}": array for name, array in resume.items()}
         return {name: array[None] for name, array in found.items()}

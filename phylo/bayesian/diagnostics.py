@@ -7,6 +7,35 @@ import numpy as np
 # A split counts towards the spread of frequencies if some chain has it this often.
 _COMMON = 0.1
 _MOST_TRACED = 30
+MIN_SAMPLES = 8
+_IN_WORDS = {
+    "chains": "there is one chain, and nothing to compare it with",
+    "samples": "there are too few samples",
+    "ess": "the ESS of {subject} is {value:.0f}, below {limit:g}",
+    "r_hat": "the R-hat of {subject} is {value:.3f}, above {limit}",
+    "spread": "the {subject} spread of split frequencies is {value:.3f}, above {limit}",
+}
+
+
+class Shortfall(NamedTuple):
+    """A diagnostic of convergence beside its limit."""
+
+    diagnostic: str
+    value: float
+    limit: float
+    subject: str = ""
+
+    @property
+    def factor(self) -> float:
+        """How many times longer a run must be to meet the limit."""
+        if self.diagnostic == "ess":
+            return self.limit / self.value
+        if self.diagnostic == "r_hat":
+            return (self.value - 1) / (self.limit - 1)
+        return (self.value / self.limit) ** 2 if self.diagnostic == "spread" else np.inf
+
+    def __str__(self) -> str:
+        return _IN_WORDS[self.diagnostic].format(**self._asdict())
 
 
 def _normal_scores(traces: np.ndarray) -> np.ndarray:
@@ -29,7 +58,7 @@ def _variances(traces: np.ndarray) -> tuple[float, float]:
 
 
 def _is_usable(traces: np.ndarray) -> bool:
-    return traces.shape[1] >= 8 and bool(np.ptp(traces) > 0)
+    return traces.shape[1] >= MIN_SAMPLES and bool(np.ptp(traces) > 0)
 
 
 def r_hat(traces: np.ndarray) -> float:

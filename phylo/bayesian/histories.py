@@ -12,9 +12,10 @@ from phylo.alignment import Alignment
 from phylo.bayesian.history_sample import CHANGE, CharacterHistories
 from phylo.bayesian.mapping import PartMapper
 from phylo.bayesian.parameter_sets import ParameterSets
-from phylo.inference import analysable
+from phylo.inputs import analysable
 from phylo.likelihood.parts import Part, Patterns
 from phylo.likelihood.workspace import Workspace
+from phylo.runs import simulation_block_size
 from phylo.taxa import taxon_numbers
 from phylo.tree import Tree
 
@@ -155,6 +156,6 @@ def map_characters(
     )
     patterns = tuple(Patterns.of(data.states[:, chosen], part) for part in sets.parts)
     task = _Histories(sets, patterns, codes, chosen, root)
-    block_size = max(1, min(25, 2_000_000 // (data.n_taxa * chosen.size)))
+    block_size = simulation_block_size(data.n_taxa * chosen.size)
     found = run(Job("character histories", task, draws, block_size), settings)
     return CharacterHistories(data.taxa, chosen, symbols, root, **found)

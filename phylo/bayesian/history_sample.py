@@ -27,12 +27,34 @@ CHANGE = np.dtype(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CharacterHistories:
-    """Histories of some sites, each drawn on a tree and model from the posterior sample.
+    """Histories of some sites, from `map_characters`. Each draw has its own tree and model.
 
-    sites: their numbers in the alignment, from 0.
-    outgroup: the trees are drawn from its branch, which gives changes their direction.
-    states: by (draw, node, site), as positions in `symbols`.
-    events: every change, with the `node` below its branch and its `position` down it, from 0 to 1.
+    Attributes
+    ----------
+    taxa : tuple of str
+        The names of the tips.
+    sites : ndarray
+        Their numbers in the alignment, from 0.
+    symbols : str
+        The letter of each state.
+    outgroup : tuple of str
+        The trees are drawn from its branch, which gives changes their direction.
+    parents, lengths : ndarray, (draw, node)
+        As in a `Tree`.
+    states : ndarray, (draw, node, site)
+        As positions in `symbols`.
+    events : ndarray
+        A record for each change, with the `node` below its branch and its `position` down that
+        branch, from 0 to 1.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> fit = phylo.Likelihood("JC").fit(alignment, "data/phylo/species.nwk")
+    >>> histories = phylo.map_characters(alignment, fit, sites=range(3), n_resamples=10)
+    >>> histories.changes.columns.tolist()
+    ['draw', 'site', 'node', 'position', 'from', 'to']
     """
 
     taxa: tuple[str, ...]
@@ -46,9 +68,31 @@ class CharacterHistories:
 
     @property
     def n_resamples(self) -> int:
+        """The number of draws."""
         return len(self.states)
 
     def tree(self, draw: int) -> Tree:
+        """The tree of one draw.
+
+        Parameters
+        ----------
+        draw : int
+            Its number, from 0.
+
+        Returns
+        -------
+        Tree
+            Its nodes are those of `states` and `events`.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> fit = phylo.Likelihood("JC").fit(alignment, "data/phylo/species.nwk")
+        >>> histories = phylo.map_characters(alignment, fit, sites=range(3), n_resamples=10)
+        >>> histories.tree(0)
+        <Tree of 10 taxa, with 7 splits>
+        """
         if check_count("draw", draw, 0) >= self.n_resamples:
             raise InputError(f"There is no draw {draw}. Give 0 to {self.n_resamples - 1}.")
         return Tree(self.taxa, self.parents[draw], self.lengths[draw])
@@ -71,9 +115,27 @@ class CharacterHistories:
         return np.append(below[0], above[0]), np.append(below[1], self.parents[above])
 
     def ancestral_states(self, clade: Iterable[str]) -> "pd.DataFrame":
-        """The probability of each state at each site in a clade's ancestor, given that it is one.
+        """The probability of each state in a clade's ancestor, given that it is a clade.
 
-        `.attrs["clade_probability"]` is the share of the draws that have the clade.
+        Parameters
+        ----------
+        clade : list of str
+            The names of the taxa on one side of a branch.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Sites by states. ``.attrs["clade_probability"]`` is the share of the draws that have the
+            clade.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> fit = phylo.Likelihood("JC").fit(alignment, "data/phylo/species.nwk")
+        >>> histories = phylo.map_characters(alignment, fit, sites=range(3), n_resamples=10)
+        >>> histories.ancestral_states(["Ash", "Birch"]).shape
+        (3, 4)
         """
         import pandas as pd
 
@@ -95,14 +157,29 @@ class CharacterHistories:
 
     @property
     def n_changes(self) -> np.ndarray:
-        """By (draw, site)."""
+        """The number of changes, by (draw, site)."""
         cells = self.events["draw"] * np.intp(self.sites.size)
         cells += np.searchsorted(self.sites, self.events["site"])
         counts = np.bincount(cells, minlength=self.n_resamples * self.sites.size)
         return counts.reshape(self.n_resamples, -1)
 
     def transitions(self) -> "pd.DataFrame":
-        """The mean number of changes from each state (row) to each other, over all the sites."""
+        """The mean number of changes between each two states, over all the sites.
+
+        Returns
+        -------
+        pandas.DataFrame
+            From the state of the row to that of the column.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> fit = phylo.Likelihood("JC").fit(alignment, "data/phylo/species.nwk")
+        >>> histories = phylo.map_characters(alignment, fit, sites=range(3), n_resamples=10)
+        >>> histories.transitions().index.tolist()
+        ['A', 'C', 'G', 'T']
+        """
         import pandas as pd
 
         n, symbols = len(self.symbols), list(self.symbols)
@@ -120,7 +197,30 @@ class CharacterHistories:
         )
 
     def plot(self, site: int | None = None, draw: int = 0, ax: Any = None) -> Any:
-        """Draw one history of a site, by default the first, and return the Matplotlib axes."""
+        """Draw one history of one site on its tree.
+
+        Parameters
+        ----------
+        site : int, optional
+            Its number in the alignment; by default the first that was mapped.
+        draw : int
+            Which of its histories.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            Save it with ``.figure.savefig(path)``.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> fit = phylo.Likelihood("JC").fit(alignment, "data/phylo/species.nwk")
+        >>> histories = phylo.map_characters(alignment, fit, sites=range(3), n_resamples=10)
+        >>> histories.plot(site=2).figure.savefig("history.png")
+        """
         from phylo.bayesian.figures import plot_history
 
         site = int(self.sites[0]) if site is None else check_count("site", site, 0)

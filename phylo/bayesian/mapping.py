@@ -31,7 +31,7 @@ class PartMapper:
     """Draws histories of part `p`. `space` holds a fixed model and the unrooted binary `tree`."""
 
     def __init__(self, space: Workspace, tree: Tree, p: int, transitions: np.ndarray) -> None:
-        self.space, self.p, self.parents, self.places = space, p, tree.parents, space.places(p)
+        self.space, self.p, self.parents, self.places = space, p, tree.parents, space.site_rows(p)
         m, part = space.memory, space.memory.parts[p]
         n, rows, n_rates = part["n_states"], part["n_rows"], part["n_rates"]
         child = int(np.argmax(tree.parents == tree.n_nodes - 1))

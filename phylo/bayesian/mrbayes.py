@@ -13,7 +13,7 @@ from fwerbayes.errors import InputError, listing, read_text
 from phylo.bayesian.sample import Posterior
 from phylo.formats import as_trees, read_trees
 from phylo.formats.scanner import located
-from phylo.likelihood.parts import checked_models
+from phylo.likelihood.assignment import checked_models
 from phylo.tree import Tree
 
 _SUFFIXES = (".p", ".t")

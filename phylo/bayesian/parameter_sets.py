@@ -14,10 +14,12 @@ from phylo.alignment import Alignment
 from phylo.bayesian.sample import Posterior
 from phylo.bayesian.sampling import ConvergenceWarning, sample_posterior
 from phylo.criterion import SearchResult
+from phylo.likelihood.assignment import assign
 from phylo.likelihood.criterion import LikelihoodProblem, require_lengths
 from phylo.likelihood.model_strings import as_model
 from phylo.likelihood.models import Model
-from phylo.likelihood.parts import FittedModel, Part, assign
+from phylo.likelihood.parts import Part
+from phylo.likelihood.site_models import FittedModel
 from phylo.tree import Tree
 
 _PART_NUMBERS = re.compile(r"(.*)\{(\d+(?:,\d+)*)\}")
@@ -99,7 +101,7 @@ class ParameterSets:
             return cls._of_fit(alignment, source)
         if not isinstance(source, Posterior):
             source = sample_posterior(alignment, source, **(options | {"shard": None}))
-        elif faults := "; ".join(source.shortfalls()):
+        elif faults := "; ".join(map(str, source.shortfalls)):
             message = f"The posterior sample has not converged: {faults}."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         first = source.tree(0)

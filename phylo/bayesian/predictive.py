@@ -6,24 +6,23 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.errors import InputError, check_choice, check_count
+from fwerbayes.errors import InputError, check_choice
 from fwerbayes.resampling import (
     Arrays,
     Block,
-    Draws,
     Job,
     NullDistribution,
     RunKeywords,
     RunOptions,
-    Streams,
     run,
 )
 from phylo.alignment import Alignment
 from phylo.bayesian.parameter_sets import ParameterSets
 from phylo.bayesian.statistics import STATISTICS
-from phylo.inference import analysable
-from phylo.likelihood.parts import describe
-from phylo.likelihood.simulation import Process, modelled_sites
+from phylo.inputs import analysable
+from phylo.likelihood.process import Process, modelled_sites
+from phylo.likelihood.site_models import describe
+from phylo.runs import draws_with_observed, simulation_block_size
 from phylo.significance.result import TestResult
 
 Statistic = str | Callable[[Alignment], float]
@@ -180,13 +179,13 @@ def posterior_predictive(
 
     settings, data, named = RunOptions.of(**options), analysable(alignment), _named(statistics)
     check_choice("parameters", parameters, ("per dataset", "per site"))
-    draws = Draws(Streams(), check_count("n_resamples", n_resamples, 2), settings.seed)
+    draws = draws_with_observed(n_resamples, settings)
     sets = ParameterSets.of(data, posterior, options)
     observed = data.with_states(
         np.where(np.bitwise_count(data.states) == 1, data.states, data.all_states)
     )
     task = _Replicates(observed, sets, named, parameters == "per site")
-    block_size = max(1, min(25, 2_000_000 // data.states.size))
+    block_size = simulation_block_size(data.states.size)
     values = run(Job("posterior prediction", task, draws, block_size), settings)["values"]
     table = pd.DataFrame([_assess(column) for column in values.T], index=list(named))
     return PredictiveResult(

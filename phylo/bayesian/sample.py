@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from phylo.bayesian.diagnostics import (
+    MIN_SAMPLES,
+    Shortfall,
     SplitDiagnostics,
     effective_size,
     r_hat,
@@ -79,20 +81,41 @@ class Posterior:
 
     @property
     def n_chains(self) -> int:
+        """The number of independent runs."""
         return len(self.parents)
 
     @property
     def n_samples(self) -> int:
-        """Of all chains together."""
+        """The number of samples, of all chains together."""
         return self.n_chains * int(self.parents.shape[1])
 
     def tree(self, number: int) -> Tree:
-        """The tree of a row of `parameters`."""
+        """One sampled tree.
+
+        Parameters
+        ----------
+        number : int
+            Its row in `parameters`, from 0.
+
+        Returns
+        -------
+        Tree
+            Unrooted, with branch lengths.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> posterior = phylo.sample_posterior(alignment, "JC")
+        >>> posterior.tree(0)
+        <Tree of 10 taxa, with 7 splits>
+        """
         place = divmod(number, self.parents.shape[1])
         return Tree(self.taxa, self.parents[place], self.lengths[place].astype(np.float64))
 
     @property
     def trees(self) -> list[Tree]:
+        """The tree of each row of `parameters`."""
         return [self.tree(number) for number in range(self.n_samples)]
 
     @property
@@ -111,6 +134,7 @@ class Posterior:
 
     @cached_property
     def r_hat(self) -> dict[str, float]:
+        """The rank-normalised split R-hat of each parameter that varies."""
         return {name: r_hat(self.traces[name]) for name in self.ess}
 
     @cached_property
@@ -127,36 +151,41 @@ class Posterior:
         """The least effective sample size among splits with probabilities from 0.1 to 0.9."""
         return self._splits.ess
 
-    def shortfalls(self) -> dict[str, float]:
-        """Each diagnostic that fails, in words, and how many times longer a run should mend it."""
-        found = {}
-        if self.n_chains < 2:
-            found["there is one chain, and nothing to compare it with"] = np.inf
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        """Each diagnostic that fails. One prints as words, and has a `value` and a `limit`."""
+        found = [Shortfall("chains", self.n_chains, 2)] * (self.n_chains < 2)
         if not self.ess or np.isnan(list(self.ess.values())).any():
-            return found | {"there are too few samples": np.inf}
-        sizes = self.ess | {"a split": _SPLIT_CREDIT * self.split_ess}
-        name, least = min(sizes.items(), key=lambda item: item[1])
-        if least < self.min_ess:
-            credit = 1 if name in self.ess else _SPLIT_CREDIT
-            text = f"the ESS of {name} is {least / credit:.0f}, below {self.min_ess / credit:g}"
-            found[text] = self.min_ess / least
-        name, most = max(self.r_hat.items(), key=lambda item: item[1])
-        if most > MAX_R_HAT:
-            excess = (most - 1) / (MAX_R_HAT - 1)
-            found[f"the R-hat of {name} is {most:.3f}, above {MAX_R_HAT}"] = excess
-        limits = {"average": MAX_MEAN_SPREAD, "largest": MAX_SPREAD}
-        for (which, limit), spread in zip(limits.items(), self._splits[:2], strict=True):
-            if spread > limit:
-                text = f"the {which} spread of split frequencies is {spread:.3f}, above {limit}"
-                found[text] = (spread / limit) ** 2
-        return found
+            return [*found, Shortfall("samples", self.parents.shape[1], MIN_SAMPLES)]
+        sizes = [Shortfall("ess", size, self.min_ess, name) for name, size in self.ess.items()]
+        sizes.append(Shortfall("ess", self.split_ess, self.min_ess / _SPLIT_CREDIT, "a split"))
+        mixing = [Shortfall("r_hat", value, MAX_R_HAT, name) for name, value in self.r_hat.items()]
+        worst = [max(kind, key=lambda each: each.factor) for kind in (sizes, mixing)]
+        worst.append(Shortfall("spread", self._splits.mean_spread, MAX_MEAN_SPREAD, "average"))
+        worst.append(Shortfall("spread", self._splits.largest_spread, MAX_SPREAD, "largest"))
+        return found + [each for each in worst if each.factor > 1]
 
     @property
     def converged(self) -> bool:
-        return not self.shortfalls()
+        """Whether no diagnostic is among the `shortfalls`."""
+        return not self.shortfalls
 
     def summary(self) -> "pd.DataFrame":
-        """A row for each parameter. `lower` and `upper` bound the shortest 95% interval."""
+        """The estimate, interval and diagnostics of each parameter.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each. `lower` and `upper` bound the shortest 95% interval.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> posterior = phylo.sample_posterior(alignment, "JC")
+        >>> posterior.summary().columns.tolist()
+        ['mean', 'sd', 'median', 'lower', 'upper', 'ess', 'r_hat']
+        """
         import pandas as pd
 
         rows = {}
@@ -176,15 +205,53 @@ class Posterior:
         return _ChainSupport(self.taxa, sample, "Posterior probabilities", effective_size=size)
 
     def of(self, clade: Iterable[str]) -> float:
-        """The posterior probability that a branch parts these taxa from the rest."""
+        """The posterior probability that a branch parts these taxa from the rest.
+
+        Parameters
+        ----------
+        clade : list of str
+            The names of the taxa on one side of a branch.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> posterior = phylo.sample_posterior(alignment, "JC")
+        >>> posterior.of(["Ash", "Birch"]) > 0.95
+        True
+        """
         return self.support.of(clade)
 
     def consensus(self, rule: str | float = "majority") -> Tree:
-        """As `Support.consensus`, with probabilities, and each branch's mean length."""
+        """The consensus of the sampled trees.
+
+        Parameters
+        ----------
+        rule : {"majority", "strict", "extended"} or float
+            As for `Support.consensus`.
+
+        Returns
+        -------
+        Tree
+            With posterior probabilities, and each branch's mean length.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> posterior = phylo.sample_posterior(alignment, "JC")
+        >>> posterior.consensus().has_clade(["Ash", "Birch"])
+        True
+        """
         return self.support.consensus(rule)
 
     def __repr__(self) -> str:
-        faults = "; ".join(self.shortfalls())
+        faults = "; ".join(map(str, self.shortfalls))
         return "\n".join(
             [
                 f"Posterior sample{f' under {self.model}' if self.model else ''}",
@@ -199,7 +266,21 @@ class Posterior:
         )
 
     def plot(self) -> Any:
-        """Draw the traces, those that mix worst first, and return the Matplotlib figure."""
+        """Draw the traces of up to 30 parameters, those that mix worst first.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each parameter, and in it a line for each chain.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> posterior = phylo.sample_posterior(alignment, "JC")
+        >>> len(posterior.plot().axes)
+        2
+        """
         from phylo.bayesian.figures import plot_traces
 
         names = sorted(self.ess, key=self.ess.__getitem__)[:_MOST_PANELS]

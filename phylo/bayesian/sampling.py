@@ -9,14 +9,15 @@ import numpy as np
 
 from fwerbayes.errors import InputError, check_count, check_positive
 from fwerbayes.resampling import Arrays, Draws, Job, RunKeywords, RunOptions, Streams, run, stream
-from phylo.bayesian.chains import Stretch
+from phylo.bayesian.chains import Segment
 from phylo.bayesian.kernels.state import MOVES
 from phylo.bayesian.priors import Priors
 from phylo.bayesian.sample import MIN_ESS, Posterior
-from phylo.inference import analysable
+from phylo.inputs import analysable
+from phylo.likelihood.assignment import assign
 from phylo.likelihood.criterion import LikelihoodProblem, as_likelihood
 from phylo.likelihood.parameters import Layout, named_estimates
-from phylo.likelihood.parts import SiteModels, assign
+from phylo.likelihood.site_models import SiteModels
 
 MAX_CHAINS = 256
 _WARM_UP, _FIRST_ROUND = 450, 500
@@ -30,14 +31,24 @@ _FEWEST_SWEEPS, _MOST_SWEEPS = 200, 200_000
 
 
 class ConvergenceWarning(UserWarning):
-    """The chains' diagnostics are not good, so the sample may misstate the posterior."""
+    """The chains' diagnostics are not good, so the sample may misstate the posterior.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=phylo.ConvergenceWarning):
+    ...     trial = phylo.sample_posterior("data/phylo/species.fasta", "JC", max_sweeps=20)
+    >>> trial.converged
+    False
+    """
 
 
 @dataclass
 class _Rounds:
     """The samples so far, and the task of the next round."""
 
-    task: Stretch
+    task: Segment
     layouts: list[Layout]
     n_chains: int
     settings: RunOptions
@@ -61,15 +72,15 @@ class _Rounds:
         for name in _SAMPLED:
             earlier = [self.samples[name]] if name in self.samples else []
             self.samples[name] = np.concatenate([*earlier, found.pop(name)], axis=1)
-        self.task, self.n_sweeps = replace(task, left=found), self.n_sweeps + n_sweeps
+        self.task, self.n_sweeps = replace(task, resume=found), self.n_sweeps + n_sweeps
 
     def posterior(self, min_ess: float) -> Posterior:
-        assert self.task.left is not None
+        assert self.task.resume is not None
         problem, first = self.task.problem, int(_BURN_IN * self.samples["totals"].shape[1])
         parents, lengths, values, totals = (self.samples[name][:, first:] for name in _SAMPLED)
         traces = {"LnL": totals[..., 0], "TL": totals[..., 1]}
         traces |= named_estimates(problem.parts, self.layouts, values)
-        counts = zip(MOVES, self.task.left["left counts"].sum(axis=0).tolist(), strict=True)
+        counts = zip(MOVES, self.task.resume["resume counts"].sum(axis=0).tolist(), strict=True)
         acceptance = {move: accepted / tried for move, (tried, accepted) in counts if tried}
         model = SiteModels(problem.parts, problem.alignment.n_sites)
         taxa = problem.alignment.taxa
@@ -156,21 +167,23 @@ def sample_posterior(
         affordable = _BUDGET / (space.cost * space.memory.n_edges)
         max_sweeps = int(min(max(affordable, _FEWEST_SWEEPS), _MOST_SWEEPS))
     max_sweeps = check_count("max_sweeps", max_sweeps, 10)
-    task = Stretch(problem, weights, priors or Priors(), min(_WARM_UP, max_sweeps // 2), 0)
+    task = Segment(problem, weights, priors or Priors(), min(_WARM_UP, max_sweeps // 2), 0)
     rounds, n_more = _Rounds(task, space.layouts, n_chains, settings), _FIRST_ROUND
     del space
     while True:
         rounds.extend(min(n_more, max_sweeps - rounds.n_sweeps))
         posterior = rounds.posterior(min_ess)
-        shortfalls = posterior.shortfalls()
+        shortfalls = posterior.shortfalls
         if not shortfalls:
             return posterior
         if rounds.n_sweeps >= max_sweeps:
             warnings.warn(
-                f"The chains have not converged in {max_sweeps:,} sweeps: {'; '.join(shortfalls)}. "
-                "Do not trust the sample; give a larger max_sweeps.",
+                f"The chains have not converged in {max_sweeps:,} sweeps: "
+                f"{'; '.join(map(str, shortfalls))}. Do not trust the sample; give a larger "
+                "max_sweeps.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
             return posterior
-        n_more = math.ceil(rounds.n_sweeps * np.clip(1.1 * max(shortfalls.values()) - 1, 0.3, 1))
+        factor = max(shortfall.factor for shortfall in shortfalls)
+        n_more = math.ceil(rounds.n_sweeps * np.clip(1.1 * factor - 1, 0.3, 1))

@@ -1,7 +1,9 @@
 """Reading alignments from files, text and objects. Formats are recognised by content."""
 
+import os
 import re
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from fwerbayes.errors import InputError, check_choice
@@ -10,7 +12,7 @@ from phylo.formats import phylip, sequences
 from phylo.formats.encoding import DATATYPES, Notation, encode
 from phylo.formats.files import is_text_source, text_of
 from phylo.formats.nexus import NEXUS_HEADER
-from phylo.formats.nexus_assumptions import parse_nexus_alignment
+from phylo.formats.nexus_alignment import parse_nexus_alignment
 from phylo.formats.partitions import PartitionFile, with_implied_partition
 from phylo.formats.scanner import excerpt, located
 
@@ -33,11 +35,26 @@ def _text_rows(text: str, notation: Notation) -> sequences.Rows:
     )
 
 
+def _cell_text(name: Any, cell: Any) -> str:
+    if cell is None or cell != cell:  # NaN
+        return "?"
+    if isinstance(cell, Real) and cell not in range(10):
+        raise InputError(
+            f"Taxon {name!r} has the state {cell}, which is not one symbol. Number states from 0 "
+            "to 9, and go on with letters."
+        )
+    return str(int(float(cell)) if isinstance(cell, Real) else cell)
+
+
+def _row_text(name: Any, row: Any) -> str:
+    return row if isinstance(row, str) else "".join(_cell_text(name, cell) for cell in row)
+
+
 def _object_rows(source: Any) -> sequences.Rows:
     try:
         if isinstance(source, Mapping):
             rows: dict[Any, Any] = {name: getattr(row, "seq", row) for name, row in source.items()}
-            return [(str(name), "".join(map(str, row))) for name, row in rows.items()]
+            return [(str(name), _row_text(name, row)) for name, row in rows.items()]
         if hasattr(source, "coordinates"):  # Bio.Align.Alignment keeps gaps apart from letters.
             return [(record.id, source[row]) for row, record in enumerate(source.sequences)]
         return [(record.id, str(record.seq)) for record in source]
@@ -56,6 +73,13 @@ def _from_rows(
     if file and datatype is None and cells and cells[0] and len(set(map(len, cells))) == 1:
         datatypes = file.datatypes(len(cells[0]))
     return encode([name for name, _ in rows], cells, notation, datatypes)
+
+
+def _refuse_several_files(source: Any) -> None:
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    # os.path gives False where Path would raise, as for a name that is too long.
+    if os.path.isdir(name) or ("*" in name and not re.search(r"[\n\r>;]", name)):  # noqa: PTH112
+        raise InputError(f"{name} is not one file. To join a file for each gene, use concatenate.")
 
 
 def read_alignment(
@@ -77,7 +101,8 @@ def read_alignment(
         `Alignment.partitioned` takes. By default the file's partition, or else charsets that divide
         the sites, or else the datatypes. ``[]`` for none.
     datatype : {"dna", "protein", "standard"}, optional
-        By default the file's, or else told from the letters.
+        By default the file's, or else told from the letters. Mixed data need NEXUS, or a partition
+        file that gives each part's model or datatype.
     matrix : str or int, optional
         The title or number of the matrix, in a NEXUS file that has several.
     matchchar : str, optional
@@ -103,6 +128,7 @@ def read_alignment(
     if isinstance(source, Alignment):
         data = source
     elif is_text_source(source):
+        _refuse_several_files(source)
         name, text = text_of(source)
         with located(name):
             if NEXUS_HEADER.match(text):

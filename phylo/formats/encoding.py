@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fwerbayes.errors import InputError, listing
-from phylo.alignment import MAX_CELLS, Alignment
+from phylo.alignment import Alignment, check_size
 from phylo.alphabets import DNA, GAP, PROTEIN, Alphabet
+from phylo.formats.datatypes import guess_datatype
 from phylo.taxa import check_taxa
 
 DATATYPES = {
@@ -30,14 +31,6 @@ def expand_ranges(symbols: str) -> str:
         lambda ends: "".join(map(chr, range(ord(ends[1]), ord(ends[2]) + 1))),
         re.sub(r"[\s,/]", "", symbols),
     )
-
-
-def check_size(n_taxa: int, n_sites: int) -> None:
-    if n_taxa * n_sites > MAX_CELLS:
-        raise InputError(
-            f"{n_taxa:,} taxa by {n_sites:,} sites is past the limit of {MAX_CELLS:,} cells. "
-            "Check the dimensions, or analyse a part."
-        )
 
 
 @dataclass
@@ -114,16 +107,6 @@ def _slabs(codes: np.ndarray) -> list[np.ndarray]:
     return np.array_split(codes.ravel(), codes.size // 2**22 + 1)
 
 
-def _guess_datatype(counts: Counter[str]) -> str:
-    total = counts.total()
-    if 2 * sum(counts[digit] for digit in "0123456789") > total:
-        return "standard"
-    # Nearly pure DNA with a stray letter is DNA with a mistake in it, not a protein.
-    if set(counts) <= set(DNA.letters()) or sum(counts[base] for base in "ACGTUN") > 0.9 * total:
-        return "dna"
-    return "protein"
-
-
 def _codes(taxa: Sequence[str], rows: Sequence[str]) -> np.ndarray:
     if not any(rows):
         raise InputError("There are no sequences. Give at least one taxon with at least one site.")
@@ -189,9 +172,9 @@ def encode(
     site_alphabet = np.zeros(codes.shape[1], np.uint8)
     for datatype, sites in datatypes:
         part = codes[:, sites]
-        alphabet = notation.alphabet(
-            datatype or _guess_datatype(notation.letter_counts(part)), part
-        )
+        if datatype is None:
+            datatype = guess_datatype(part, np.arange(len(rows[0]))[sites], notation.letter_counts)
+        alphabet = notation.alphabet(datatype, part)
         if alphabet not in alphabets:
             alphabets.append(alphabet)
         states[:, sites] = notation.table(alphabet)[part]
@@ -202,7 +185,7 @@ def encode(
         raise InputError(
             f"Taxon {taxa[row]!r} has {notation.shown(rows[row][site])!r} at site {site + 1}, "
             f"which is not among the {alphabet.name} states {alphabet.symbols}. Correct it, write "
-            "? if it is unknown, or give the right datatype."
+            "? if it is unknown, or give the right datatype; for mixed data, a partition file."
         )
     gaps = codes == ord(notation.gap)
     return Alignment(

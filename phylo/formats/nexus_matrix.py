@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwerbayes.errors import InputError, check_choice, listing
-from phylo.alignment import Alignment
-from phylo.formats.encoding import DATATYPES, GROUP, Notation, check_size, encode, expand_ranges
+from phylo.alignment import Alignment, check_size
+from phylo.formats.encoding import DATATYPES, GROUP, Notation, encode, expand_ranges
 from phylo.formats.nexus import NexusBlock
 from phylo.formats.scanner import QUOTED, excerpt, located, unquoted, whole_number
 from phylo.formats.site_sets import SiteNames

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from fwerbayes.errors import InputError
-from phylo.alignment import WHOLE, Alignment, SiteSets
+from phylo.alignment import WHOLE, Alignment
 from phylo.alphabets import GAP
 from phylo.model_names import DEFAULT_MODELS
+from phylo.site_selection import SiteSets
 from phylo.tree import Tree
 from phylo.tree_text import NEXUS_WORD, quoted, tree_text
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.errors import InputError
-from phylo.alignment import Alignment, SiteSets
+from phylo.alignment import Alignment
 from phylo.formats.files import is_text_source, text_of
 from phylo.formats.nexus import NEXUS_HEADER, parse_blocks
 from phylo.formats.nexus_assumptions import apply_sets
 from phylo.formats.scanner import excerpt, located
 from phylo.formats.site_sets import SiteNames
 from phylo.model_names import datatype_of, names_a_model
+from phylo.site_selection import SiteSets
 
 _LINE = re.compile(r"(?:([^=]*),)?([^,=]+)=([^=]+)")
 # Charsets that miss a partition by no more than this share of the sites were meant as one.

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fwerbayes.errors import InputError, listing
-from phylo.formats.encoding import Notation, check_size
+from phylo.alignment import check_size
+from phylo.formats.encoding import Notation
 from phylo.formats.scanner import DIGITS, excerpt
 from phylo.formats.sequences import Rows
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fwerbayes.errors import InputError
-from phylo.alignment import MAX_CELLS, SiteSets
+from phylo.alignment import MAX_CELLS
 from phylo.formats.scanner import QUOTED, excerpt, unquoted, whole_number
+from phylo.site_selection import SiteSets
 from phylo.taxa import name_key
 
 _WORD = re.compile(rf"{QUOTED}|[^\s,](?:(?!(?<=-)')[^\s,])*+")

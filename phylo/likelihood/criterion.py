@@ -1,5 +1,6 @@
 """Maximum likelihood as a criterion."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,13 +11,16 @@ import numpy as np
 from fwerbayes.errors import InputError, check_choice
 from phylo.alignment import Alignment
 from phylo.constraints import Constraint
-from phylo.criterion import Effort, Problem, SearchResult
+from phylo.criterion import Effort, Problem, SearchResult, never_cancelled
 from phylo.formats import as_tree
-from phylo.inference import analysable
-from phylo.likelihood.ascent import ascend, climb_hastily
+from phylo.inputs import analysable
+from phylo.likelihood.assignment import assign, checked_models
 from phylo.likelihood.fitting import fit_fully, seek_other_maxima
+from phylo.likelihood.hill_climbing import hill_climb, rapid_climb
+from phylo.likelihood.kernels.memory import MAX_LENGTH
 from phylo.likelihood.models import Model
-from phylo.likelihood.parts import Part, Patterns, SiteModels, assign, checked_models
+from phylo.likelihood.parts import Part, Patterns
+from phylo.likelihood.site_models import SiteModels
 from phylo.likelihood.thorough import search_thoroughly
 from phylo.likelihood.workspace import State, Workspace
 from phylo.parsimony import Parsimony
@@ -27,6 +31,7 @@ from phylo.tree import Tree
 PRECISE, QUICK = 2e-4, 0.1
 # An inner branch is collapsed if it expects fewer changes than this in the whole alignment.
 _NO_CHANGE = 0.01
+_IMPLAUSIBLE_LENGTH = 2 * MAX_LENGTH  # No fit gives more, even where two branches have merged.
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,6 +76,7 @@ class Likelihood:
 
     @property
     def higher_is_better(self) -> bool:
+        """True: the score is a log-likelihood."""
         return True
 
     def prepare(self, alignment: Alignment) -> "LikelihoodProblem":
@@ -100,6 +106,14 @@ class Likelihood:
         -------
         SearchResult
             With `tree`, `model` and `score`.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> fit = phylo.Likelihood("K80").fit(alignment, "data/phylo/species.nwk")
+        >>> list(fit.model.parameters)
+        ['kappa']
         """
         data = analysable(alignment, allow_empty=True)
         problem = self.prepare(data)
@@ -131,6 +145,12 @@ def require_lengths(tree: Tree) -> Tree:
             "The tree lacks branch lengths, or has negative ones. Give each branch a length, or "
             "fit them with Likelihood(model).fit(alignment, tree)."
         )
+    if lengths.max() > _IMPLAUSIBLE_LENGTH:
+        warnings.warn(
+            f"A branch of length {lengths.max():g} is taken as that many changes at each site. If "
+            "the lengths are parsimony steps or times, fit them: Likelihood(model).fit(...).",
+            stacklevel=3,
+        )
     return tree
 
 
@@ -159,7 +179,7 @@ class LikelihoodProblem(Problem):
     def workspace(
         self,
         weights: np.ndarray,
-        check: Callable[[], None] = lambda: None,
+        check: Callable[[], None] = never_cancelled,
         constraint: Constraint | None = None,
     ) -> Workspace:
         space = Workspace(self.parts, self.patterns, weights, check, constraint)
@@ -168,7 +188,7 @@ class LikelihoodProblem(Problem):
         return space
 
     def fitted(
-        self, tree: Tree, weights: np.ndarray, check: Callable[[], None] = lambda: None
+        self, tree: Tree, weights: np.ndarray, check: Callable[[], None] = never_cancelled
     ) -> Workspace:
         space = self.workspace(weights, check)
         space.set_tree(
@@ -198,7 +218,7 @@ class LikelihoodProblem(Problem):
         space = self.workspace(self.alignment.weights, effort.check, effort.constraint)
         space.set_tree(self.starting_tree(self.alignment.weights, effort.rng, effort.constraint))
         fit_fully(space, QUICK / 10)
-        ascend(space, QUICK / 10, fitted=True)
+        hill_climb(space, QUICK / 10, fitted=True)
         return replace(self, start=space.state().coordinates, donor=space.state())
 
     def starting_tree(
@@ -215,14 +235,14 @@ class LikelihoodProblem(Problem):
         if effort.thorough:
             space = search_thoroughly(self, weights, effort)
             fit_fully(space, PRECISE)
-            ascend(space, PRECISE, fitted=True)
+            hill_climb(space, PRECISE, fitted=True)
         else:
             space = self.workspace(weights, effort.check, effort.constraint)
             space.set_tree(self.starting_tree(weights, effort.rng, effort.constraint))
             if effort.scored or self.donor is None:
-                ascend(space, QUICK if effort.ties else QUICK / 10)
+                hill_climb(space, QUICK if effort.ties else QUICK / 10)
             else:
-                climb_hastily(space, self.donor)
+                rapid_climb(space, self.donor)
         return space
 
     def search(self, weights: np.ndarray, effort: Effort) -> SearchResult:

@@ -5,7 +5,12 @@ import numpy as np
 from phylo.likelihood.edges import edge_splits
 from phylo.likelihood.kernels.branches import order_edges, smooth
 from phylo.likelihood.kernels.memory import MAX_LENGTH, Memory
-from phylo.likelihood.kernels.scoring import differentiate, improve_models, leave_plateaus, nudge
+from phylo.likelihood.kernels.model_steps import (
+    differentiate,
+    improve_models,
+    leave_plateaus,
+    nudge,
+)
 from phylo.likelihood.parameters import FOR_INVARIANT, FOR_SHAPE
 from phylo.likelihood.workspace import State, Workspace
 
@@ -26,7 +31,7 @@ def fit_lengths(space: Workspace, tolerance: float, max_rounds: int = _MAX_ROUND
     order_edges(m, m.order[-1])
     for _ in range(max_rounds):
         before = score
-        for start, stop in space.stretches():
+        for start, stop in space.edge_batches():
             score = smooth(m, start, stop, tolerance / 10)
         if score - before < tolerance:
             break
@@ -36,7 +41,7 @@ def fit_lengths(space: Workspace, tolerance: float, max_rounds: int = _MAX_ROUND
 def informations(space: Workspace) -> np.ndarray:
     """For each part, an estimate of the Fisher information of its coordinates."""
     m, width = space.memory, space.memory.coordinates.shape[1]
-    for start, stop in space.portions(width):
+    for start, stop in space.pass_batches(width):
         nudge(m, space.fitter, start, stop)
     differentiate(m, space.fitter)
     return space.fitter.information.reshape(-1, width, width)
@@ -106,7 +111,8 @@ def _restarts(space: Workspace, edges: np.ndarray, *, model_too: bool) -> None:
     while idle < patience:
         start, idle = State(*map(np.copy, best)), idle + 1
         if model_too:
-            start.lengths[chosen] = np.exp(rng.uniform(*np.log(_ANY_LENGTH), len(chosen)))
+            low, high = np.log(_ANY_LENGTH)
+            start.lengths[chosen] = np.exp(rng.uniform(low, high, len(chosen)))
             for row, layout in zip(start.coordinates, space.layouts, strict=True):
                 row[: len(layout.kinds)] = layout.start()
         else:

@@ -10,7 +10,8 @@ import numpy as np
 from phylo.likelihood.kernels.memory import FREQUENCIES, INVARIANT_ODDS, RATE, SHAPE
 from phylo.likelihood.kernels.substitution import GAMMA_FIRST, GAMMA_ROWS, GAMMA_STEP
 from phylo.likelihood.models import MAX_SHAPE, MIN_SHAPE, Model, normalised_rates
-from phylo.likelihood.parts import Part, qualified
+from phylo.likelihood.parts import Part
+from phylo.likelihood.site_models import qualified
 
 # What a coordinate is the logarithm of. From SHARES on, it is a ratio of two shares of one whole.
 FOR_RATE, FOR_SHAPE, FOR_INVARIANT, FOR_FREQUENCIES, FOR_EXCHANGES = range(5)

@@ -13,12 +13,14 @@ from fwerbayes.resampling import Arrays, Block, Draws, Job, RunKeywords, RunOpti
 from phylo.alignment import Alignment
 from phylo.criterion import Effort
 from phylo.formats import as_tree
-from phylo.inference import analysable
+from phylo.inputs import analysable
+from phylo.likelihood.assignment import make_part
 from phylo.likelihood.criterion import Likelihood, LikelihoodProblem
 from phylo.likelihood.fitting import fit_fully
 from phylo.likelihood.model_strings import as_model
 from phylo.likelihood.models import Model
-from phylo.likelihood.parts import Part, SiteModels, make_part
+from phylo.likelihood.parts import Part
+from phylo.likelihood.site_models import SiteModels
 from phylo.model_names import DNA_FAMILIES, PROTEIN_MATRICES
 from phylo.tree import Tree
 
@@ -38,11 +40,24 @@ _TOLERANCE = 0.01
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelSelection:
-    """It can be given wherever a model can.
+    """The models that `select_model` compared. It can be given wherever a model can.
 
-    model: the best model of each part, with its values still to be estimated.
-    table: each part's candidates, best first. `weight` is the approximate posterior probability.
-    tree: the topology on which they were compared.
+    Attributes
+    ----------
+    model : object
+        The best model of each partition, with its values still to be estimated.
+    table : pandas.DataFrame
+        Each partition's candidates, best first. `weight` is the approximate posterior probability.
+    tree : Tree
+        The topology on which they were compared.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> selection = phylo.select_model(alignment, ["JC", "K80"])
+    >>> selection.table["model"].tolist(), phylo.Likelihood(selection)
+    (['K80', 'JC'], Likelihood(K80))
     """
 
     model: SiteModels
@@ -51,6 +66,7 @@ class ModelSelection:
 
     @property
     def best(self) -> str:
+        """The best model of each partition, as text."""
         return str(self.model)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""A thorough search: rounds of climbs from new and from shaken trees, fused with the best one."""
+"""A thorough search: rounds of climbs from new and perturbed trees, fused with the best one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run
+from fwerbayes.resampling import Arrays, Block, Draws, Job, Streams, run
 from phylo.constraints import Constraint
 from phylo.criterion import Effort
-from phylo.likelihood.ascent import climb_anew, shake
 from phylo.likelihood.edges import edge_splits, inner_splits
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.fusing import fuse
+from phylo.likelihood.hill_climbing import ratchet, reclimb
 from phylo.likelihood.workspace import State, Workspace
 from phylo.tree import Tree
 
@@ -47,11 +47,11 @@ class _Climbs:
         rng, optima = block.draws[0], set(map(frozenset, self.optima))
         space.restore(self.best)
         if optima and block.start % 2:
-            shake(space, rng)
-            climb_anew(space, optima, set(edge_splits(self.best.ends)[0]))
+            ratchet(space, rng)
+            reclimb(space, optima, set(edge_splits(self.best.ends)[0]))
         else:
             space.set_tree(self.problem.starting_tree(self.weights, rng, self.constraint))
-            climb_anew(space, optima)
+            reclimb(space, optima)
         found = space.state()._asdict() | {"score": np.array(space.score())}
         return {name: array[None] for name, array in found.items()}
 
@@ -70,13 +70,13 @@ def _combine(space: Workspace, donors: list[State], optima: set[frozenset[int]])
     for donor in donors:
         fuse(space, donor)
     if space.splits() != before:
-        climb_anew(space, optima, known)
+        reclimb(space, optima, known)
     return fit(space, _TOLERANCE)
 
 
 def search_thoroughly(problem: Searchable, weights: np.ndarray, effort: Effort) -> Workspace:
     """Go on until some rounds have gained nothing: the more, the more optima have been met."""
-    options = effort.options or RunOptions.of(workers=1, progress=False)
+    options = effort.job_options
     space = problem.workspace(weights, effort.check, effort.constraint)
     space.set_tree(problem.starting_tree(weights, effort.rng, effort.constraint))
     best, idle = fit(space, 1.0), 0

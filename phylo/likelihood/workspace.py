@@ -8,6 +8,7 @@ import numpy as np
 
 from phylo.compiled.float_lanes import WIDTH
 from phylo.constraints import Constraint
+from phylo.criterion import never_cancelled
 from phylo.likelihood.allocation import allocate, allocate_fitter
 from phylo.likelihood.edges import binary_edges, inner_splits, tree_from_edges
 from phylo.likelihood.kernels.directions import Fitter
@@ -15,7 +16,8 @@ from phylo.likelihood.kernels.evaluation import score_at
 from phylo.likelihood.kernels.memory import MAX_LENGTH, MIN_LENGTH
 from phylo.likelihood.kernels.substitution import set_models, tabulate
 from phylo.likelihood.parameters import Layout
-from phylo.likelihood.parts import FittedModel, Part, Patterns
+from phylo.likelihood.parts import Part, Patterns
+from phylo.likelihood.site_models import FittedModel
 from phylo.tree import Tree
 
 _USUAL_LENGTH = 0.05
@@ -39,7 +41,7 @@ class Workspace:
         parts: Sequence[Part],
         patterns: Sequence[Patterns],
         weights: np.ndarray,
-        check: Callable[[], None] = lambda: None,
+        check: Callable[[], None] = never_cancelled,
         constraint: Constraint | None = None,
     ) -> None:
         self.parts, self.patterns, self.check, self.n_sites = parts, patterns, check, weights.size
@@ -67,11 +69,11 @@ class Workspace:
             self.check()
             yield start, min(start + step, count)
 
-    def stretches(self) -> Iterator[tuple[int, int]]:
+    def edge_batches(self) -> Iterator[tuple[int, int]]:
         """Ranges of `Memory.order` that are short enough for one call of a kernel."""
         return self._ranges(self.memory.n_edges, self.cost)
 
-    def portions(self, n_passes: int) -> Iterator[tuple[int, int]]:
+    def pass_batches(self, n_passes: int) -> Iterator[tuple[int, int]]:
         """Ranges of passes over the whole tree that are short enough for one call of a kernel."""
         return self._ranges(n_passes, self.cost * self.memory.n_taxa / 20)
 
@@ -124,7 +126,7 @@ class Workspace:
         part = self.memory.parts[p]
         return slice(part["first_pattern"], part["first_pattern"] + WIDTH * part["n_blocks"])
 
-    def places(self, p: int) -> np.ndarray:
+    def site_rows(self, p: int) -> np.ndarray:
         """Where each of a part's sites is among its `rows`, or -1 if it is left out."""
         places = np.full(self.patterns[p].columns.shape[1], -1)
         places[self.used[p]] = self.memory.parts[p]["n_excluded"] + np.arange(self.used[p].size)
@@ -134,7 +136,7 @@ class Workspace:
         self.score()
         scores = np.zeros(self.n_sites)
         for p, part in enumerate(self.parts):
-            own, places = self.memory.pattern_scores[self.rows(p)], self.places(p)
+            own, places = self.memory.pattern_scores[self.rows(p)], self.site_rows(p)
             chance_of_varying = own[0] if part.model.variable_only else 0
             scores[part.sites] = np.where(places < 0, 0, own[places] - chance_of_varying)
         return scores

@@ -6,7 +6,7 @@ from phylo.parsimony.fitch import refresh, tree_length
 from phylo.parsimony.moves import NEAR, best_move, branch_at, reconnect
 from phylo.parsimony.ties import keep
 from phylo.parsimony.workspace import (
-    Space,
+    Workspace,
     random_below,
     random_bits,
 )
@@ -15,7 +15,7 @@ _SECTOR = 40  # Inner nodes that one round of the ratchet may move.
 
 
 @inner
-def _activate(s: Space, n_nodes: int) -> None:
+def _activate(s: Workspace, n_nodes: int) -> None:
     """Choose a random connected group of inner nodes, whose branches a climb will cut."""
     centre = s.n_taxa + random_below(s, 3 * s.n_taxa - 6)
     s.stack[0], waiting, size = centre, 1, 0
@@ -32,12 +32,12 @@ def _activate(s: Space, n_nodes: int) -> None:
             if turned and s.back[half] >= s.n_taxa:
                 s.stack[waiting] = s.back[half]
                 waiting += 1
-            half = s.turn[half]
+            half = s.next[half]
     s.n_active, s.cursor, s.quiet = size, 0, 0
 
 
 @inner
-def _cut_next(s: Space, reach: int) -> None:
+def _cut_next(s: Workspace, reach: int) -> None:
     """Make the best move of the next active branch, if that shortens the tree."""
     half = s.active[s.cursor]
     s.cursor = s.cursor + 1 if s.cursor + 1 < s.n_active else 0
@@ -50,7 +50,7 @@ def _cut_next(s: Space, reach: int) -> None:
 
 
 @inner
-def _leave_out_sites(s: Space, some: bool) -> None:
+def _leave_out_sites(s: Workspace, some: bool) -> None:
     """Stop counting 3 in 8 sites at random, but no constraint; or count all again."""
     for word in range(LANES * s.n_blocks):
         s.counted[word] = s.present[word]
@@ -59,7 +59,7 @@ def _leave_out_sites(s: Space, some: bool) -> None:
 
 
 @kernel
-def climb(s: Space, reach: int, resume: bool, work: int) -> bool:
+def climb(s: Workspace, reach: int, resume: bool, work: int) -> bool:
     """Rearrange the whole tree. Returns whether no rearrangement within reach shortens it."""
     if not resume:
         _activate(s, s.n_taxa)
@@ -73,7 +73,7 @@ def climb(s: Space, reach: int, resume: bool, work: int) -> bool:
 
 
 @kernel
-def ratchet(s: Space, left: int, patience: int, work: int) -> int:
+def ratchet(s: Workspace, left: int, patience: int, work: int) -> int:
     """Climb within a sector without some of the sites, then with all; undo it if that is worse.
 
     This goes on until `patience` rounds in a row gain nothing. Returns how many are left.

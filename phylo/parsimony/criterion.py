@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fwerbayes.errors import InputError, check_choice, check_count, check_positive
-from fwerbayes.resampling import Arrays, Block, Draws, Job, RunOptions, Streams, run
+from fwerbayes.resampling import Arrays, Block, Draws, Job, Streams, run
 from phylo.alignment import Alignment
 from phylo.constraints import Constraint
 from phylo.criterion import Effort, Problem, SearchResult
@@ -15,7 +15,7 @@ from phylo.parsimony.lengths import StepCounter
 from phylo.parsimony.moves import ALL_SPR, ALL_TBR
 from phylo.parsimony.patterns import Patterns
 from phylo.parsimony.searcher import Searcher
-from phylo.parsimony.workspace import FIRM, PARENTS, SPLITS
+from phylo.parsimony.workspace import PARENTS, SPLITS, STRICT
 from phylo.tree import Tree
 
 MAX_EXACT_TAXA = 30
@@ -80,6 +80,7 @@ class Parsimony:
 
     @property
     def higher_is_better(self) -> bool:
+        """False: a shorter tree is better."""
         return False
 
     def prepare(self, alignment: Alignment) -> "ParsimonyProblem":
@@ -145,15 +146,15 @@ class ParsimonyProblem(Problem):
 
     def _result(self, searcher: Searcher, weights: np.ndarray, exact: bool) -> SearchResult:
         effort, parents = searcher.effort, searcher.table(PARENTS)
-        first, firm = self._binary(parents[0]), searcher.table(FIRM)
+        first, strict = self._binary(parents[0]), searcher.table(STRICT)
         length = searcher.length + float(self.patterns.fixed @ weights)
         if not searcher.is_exact:
             length = self.score(first, weights)
         if not effort.ties:
             return SearchResult((first,), length, exact=exact)
-        hashes = np.sort(firm, axis=None)
-        counts = hashes.searchsorted(firm[0], "right") - hashes.searchsorted(firm[0])
-        shared = first.collapsed((firm[0] == 0) | (counts < len(firm)))
+        hashes = np.sort(strict, axis=None)
+        counts = hashes.searchsorted(strict[0], "right") - hashes.searchsorted(strict[0])
+        shared = first.collapsed((strict[0] == 0) | (counts < len(strict)))
         if not effort.each_tie:
             return SearchResult((shared,), length, exact=exact)
         pairs = list(zip(map(self._binary, parents), searcher.table(SPLITS) == 0, strict=True))
@@ -211,5 +212,5 @@ class _Starts:
         job = Job(
             "search", self, draws, 1, until=lambda f: shortest(f).sum() >= needed, check_every=1
         )
-        found = run(job, effort.options or RunOptions.of(workers=1, progress=False))
+        found = run(job, effort.job_options)
         return found["trees"][np.repeat(shortest(found), found["count"])]

@@ -3,14 +3,14 @@
 import numpy as np
 
 from phylo.compiled import inlined, kernel
-from phylo.parsimony.avoiding import has_forbidden
+from phylo.parsimony.converse import has_forbidden
 from phylo.parsimony.fitch import attach, detach, link
-from phylo.parsimony.moves import insertion_cost, plant
+from phylo.parsimony.moves import insertion_cost, start_triplet
 from phylo.parsimony.sets import steps
 from phylo.parsimony.ties import keep
 from phylo.parsimony.workspace import (
     NEVER,
-    Space,
+    Workspace,
 )
 
 # Past this many binary trees for each place in the pool, only shorter trees are sought.
@@ -41,7 +41,7 @@ def plan(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _next_branch(s: Space, levels: np.ndarray, level: int) -> int:
+def _next_branch(s: Workspace, levels: np.ndarray, level: int) -> int:
     """The next branch on which this level's taxon stays within the bound, or -1."""
     enough_ties = s.n_met >= _TIES_PER_PLACE * s.max_kept
     before = levels[level - 1, _LENGTH]
@@ -57,12 +57,12 @@ def _next_branch(s: Space, levels: np.ndarray, level: int) -> int:
 
 
 @kernel
-def branch_and_bound(s: Space, levels: np.ndarray, resume: bool, work: int) -> bool:
+def branch_and_bound(s: Workspace, levels: np.ndarray, resume: bool, work: int) -> bool:
     """Keep each tree that is as short as the best so far. Returns whether all were tried."""
     n, stop, level = s.n_taxa, s.work + work, s.cursor
     if not resume:
         a, b, c = levels[0, _TAXON], levels[1, _TAXON], levels[2, _TAXON]
-        plant(s, a, b, c)
+        start_triplet(s, a, b, c)
         levels[2, _LENGTH] = steps(s, a, b, NEVER) + steps(s, c, s.back[c], NEVER)
         level, levels[3, _BRANCH] = 3, n
     while s.work < stop:

@@ -5,29 +5,29 @@ from typing import Any
 from phylo.compiled import inlined, inner
 from phylo.compiled.bit_lanes import LANES, any_bit, load, zeros
 from phylo.parsimony.sets import join, steps
-from phylo.parsimony.workspace import NEVER, Space
+from phylo.parsimony.workspace import NEVER, Workspace
 
 
 @inlined
-def update(s: Space, half: int) -> bool:
-    second = s.turn[half]
-    return join(s, half, s.back[second], s.back[s.turn[second]])
+def update(s: Workspace, half: int) -> bool:
+    second = s.next[half]
+    return join(s, half, s.back[second], s.back[s.next[second]])
 
 
 @inner
-def spread(s: Space, start: int) -> None:
+def propagate(s: Workspace, start: int) -> None:
     """The set that enters by half-edge `start` is new: pass that on as far as it matters."""
     s.stack[0], size = start, 1
     while size:
         size -= 1
         entered = s.stack[size]
-        half = s.turn[entered]
+        half = s.next[entered]
         s.work += 1
         while half != entered:
             if update(s, half):
                 s.stack[size] = s.back[half]
                 size += 1
-            half = s.turn[half]
+            half = s.next[half]
 
 
 @inlined
@@ -36,34 +36,34 @@ def link(back: Any, a: int, b: int) -> None:
 
 
 @inner
-def detach(s: Space, half: int) -> int:
+def detach(s: Workspace, half: int) -> int:
     """Take out the node of `half`, with what hangs on `half`. Returns the branch that it left."""
-    a, b = s.back[s.turn[half]], s.back[s.turn[s.turn[half]]]
+    a, b = s.back[s.next[half]], s.back[s.next[s.next[half]]]
     link(s.back, a, b)
-    spread(s, a)
-    spread(s, b)
+    propagate(s, a)
+    propagate(s, b)
     return a
 
 
 @inner
-def attach(s: Space, half: int, branch: int) -> None:
+def attach(s: Workspace, half: int, branch: int) -> None:
     """Put the detached node of `half` into a branch."""
-    second = s.turn[half]
-    link(s.back, s.turn[second], s.back[branch])
+    second = s.next[half]
+    link(s.back, s.next[second], s.back[branch])
     link(s.back, second, branch)
     for _ in range(3):
         update(s, half)
-        spread(s, s.back[half])
-        half = s.turn[half]
+        propagate(s, s.back[half])
+        half = s.next[half]
 
 
 @inner
-def list_nodes(s: Space) -> int:
+def list_nodes(s: Workspace) -> int:
     """Fill `order` with each inner node's half-edge that faces taxon 0. Returns their number."""
     s.order[0], size, done = s.back[0], 1, 0
     while done < size:
-        half = s.turn[s.order[done]]
-        for child in s.back[half], s.back[s.turn[half]]:
+        half = s.next[s.order[done]]
+        for child in s.back[half], s.back[s.next[half]]:
             if child >= s.n_taxa:
                 s.order[size] = child
                 size += 1
@@ -72,37 +72,37 @@ def list_nodes(s: Space) -> int:
 
 
 @inner
-def refresh(s: Space) -> None:
+def refresh(s: Workspace) -> None:
     """Compute every set afresh."""
     size = list_nodes(s)
     for i in range(size):
         update(s, s.order[size - 1 - i])
     for i in range(size):
-        half = s.turn[s.order[i]]
+        half = s.next[s.order[i]]
         update(s, half)
-        update(s, s.turn[half])
+        update(s, s.next[half])
     s.work += 2 * size
 
 
 @inner
-def tree_length(s: Space) -> int:
+def tree_length(s: Workspace) -> int:
     length = steps(s, 0, s.back[0], NEVER)
     for i in range(list_nodes(s)):
-        half = s.turn[s.order[i]]
-        length += steps(s, s.back[half], s.back[s.turn[half]], NEVER)
+        half = s.next[s.order[i]]
+        length += steps(s, s.back[half], s.back[s.next[half]], NEVER)
     return length
 
 
 @inner
-def must_change(s: Space, half: int) -> bool:
+def must_change(s: Workspace, half: int) -> bool:
     """Whether the minimum length of an inner branch is above zero.
 
     That takes a site at which the two subtrees at each end agree on states that neither subtree
     at the other end has.
     """
-    near, far = s.turn[half], s.turn[s.back[half]]
-    a, b = s.back[near] * s.stride, s.back[s.turn[near]] * s.stride
-    c, d = s.back[far] * s.stride, s.back[s.turn[far]] * s.stride
+    near, far = s.next[half], s.next[s.back[half]]
+    a, b = s.back[near] * s.stride, s.back[s.next[near]] * s.stride
+    c, d = s.back[far] * s.stride, s.back[s.next[far]] * s.stride
     start = 0
     for block in range(s.n_blocks):
         here = there = crossing = zeros()

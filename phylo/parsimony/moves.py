@@ -3,13 +3,13 @@
 import numpy as np
 
 from phylo.compiled import inlined, inner, kernel
-from phylo.parsimony.avoiding import forms_forbidden, has_forbidden
+from phylo.parsimony.converse import forms_forbidden, has_forbidden
 from phylo.parsimony.fitch import attach, detach, link, tree_length, update
-from phylo.parsimony.sets import fork, join, steps
+from phylo.parsimony.sets import join, regraft_costs, steps
 from phylo.parsimony.workspace import (
     MAX_TIED_MOVES,
     NEVER,
-    Space,
+    Workspace,
     random_below,
 )
 
@@ -20,20 +20,20 @@ _NEAR_PLACES, _NEAR_PAIRED = 100, 24
 
 
 @inlined
-def _spare_set(s: Space, place: int) -> int:
+def _spare_set(s: Workspace, place: int) -> int:
     """The set of the branch at a place of a scan. The next one is that of the way there."""
     return 4 * s.n_taxa - 6 + 2 * place
 
 
 @inner
-def insertion_cost(s: Space, half: int, branch: int, limit: int) -> int:
+def insertion_cost(s: Workspace, half: int, branch: int, limit: int) -> int:
     spare = _spare_set(s, 0)
     join(s, spare, branch, s.back[branch])
     return steps(s, spare, half, limit)
 
 
 @inner
-def plant(s: Space, a: int, b: int, c: int) -> None:
+def start_triplet(s: Workspace, a: int, b: int, c: int) -> None:
     """Start a tree of three taxa."""
     link(s.back, a, s.n_taxa)
     link(s.back, b, s.n_taxa + 1)
@@ -43,11 +43,11 @@ def plant(s: Space, a: int, b: int, c: int) -> None:
 
 
 @kernel
-def add_taxa(s: Space, taxa: np.ndarray, placed: int, work: int) -> int:
+def add_taxa(s: Workspace, taxa: np.ndarray, placed: int, work: int) -> int:
     """Put each further taxon where it costs least, until the work is spent. Returns how many."""
     n, stop = s.n_taxa, s.work + work
     if placed == 0:
-        plant(s, taxa[0], taxa[1], taxa[2])
+        start_triplet(s, taxa[0], taxa[1], taxa[2])
         placed = 3
     while placed < n and s.work < stop:
         node, best, choice, equals = n + 3 * (placed - 2), NEVER, 0, 0
@@ -69,7 +69,7 @@ def add_taxa(s: Space, taxa: np.ndarray, placed: int, work: int) -> int:
 
 
 @inner
-def _scan(s: Space, half: int, first: int, limit: int) -> int:
+def _scan(s: Workspace, half: int, first: int, limit: int) -> int:
     """List, from place `first`, where the node of `half` could move. Returns the next free place.
 
     The walk goes outwards, and no further from a place that costs more than `limit`.
@@ -77,7 +77,7 @@ def _scan(s: Space, half: int, first: int, limit: int) -> int:
     if half < s.n_taxa:
         return first
     probe, size = s.back[half], first
-    ends = s.back[s.turn[half]], s.back[s.turn[s.turn[half]]]
+    ends = s.back[s.next[half]], s.back[s.next[s.next[half]]]
     for place in range(first - 2, 4 * s.n_taxa):
         if place >= size or (limit < NEVER and size - first >= _NEAR_PLACES):
             break
@@ -88,8 +88,8 @@ def _scan(s: Space, half: int, first: int, limit: int) -> int:
         else:
             continue
         if entered >= s.n_taxa:
-            child, sibling = s.back[s.turn[entered]], s.back[s.turn[s.turn[entered]]]
-            costs = fork(s, _spare_set(s, size), behind, child, sibling, probe)
+            child, sibling = s.back[s.next[entered]], s.back[s.next[s.next[entered]]]
+            costs = regraft_costs(s, _spare_set(s, size), behind, child, sibling, probe)
             s.cost[size], s.cost[size + 1] = costs
             s.edge[size], s.edge[size + 1] = child, sibling
             s.source[size] = s.source[size + 1] = place if place >= first else ~entered
@@ -98,7 +98,7 @@ def _scan(s: Space, half: int, first: int, limit: int) -> int:
 
 
 @inlined
-def _mark_way(s: Space, place: int) -> None:
+def _mark_way(s: Workspace, place: int) -> None:
     """Mark the branches that a move to this place crosses, and so removes."""
     while place >= 0 and s.source[place] != NEVER:
         source = s.source[place]
@@ -107,7 +107,7 @@ def _mark_way(s: Space, place: int) -> None:
 
 
 @inner
-def _consider(s: Space, half: int, a: int, b: int, cost: int, best: int) -> int:
+def _consider(s: Workspace, half: int, a: int, b: int, cost: int, best: int) -> int:
     if s.forbidden and forms_forbidden(s, half, branch_at(s, a), branch_at(s, b)):
         return best
     if cost < best:
@@ -124,7 +124,7 @@ def _consider(s: Space, half: int, a: int, b: int, cost: int, best: int) -> int:
 
 
 @inlined
-def _promising(s: Space, start: int, stop: int, limit: int, most: int) -> int:
+def _promising(s: Workspace, start: int, stop: int, limit: int, most: int) -> int:
     """List places that cost at most `limit` in `stack`, from `start`. Returns where that ends."""
     end = start
     for place in range(start, stop):
@@ -135,13 +135,13 @@ def _promising(s: Space, start: int, stop: int, limit: int, most: int) -> int:
 
 
 @inner
-def _fill_branch(s: Space, place: int) -> None:
+def _fill_branch(s: Workspace, place: int) -> None:
     """A scan keeps only the way to a place, since few places need the set of their branch."""
     join(s, _spare_set(s, place), _spare_set(s, place) + 1, s.edge[place])
 
 
 @inner
-def best_move(s: Space, half: int, reach: int) -> int:
+def best_move(s: Workspace, half: int, reach: int) -> int:
     """Cut a branch, and find the best way to rejoin its sides. Returns the steps saved.
 
     A move is a place for each end of the branch, or -1 where that end stays. Without a saving,
@@ -179,7 +179,7 @@ def best_move(s: Space, half: int, reach: int) -> int:
 
 
 @inner
-def reconnect(s: Space, half: int, near: int, far: int) -> tuple[int, int]:
+def reconnect(s: Workspace, half: int, near: int, far: int) -> tuple[int, int]:
     """Move each end of a branch into another branch, or not for -1. Returns the way back."""
     for _ in range(2):
         left = near
@@ -191,12 +191,12 @@ def reconnect(s: Space, half: int, near: int, far: int) -> tuple[int, int]:
 
 
 @inlined
-def branch_at(s: Space, place: int) -> int:
+def branch_at(s: Workspace, place: int) -> int:
     return s.edge[place] if place >= 0 else -1
 
 
 @kernel
-def break_forbidden(s: Space) -> None:
+def break_forbidden(s: Workspace) -> None:
     """If the tree has the forbidden split, make the cheapest move that removes it."""
     if not has_forbidden(s):
         return

@@ -5,7 +5,7 @@ import numpy as np
 from phylo.compiled import inlined, kernel
 from phylo.compiled.bit_lanes import LANES
 from phylo.parsimony.patterns import NARROW
-from phylo.parsimony.workspace import Space
+from phylo.parsimony.workspace import Workspace
 
 MAX_TOTAL_WEIGHT = 2**30
 _WEIGHT, _PLANES, _SIZE, _PATTERNS = range(4)
@@ -66,10 +66,10 @@ def _assign_words(left: np.ndarray, n_states: np.ndarray, heavy: int, words: np.
 
 
 @kernel
-def _fill(s: Space, columns: np.ndarray, words: np.ndarray) -> None:
+def _fill(s: Workspace, columns: np.ndarray, words: np.ndarray) -> None:
     n, start, bits = s.n_taxa, 0, s.stack
     for half in range(4 * n - 6):
-        s.turn[half] = half if half < n else half - 2 if (half - n) % 3 == 2 else half + 1
+        s.next[half] = half if half < n else half - 2 if (half - n) % 3 == 2 else half + 1
     for block in range(s.n_blocks):
         s.planes[block] = words[LANES * block, _PLANES]
         for lane in range(LANES):
@@ -91,13 +91,13 @@ def _fill(s: Space, columns: np.ndarray, words: np.ndarray) -> None:
 
 def packed(
     columns: np.ndarray, n_states: np.ndarray, weights: np.ndarray, *, heavy: int, n_kept: int
-) -> Space:
+) -> Workspace:
     """A workspace for these patterns and whole weights, with room to keep `n_kept` trees."""
     room = int(np.bitwise_count(weights).sum()) // 32 + 140  # Two more for each value and width.
     words = np.empty((room, _PATTERNS + 64), np.int64)
     words = words[: _assign_words(weights.copy(), n_states, heavy, words)]
     planes = words[::LANES, _PLANES].tolist()
     n_narrow = next((i for i, count in enumerate(planes) if count > NARROW), len(planes))
-    space = Space.of(columns.shape[1], planes, n_narrow, n_kept)
+    space = Workspace.of(columns.shape[1], planes, n_narrow, n_kept)
     _fill(space, columns, words)
     return space

@@ -15,7 +15,7 @@ from phylo.compiled.bit_lanes import (
     weighted_bits,
     zeros,
 )
-from phylo.parsimony.workspace import NEVER, Space
+from phylo.parsimony.workspace import NEVER, Workspace
 
 _NARROW_WORDS = 4 * LANES
 
@@ -58,7 +58,7 @@ def _wide_apart(sets: Any, a: int, b: int, start: int, stop: int) -> Any:
 
 
 @inner
-def _wide_join(s: Space, target: int, left: int, right: int) -> bool:
+def _wide_join(s: Workspace, target: int, left: int, right: int) -> bool:
     sets, changes, start = s.sets, zeros(), _NARROW_WORDS * s.n_narrow
     out, a, b = target * s.stride, left * s.stride, right * s.stride
     for block in range(s.n_narrow, s.n_blocks):
@@ -74,13 +74,13 @@ def _wide_join(s: Space, target: int, left: int, right: int) -> bool:
 
 
 @inlined
-def _weigh(s: Space, block: int, sites: Any) -> Any:
+def _weigh(s: Workspace, block: int, sites: Any) -> Any:
     counted = sites & load(s.counted, LANES * block)
     return weighted_bits(counted, load(s.weights, LANES * block))
 
 
 @inner
-def _wide_steps(s: Space, left: int, right: int, limit: int) -> int:
+def _wide_steps(s: Workspace, left: int, right: int, limit: int) -> int:
     count, start = 0, _NARROW_WORDS * s.n_narrow
     for block in range(s.n_narrow, s.n_blocks):
         if count > limit:
@@ -92,7 +92,7 @@ def _wide_steps(s: Space, left: int, right: int, limit: int) -> int:
 
 
 @inlined
-def join(s: Space, target: int, left: int, right: int) -> bool:
+def join(s: Workspace, target: int, left: int, right: int) -> bool:
     """Set `target` to the shared states of two sets, or else their union. Did it change?"""
     sets, changes = s.sets, zeros()
     out, a, b = target * s.stride, left * s.stride, right * s.stride
@@ -104,7 +104,7 @@ def join(s: Space, target: int, left: int, right: int) -> bool:
 
 
 @inlined
-def steps(s: Space, left: int, right: int, limit: int) -> int:
+def steps(s: Workspace, left: int, right: int, limit: int) -> int:
     """The weight of the sites at which two sets share no state, or some number above `limit`."""
     a, b, sums = left * s.stride, right * s.stride, zeros()
     for block in range(s.n_narrow):
@@ -118,7 +118,7 @@ def steps(s: Space, left: int, right: int, limit: int) -> int:
 
 @inlined
 def _narrow_branch(
-    s: Space, block: int, target: int, behind: int, child: int, sibling: int, probe: int
+    s: Workspace, block: int, target: int, behind: int, child: int, sibling: int, probe: int
 ) -> Any:
     """One branch at a time, since both at once would not fit the sixteen registers of AVX2."""
     sets, i = s.sets, _NARROW_WORDS * block
@@ -129,7 +129,9 @@ def _narrow_branch(
 
 
 @inlined
-def fork(s: Space, target: int, behind: int, left: int, right: int, probe: int) -> tuple[int, int]:
+def regraft_costs(
+    s: Workspace, target: int, behind: int, left: int, right: int, probe: int
+) -> tuple[int, int]:
     """The costs of joining `probe` to each of two branches, at a node reached from `behind`.
 
     The sets `target` + 1 and + 3 become those of the ways to the left and the right branch.
@@ -149,7 +151,9 @@ def fork(s: Space, target: int, behind: int, left: int, right: int, probe: int) 
 
 
 @inner
-def _wide_branch(s: Space, target: int, behind: int, child: int, sibling: int, probe: int) -> int:
+def _wide_branch(
+    s: Workspace, target: int, behind: int, child: int, sibling: int, probe: int
+) -> int:
     _wide_join(s, target + 1, behind, sibling)
     _wide_join(s, target, target + 1, child)
     return _wide_steps(s, target, probe, NEVER)

@@ -10,19 +10,19 @@ from phylo.compiled.bit_lanes import scrambled
 from phylo.parsimony.fitch import list_nodes, must_change, refresh, tree_length
 from phylo.parsimony.moves import best_move, branch_at, reconnect
 from phylo.parsimony.workspace import (
-    FIRM,
     MAX_TIED_MOVES,
     PARENTS,
     ROW,
     SPLITS,
-    Space,
+    STRICT,
+    Workspace,
 )
 
 PAUSED, FINISHED, SHORTER = range(3)
 
 
 @inner
-def _describe(s: Space, row: int) -> int:
+def _describe(s: Workspace, row: int) -> int:
     """Write the present tree into the row that starts here. Returns its hash."""
     n, key = s.n_taxa, 0
     root, node_of, clades = 2 * n - 3, s.stack, s.saved
@@ -30,14 +30,14 @@ def _describe(s: Space, row: int) -> int:
         s.pool[row + half] = s.back[half]
     for taxon in range(n):
         node_of[taxon], clades[taxon] = taxon, scrambled(taxon + 1)
-        s.pool[row + SPLITS * n + taxon] = s.pool[row + FIRM * n + taxon] = 0
+        s.pool[row + SPLITS * n + taxon] = s.pool[row + STRICT * n + taxon] = 0
     for i in range(list_nodes(s) - 1, -1, -1):
         half, node = s.order[i], root - i
-        a, b = s.back[s.turn[half]], s.back[s.turn[s.turn[half]]]
+        a, b = s.back[s.next[half]], s.back[s.next[s.next[half]]]
         node_of[half], clades[half] = node, clades[a] + clades[b]
         s.pool[row + PARENTS * n + node_of[a]] = s.pool[row + PARENTS * n + node_of[b]] = node
         split = clades[half] if i and must_change(s, half) else 0
-        s.pool[row + SPLITS * n + node] = s.pool[row + FIRM * n + node] = split
+        s.pool[row + SPLITS * n + node] = s.pool[row + STRICT * n + node] = split
         key += scrambled(split)
     s.pool[row + PARENTS * n], s.pool[row + PARENTS * n + root] = root, -1
     s.work += n
@@ -45,7 +45,7 @@ def _describe(s: Space, row: int) -> int:
 
 
 @inner
-def keep(s: Space) -> None:
+def keep(s: Workspace) -> None:
     """Add the present tree to the pool, if it is new, as short as any so far, and has room."""
     if s.length < s.best:
         s.best, s.n_kept, s.n_met = s.length, 0, 0
@@ -62,7 +62,7 @@ def keep(s: Space) -> None:
 
 
 @kernel
-def keep_tree(s: Space) -> None:
+def keep_tree(s: Workspace) -> None:
     """`keep`, for half-edges that were written from outside."""
     refresh(s)
     s.length = tree_length(s)
@@ -70,7 +70,7 @@ def keep_tree(s: Space) -> None:
 
 
 @inner
-def _keep_neighbours(s: Space, half: int, budget: int) -> None:
+def _keep_neighbours(s: Workspace, half: int, budget: int) -> None:
     for i in range(s.n_tied):
         if i == MAX_TIED_MOVES or s.n_kept == s.max_kept or s.work >= budget:
             break
@@ -80,7 +80,7 @@ def _keep_neighbours(s: Space, half: int, budget: int) -> None:
 
 
 @kernel
-def swap_kept(s: Space, reach: int, budget: int, work: int) -> int:
+def swap_kept(s: Workspace, reach: int, budget: int, work: int) -> int:
     """Rearrange each kept tree in turn, and keep the results that are as short.
 
     Once the work done reaches `budget`, this finishes with the tree in hand.
@@ -105,6 +105,6 @@ def swap_kept(s: Space, reach: int, budget: int, work: int) -> int:
                     return PAUSED
         for i in range(list_nodes(s)):
             if s.marks[s.order[i]] or s.marks[s.back[s.order[i]]]:
-                s.pool[row + FIRM * n + 2 * n - 3 - i] = 0
+                s.pool[row + STRICT * n + 2 * n - 3 - i] = 0
         s.n_swapped, s.cursor = s.n_swapped + 1, 0
     return FINISHED

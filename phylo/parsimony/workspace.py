@@ -18,11 +18,11 @@ NEVER = 1 << 60
 MAX_TIED_MOVES = 16
 
 # Where the tables in a row of the pool start, and where it ends, in multiples of the taxa.
-PARENTS, SPLITS, FIRM, ROW = 4, 6, 8, 10
+PARENTS, SPLITS, STRICT, ROW = 4, 6, 8, 10
 
 
 @dataclass(eq=False)
-class Space(Struct):
+class Workspace(Struct):
     random = Variable()  # The counter from which random bits are made.
     work = Variable()  # Roughly, the number of sets computed so far.
     length = Variable()  # Of the present tree,
@@ -38,7 +38,7 @@ class Space(Struct):
     n_met = Variable()  # and binary trees of that length so far.
     unit = Variable()  # The weight of a usual site,
     heavy = Variable()  # and of a constraint's.
-    forbidden = Variable()  # See `avoiding`; 0 if no split is.
+    forbidden = Variable()  # See `converse`; 0 if no split is.
     penalty = Variable()  # How much longer a move may make the tree.
 
     n_taxa: int
@@ -54,7 +54,7 @@ class Space(Struct):
     counted: Pointer  # Which sites count now.
     present: Pointer  # Which sites exist.
     back: Pointer  # The other half of each half-edge.
-    turn: Pointer  # The next half-edge of the same node.
+    next: Pointer  # The next half-edge of the same node.
     saved: Pointer  # A copy of `back`.
     order: Pointer  # Half-edges that face taxon 0, nearest first.
     stack: Pointer
@@ -63,11 +63,11 @@ class Space(Struct):
     source: Pointer  # and the place from which it was reached.
     active: Pointer  # The half-edges that a climb cuts.
     marks: Pointer  # Branches that an equally good move would remove.
-    tally: Pointer  # See `avoiding`.
+    tally: Pointer  # See `converse`.
     untouched: Pointer  # Another copy of `back`.
 
     @classmethod
-    def of(cls, n_taxa: int, planes: list[int], n_narrow: int, max_kept: int) -> "Space":
+    def of(cls, n_taxa: int, planes: list[int], n_narrow: int, max_kept: int) -> "Workspace":
         """Room for blocks with these numbers of planes. The kernels write before they read."""
         halves, stride = n_halves(n_taxa), LANES * sum(planes)
         by_word = aligned((4, LANES * len(planes)), np.int64, np.empty)
@@ -85,7 +85,7 @@ class Space(Struct):
         )
 
 
-_ROWS = [field.name for field in fields(Space)][-16:]
+_ROWS = [field.name for field in fields(Workspace)][-16:]
 
 
 def n_halves(n_taxa: int) -> int:
@@ -93,11 +93,11 @@ def n_halves(n_taxa: int) -> int:
 
 
 @inlined
-def random_bits(s: Space) -> int:
+def random_bits(s: Workspace) -> int:
     s.random += 1
     return scrambled(s.random)
 
 
 @inlined
-def random_below(s: Space, count: int) -> int:
+def random_below(s: Workspace, count: int) -> int:
     return (random_bits(s) & 0x7FFFFFFF) * count >> 31

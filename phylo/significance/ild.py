@@ -69,15 +69,17 @@ def _distance_fields(parts: Partitioning, options: RunOptions) -> dict[str, Any]
     }
 
 
-def _thorough_fields(parts: Partitioning, whole: Comparison, options: RunOptions) -> dict[str, Any]:
-    """The statistic, and the scores that it comes from."""
+def _thorough_fields(
+    parts: Partitioning, whole: Comparison, options: RunOptions
+) -> tuple[float, dict[str, Any]]:
+    """The term that no permutation changes; and the statistic, with the scores behind it."""
     effort = whole.thorough(options)
     together, best = whole.together(effort), [whole.best(g, effort) for g in whole.singly]
     details: dict[str, Any] = {"criterion": repr(parts.criterion)}
     if parts.statistic == "length":
         details["combined_score"] = -together if whole.higher_is_better else together
     permuted = np.bincount(whole.labels[whole.movable], minlength=len(best))
-    return {
+    return together, {
         "statistic": float(together + whole.apart(best)),
         "details": details,
         "tables": {"partitions": _table(parts, permuted=permuted, score=[b.score for b in best])},
@@ -95,8 +97,7 @@ def _on_one_set_of_taxa(parts: Partitioning, n_resamples: int, options: RunOptio
     whole = parts.within(parts.singly)
     job = whole.job("ILD", [whole.singly], n_resamples, options)
     apart = run(job, options)["apart"][:, 0]
-    fields = _thorough_fields(parts, whole, options)
-    together = fields["details"].get("combined_score", 0.0) * (-1 if whole.higher_is_better else 1)
+    together, fields = _thorough_fields(parts, whole, options)
     null = null_of(together + apart, together, job.draws.exhaustive)
     return TestResult.from_null(
         METHOD, STATISTICS[parts.statistic], null, notes=(CAUTION,), **fields
@@ -110,7 +111,7 @@ def _on_shared_taxa(parts: Partitioning, n_resamples: int, options: RunOptions) 
     table, nulls = tests.results(found, options)
     table["z"], largest = tests.largest(found, options.seed)
     if parts.statistic == "length":  # A length is defined whatever taxa a part lacks.
-        fields = _thorough_fields(parts, Comparison.of(parts), options)
+        fields = _thorough_fields(parts, Comparison.of(parts), options)[1]
     else:
         fields = _distance_fields(parts, options)
     fields["tables"]["comparisons"] = table.set_axis([_described(parts, g) for g in groupings])

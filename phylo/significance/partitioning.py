@@ -12,7 +12,8 @@ from fwerbayes.errors import InputError, check_choice, check_count, listing
 from fwerbayes.resampling import Arrays, Block, Draws, Job, Permutations, RunOptions
 from phylo.alignment import Alignment
 from phylo.criterion import Criterion, Effort, Problem, SearchResult
-from phylo.inference import analysable, as_criterion, block_size, for_replicates, thorough_effort
+from phylo.inputs import analysable, as_criterion
+from phylo.runs import block_size, for_replicates, thorough_effort
 from phylo.significance.scores import checked_score
 
 STATISTICS = {"length": "length difference", "rf": "Robinson-Foulds distance"}

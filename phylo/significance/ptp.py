@@ -6,13 +6,13 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.errors import check_count
-from fwerbayes.resampling import Arrays, Block, Draws, Job, RunKeywords, RunOptions, Streams, run
+from fwerbayes.resampling import Arrays, Block, Job, RunKeywords, RunOptions, run
 from phylo.alignment import Alignment
 from phylo.criterion import Criterion, Effort
-from phylo.inference import analysable, as_criterion, block_size, thorough_effort
+from phylo.inputs import analysable, as_criterion
+from phylo.runs import block_size, draws_with_observed, thorough_effort
 from phylo.significance.result import TestResult
-from phylo.significance.scores import checked_score, null_of, quick_score
+from phylo.significance.scores import checked_score, null_of
 from phylo.taxa import taxon_numbers
 
 
@@ -37,7 +37,8 @@ class _Permuted:
         for number, rng in enumerate(block.draws, block.start):
             data = self.data.with_states(self.states(rng)) if number else self.data
             effort = Effort(rng, ties=False, check=block.stop_if_cancelled)
-            scores.append(quick_score(self.criterion.prepare(data), data.weights, effort))
+            effort.check()
+            scores.append(checked_score(self.criterion.prepare(data).search(data.weights, effort)))
         return {"score": np.array(scores)}
 
 
@@ -88,7 +89,7 @@ def ptp_test(
     0.05
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
-    draws = Draws(Streams(), check_count("n_resamples", n_resamples, 2), settings.seed)
+    draws = draws_with_observed(n_resamples, settings)
     criterion = as_criterion(criterion)
     problem = criterion.prepare(data)
     movable = ~data.missing & problem.informative() & (data.weights > 0)

@@ -71,6 +71,7 @@ class TestResult:
 
     @property
     def n_resamples(self) -> int:
+        """How many data sets were compared, the observed one included."""
         return len(self.null_distribution)
 
     def __getattr__(self, name: str) -> Any:
@@ -101,7 +102,24 @@ class TestResult:
         return "\n".join([*lines, *[""] * bool(self.notes), *self.notes])
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the null distribution with the observed value, and return the Matplotlib axes."""
+        """Draw the null distribution, with a line at the observed value.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            Save it with ``.figure.savefig(path)``.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> phylo.ptp_test(alignment, n_resamples=20).plot().figure.savefig("null.png")
+        """
         values = self.null_distribution.reshape(self.n_resamples, -1)
         title = self.method + (f": p = {self.pvalue:.3g}" if np.ndim(self.pvalue) == 0 else "")
         observed = self.statistic if self.null_name is None else values[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from fwerbayes.errors import InputError
 from fwerbayes.resampling import NullDistribution
-from phylo.criterion import Effort, Problem, SearchResult
+from phylo.criterion import SearchResult
 
 _ROUNDING = 1e-11
 
@@ -18,11 +18,6 @@ def checked_score(found: SearchResult) -> float:
             "of a tree and its score."
         )
     return found.score
-
-
-def quick_score(problem: Problem, weights: np.ndarray, effort: Effort) -> float:
-    effort.check()
-    return checked_score(problem.search(weights, effort))
 
 
 def null_of(values: np.ndarray, scale: float, exhaustive: bool = False) -> NullDistribution:

@@ -6,27 +6,26 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.errors import InputError, check_choice, check_count
+from fwerbayes.errors import InputError, check_choice
 from fwerbayes.resampling import (
     Arrays,
     Block,
-    Draws,
     Job,
     NullDistribution,
     RunKeywords,
     RunOptions,
-    Streams,
     run,
 )
 from phylo.clades import compatible
 from phylo.constraints import Constraint
 from phylo.formats import as_tree
-from phylo.inference import analysable, as_constraint, block_size, thorough_effort
-from phylo.likelihood.contest import cost_of_constraint
+from phylo.inputs import analysable, as_constraint
 from phylo.likelihood.criterion import LikelihoodProblem, as_likelihood
 from phylo.likelihood.fitting import fit
-from phylo.likelihood.simulation import Process
+from phylo.likelihood.paired_search import cost_of_constraint
+from phylo.likelihood.process import Process
 from phylo.likelihood.workspace import State
+from phylo.runs import block_size, draws_with_observed, thorough_effort
 from phylo.significance.result import TestResult
 from phylo.tree import Tree
 
@@ -77,6 +76,11 @@ def _hypotheses(
     if null is None:
         raise InputError("There is no null hypothesis. Give null_tree, or a clade as `without`.")
     if alternative_tree is None:
+        if not null.clades and not null.without:
+            raise InputError(
+                "Every tree meets this null hypothesis. Give a clade of two or more taxa that "
+                "leaves two out."
+            )
         return null
     if null.without or null.listed.bit_count() < len(taxa):
         raise InputError(
@@ -148,7 +152,7 @@ def sowh_test(
     """
     settings, data = RunOptions.of(**options), analysable(alignment)
     check_choice("disputed", disputed, ("zero", "fitted"))
-    draws = Draws(Streams(), check_count("n_resamples", n_resamples, 2), settings.seed)
+    draws = draws_with_observed(n_resamples, settings)
     criterion = as_likelihood(criterion)
     problem, weights = criterion.prepare(data), data.weights
     hypotheses = _hypotheses(data.taxa, null_tree, without, alternative_tree)

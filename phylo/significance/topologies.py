@@ -1,16 +1,12 @@
 """The KH, SH and AU tests of candidate trees, from resampled site log-likelihoods."""
 
 import os
-from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.devices import compiled
 from fwerbayes.errors import InputError, check_count
 from fwerbayes.resampling import (
-    Arrays,
-    Block,
     Draws,
     Job,
     NullDistribution,
@@ -20,80 +16,21 @@ from fwerbayes.resampling import (
     run,
 )
 from phylo.formats import as_trees
-from phylo.inference import analysable
+from phylo.formats.site_likelihoods import as_site_scores
+from phylo.inputs import analysable
 from phylo.likelihood.criterion import as_likelihood
-from phylo.likelihood.site_scores import as_site_scores, fit_site_scores
+from phylo.likelihood.site_scores import fit_site_scores
+from phylo.significance.rell import (
+    BLOCK_SIZE,
+    MIXES,
+    TENTHS,
+    TIE,
+    Rell,
+)
 from phylo.significance.result import TestResult
 
-# The AU test resamples from five to fourteen tenths of the sites.
-_TENTHS = np.arange(5, 15)
-_BLOCK_SIZE = 101  # Prime, so that any two mixes of a block share at most one tenth.
-_MIXES = 50
-_TIE = 1e-6
 _FEWEST_EVENTS = 50
 _MAX_VALUES = 2**28
-
-
-@compiled
-def _add_tenths(
-    table: np.ndarray,
-    starts: np.ndarray,
-    cuts: np.ndarray,
-    rng: np.random.Generator,
-    out: np.ndarray,
-) -> None:
-    """Sum random rows of `table` into each row of `out`: `cuts[stratum, j]` rows in the first j."""
-    for stratum in range(cuts.shape[0]):
-        size = starts[stratum + 1] - starts[stratum]
-        for tenth in range(out.shape[0]):
-            for _ in range(cuts[stratum, tenth + 1] - cuts[stratum, tenth]):
-                site = starts[stratum] + int(rng.random() * size)
-                for tree in range(out.shape[1]):
-                    out[tenth, tree] += table[site, tree]
-
-
-@compiled
-def _count_wins(tenths: np.ndarray, wins: np.ndarray) -> None:
-    """How often each tree is best at each scale, for `tenths` by (replicate, tenth, tree).
-
-    Tenths of different replicates make further samples at little cost. That matters in the tails,
-    from which the AU test extrapolates.
-    """
-    count, n_tenths, n_trees = tenths.shape
-    sums = np.empty(n_trees)
-    for first in range(count):
-        for stride in range(_MIXES):
-            sums[:] = 0
-            for tenth in range(n_tenths):
-                replicate, highest = (first + stride * tenth) % count, -np.inf
-                for tree in range(n_trees):
-                    sums[tree] += tenths[replicate, tenth, tree]
-                    highest = max(highest, sums[tree])
-                scale = tenth - (n_tenths - len(wins))
-                for tree in range(n_trees if scale >= 0 else 0):
-                    wins[scale, tree] += sums[tree] >= highest - _TIE
-
-
-@dataclass(frozen=True)
-class _Resampling:
-    """`table` is (site, tree), with the sites of each stratum together from `starts`."""
-
-    table: np.ndarray
-    starts: np.ndarray
-
-    @property
-    def cuts(self) -> np.ndarray:
-        return np.rint(np.outer(np.diff(self.starts), np.arange(_TENTHS[-1] + 1)) / 10).astype(int)
-
-    def __call__(self, block: Block) -> Arrays:
-        count, cuts = len(block.draws), self.cuts
-        tenths = np.zeros((count, _TENTHS[-1], self.table.shape[1]))
-        for rng, out in zip(block.draws, tenths, strict=True):
-            block.stop_if_cancelled()
-            _add_tenths(self.table, self.starts, cuts, rng, out)
-        wins = np.zeros((_TENTHS.size, self.table.shape[1]), np.int64)
-        _count_wins(tenths, wins)
-        return {"totals": tenths[:, :10].sum(axis=1), "wins": wins}
 
 
 def _approximately_unbiased(wins: np.ndarray, count: int, scales: np.ndarray) -> float:
@@ -126,10 +63,10 @@ def _kh_and_sh(scores: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, ...]
     kh, sh, nulls = [], [], []
     for tree, own in enumerate(rows.T):
         rival = leaders[0, int(leaders[0, 0] == tree)]
-        kh.append(NullDistribution(rows[:, rival] - own, slack=_TIE).pvalue)
+        kh.append(NullDistribution(rows[:, rival] - own, slack=TIE).pvalue)
         # The maximum over the other trees is always one of the two highest in the row.
         family = NullDistribution(
-            np.where(leaders == tree, -np.inf, leading) - own[:, None], slack=_TIE
+            np.where(leaders == tree, -np.inf, leading) - own[:, None], slack=TIE
         )
         sh.append(family.pvalue)
         nulls.append(family.values)
@@ -218,17 +155,17 @@ def topology_test(
         )
     scores = table.sum(axis=1)
     relative = np.ascontiguousarray((table - table[0]).T[np.argsort(strata, kind="stable")])
-    task = _Resampling(relative, np.append(0, np.cumsum(np.bincount(strata))))
-    found = run(Job("site resampling", task, draws, _BLOCK_SIZE, summed=["wins"]), settings)
+    task = Rell(relative, np.append(0, np.cumsum(np.bincount(strata))))
+    found = run(Job("site resampling", task, draws, BLOCK_SIZE, summed=["wins"]), settings)
 
     kh, sh, nulls = _kh_and_sh(relative.sum(axis=0), found["totals"])
-    n_mixes = _MIXES * draws.count
-    scales = np.maximum(task.cuts.sum(axis=0)[_TENTHS], 1) / max(len(relative), 1)
+    n_mixes = MIXES * draws.count
+    scales = np.maximum(task.cuts.sum(axis=0)[TENTHS], 1) / max(len(relative), 1)
     au = np.array([_approximately_unbiased(wins, n_mixes, scales) for wins in found["wins"].T])
     columns = {
         "log_likelihood": scores,
         "delta": scores.max() - scores,
-        "bp": found["wins"][10 - _TENTHS[0]] / n_mixes,
+        "bp": found["wins"][10 - TENTHS[0]] / n_mixes,
         "kh": kh,
         "sh": sh,
         "au": np.maximum(au, 1 / len(nulls)),

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fwerbayes.errors import InputError, check_count, listing
+from fwerbayes.errors import check_count, listing
 from fwerbayes.resampling import (
     MAX_RESAMPLES,
     Arrays,
@@ -21,9 +21,10 @@ from fwerbayes.resampling import (
     Streams,
     run,
 )
-from phylo.clades import is_trivial, split_of
-from phylo.inference import analysable, as_criterion, block_size, for_replicates, thorough_effort
-from phylo.support.resampled import Replicates, Units
+from phylo.clades import inner_split_of
+from phylo.inputs import analysable, as_criterion
+from phylo.runs import block_size, for_replicates, thorough_effort
+from phylo.support.replicates import Replicates, Units
 from phylo.taxa import taxon_numbers
 from phylo.tree import Tree
 
@@ -33,11 +34,29 @@ _NORMAL = NormalDist()
 
 @dataclass(frozen=True, repr=False)
 class CorrectedSupport:
-    """A clade's bootstrap `proportion`, and the `corrected` confidence that it is real.
+    """A clade's bootstrap proportion and its correction, from `corrected_support`.
 
-    z0: the curvature of the clade's boundary, as a normal quantile; 0 where it is flat.
-    acceleration: how fast the variance changes on the way to the boundary.
-    error: the Monte Carlo standard error of `corrected`.
+    Attributes
+    ----------
+    clade : tuple of str
+        The names of its taxa.
+    proportion, corrected : float
+        The share of replicates that have the clade, and the confidence that it is real.
+    z0 : float
+        The curvature of the clade's boundary, as a normal quantile; 0 where it is flat.
+    acceleration : float
+        How fast the variance changes on the way to the boundary.
+    error : float
+        The Monte Carlo standard error of `corrected`. It is NaN, as are `z0` and `acceleration`,
+        where there is no correction.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> sizes = {"n_resamples": 50, "n_boundary": 1, "n_second_level": 20}
+    >>> phylo.corrected_support(alignment, ["Elm", "Fir"], **sizes).clade
+    ('Elm', 'Fir')
     """
 
     clade: tuple[str, ...]
@@ -185,9 +204,7 @@ def corrected_support(
     n_boundary = check_count("n_boundary", n_boundary, 1, MAX_RESAMPLES)
     n_second_level = check_count("n_second_level", n_second_level, 2, MAX_RESAMPLES)
     names = tuple(data.taxa[number] for number in taxon_numbers(clade, data.taxa))
-    split, units = split_of(names, data.taxa), Units.of(data)
-    if is_trivial(split, data.n_taxa):
-        raise InputError("Every tree has that clade. Name two or more taxa, and leave two out.")
+    split, units = inner_split_of(names, data.taxa), Units.of(data)
     draws = Draws(Bootstrap(units.count, units.strata), n_resamples, settings.seed)
     problem = as_criterion(criterion).prepare(data)
     first = _FirstLevel(Replicates(for_replicates(problem, settings), units, ties), split)

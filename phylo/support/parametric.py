@@ -10,12 +10,13 @@ from fwerbayes.errors import check_probability
 from fwerbayes.resampling import Arrays, Block, Draws, Job, RunKeywords, RunOptions, Streams, run
 from phylo.criterion import Effort, SearchResult
 from phylo.formats import as_tree
-from phylo.inference import analysable, block_size, thorough_effort
+from phylo.inputs import analysable
 from phylo.likelihood.criterion import QUICK, LikelihoodProblem, as_likelihood
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.parameters import named_estimates
-from phylo.likelihood.simulation import Process
+from phylo.likelihood.process import Process
 from phylo.likelihood.workspace import Workspace
+from phylo.runs import block_size, thorough_effort
 from phylo.support.samples import tree_arrays
 from phylo.support.splits import Support
 
@@ -25,11 +26,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ParametricSupport(Support):
-    """Support, and the spread of the parameters' estimates.
+    """Support, and the spread of the parameters' estimates, from `parametric_bootstrap`.
 
-    fit: the tree and model from which the data were simulated.
-    estimates: the tree length, TL, and each estimated parameter of that fit.
-    replicates: their values by (replicate, parameter).
+    Attributes
+    ----------
+    taxa, sample, method, exhaustive, converged
+        As in `Support`.
+    fit : SearchResult
+        The tree and model from which the data were simulated.
+    estimates : dict
+        The tree length, TL, and each estimated parameter of that fit.
+    replicates : ndarray, (replicate, parameter)
+        Their values in the simulated data.
+
+    Examples
+    --------
+    >>> import phylo
+    >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+    >>> support = phylo.parametric_bootstrap(alignment, "K80", n_resamples=5)
+    >>> support.parameters.shape
+    (5, 2)
     """
 
     fit: SearchResult
@@ -44,7 +60,26 @@ class ParametricSupport(Support):
         return pd.DataFrame(self.replicates, columns=list(self.estimates))
 
     def intervals(self, confidence: float = 0.95) -> "pd.DataFrame":
-        """A row for each parameter: its estimate, bias, standard error and percentile interval."""
+        """Each parameter's estimate, bias, standard error and percentile interval.
+
+        Parameters
+        ----------
+        confidence : float
+            The share of the replicates that an interval covers.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each parameter.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> alignment = phylo.read_alignment("data/phylo/species.fasta")
+        >>> support = phylo.parametric_bootstrap(alignment, "K80", n_resamples=5)
+        >>> support.intervals().columns.tolist()
+        ['estimate', 'bias', 'se', 'lower', 'upper']
+        """
         import pandas as pd
 
         tail = (1 - check_probability("confidence", confidence)) / 2
@@ -106,8 +141,12 @@ def parametric_bootstrap(
 
     Returns
     -------
-    Support
-        It also has `parameters`, a row for each replicate, and `intervals(confidence)`.
+    ParametricSupport
+        A `Support` that also has the parameters' estimates in each replicate.
+
+    References
+    ----------
+    Efron and Tibshirani (1993). An Introduction to the Bootstrap. Chapman and Hall.
 
     Examples
     --------

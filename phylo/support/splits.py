@@ -75,13 +75,34 @@ class Support:
 
     @classmethod
     def from_trees(cls, trees: Any, **fields: Any) -> Self:
-        """From trees in any form that `read_trees` takes, such as another program's replicates."""
+        """The support in any trees, such as another program's replicates.
+
+        Parameters
+        ----------
+        trees : path, str or list
+            Anything that `read_trees` takes.
+        **fields
+            Values for the attributes, such as `method`.
+
+        Returns
+        -------
+        Support
+            Each tree is one replicate.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> support = phylo.Support.from_trees("((A,B),C,D);" * 3 + "((A,C),B,D);")
+        >>> support.n_resamples
+        4
+        """
         listed = read_trees(trees)
         taxa = tuple(sorted(listed[0].taxa))
         return cls(taxa, tree_arrays([tree] for tree in as_trees(listed, taxa)), **fields)
 
     @property
     def n_resamples(self) -> int:
+        """The number of replicates."""
         return round(float(self.sample["shares"].sum()))
 
     @property
@@ -115,6 +136,13 @@ class Support:
         -------
         float
             From 0 to 1.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> support = phylo.Support.from_trees("((A,B),C,D);" * 3 + "((A,C),B,D);")
+        >>> support.of(["A", "B"])
+        0.75
         """
         split = split_of(clade, self.taxa)
         inner = [] if is_trivial(split, len(self.taxa)) else [split]
@@ -124,7 +152,25 @@ class Support:
         return 0.0 if self.exhaustive else math.sqrt(share * (1 - share) / self.n_resamples)
 
     def error(self, clade: Iterable[str]) -> float:
-        """The Monte Carlo standard error of a clade's Felsenstein support."""
+        """The Monte Carlo standard error of a clade's Felsenstein support.
+
+        Parameters
+        ----------
+        clade : list of str
+            The names of the taxa on one side of a branch.
+
+        Returns
+        -------
+        float
+            0 if every possible resample was drawn.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> support = phylo.Support.from_trees("((A,B),C,D);" * 3 + "((A,C),B,D);")
+        >>> round(support.error(["A", "B"]), 2)
+        0.22
+        """
         return self._error(self.of(clade))
 
     def consensus(self, rule: str | float = "majority", *, measure: str = "felsenstein") -> Tree:
@@ -143,6 +189,18 @@ class Support:
         -------
         Tree
             With support and, if the trees have lengths, each branch's mean in those that have it.
+
+        References
+        ----------
+        Margush and McMorris (1981). Consensus n-trees. Bulletin of Mathematical Biology 43:
+        239-244.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> support = phylo.Support.from_trees("((A,B),C,D);" * 3 + "((A,C),B,D);")
+        >>> support.consensus().newick(), support.consensus("strict").newick()
+        ('(A,B,(C,D)0.75);', '(A,B,C,D);')
         """
         if isinstance(rule, str):
             check_choice("rule", rule, ("majority", "strict", "extended"))
@@ -171,6 +229,13 @@ class Support:
         -------
         Tree
             With its root and lengths kept.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> support = phylo.Support.from_trees("((A,B),C,D);" * 3 + "((A,C),B,D);")
+        >>> support.map_onto("((A,C),B,D);").newick(support="percent")
+        '(B,D,(A,C)25);'
         """
         target = as_tree(tree, self.taxa)
         return target.with_support(self._values(target.splits(), measure))
@@ -192,6 +257,13 @@ class Support:
         -------
         pandas.DataFrame
             With `clade`, `support` and its Monte Carlo `error`.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> support = phylo.Support.from_trees("((A,B),C,D);" * 3 + "((A,C),B,D);")
+        >>> support.table()["support"].tolist()
+        [0.75, 0.25]
         """
         import pandas as pd
 
@@ -223,6 +295,12 @@ class Support:
         -------
         matplotlib.axes.Axes
             Save it with ``.figure.savefig(path)``.
+
+        Examples
+        --------
+        >>> import phylo
+        >>> support = phylo.Support.from_trees("((A,B),C,D);" * 3 + "((A,C),B,D);")
+        >>> support.plot(outgroup="A").figure.savefig("support.png")
         """
         shown = self.map_onto(self.consensus() if tree is None else tree, measure=measure)
         return shown.plot(ax, outgroup=outgroup)
@@ -255,6 +333,10 @@ def consensus(trees: Any, rule: str | float = "majority") -> Tree:
     Tree
         With support and, if the trees have lengths, each branch's mean in those that have it.
         Equally common splits that clash are all left out.
+
+    References
+    ----------
+    Margush and McMorris (1981). Consensus n-trees. Bulletin of Mathematical Biology 43: 239-244.
 
     Examples
     --------

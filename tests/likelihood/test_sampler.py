@@ -133,7 +133,7 @@ def test_diagnostics_on_chains_with_known_behaviour():
 def test_chains_on_different_trees_have_not_converged(small_posterior):
     parents = small_posterior.parents.copy()
     parents[1, :, :6] = parents[1][:, [2, 1, 0, 3, 4, 5]]
-    assert "split frequencies" in "".join(replace(small_posterior, parents=parents).shortfalls())
+    assert "split frequencies" in str(replace(small_posterior, parents=parents).shortfalls[-1])
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import pytest
 
 import phylo
 from phylo.criterion import Effort
-from phylo.likelihood.ascent import ascend
 from phylo.likelihood.edges import tree_from_edges
 from phylo.likelihood.fitting import fit
 from phylo.likelihood.fusing import fuse
+from phylo.likelihood.hill_climbing import hill_climb
 from phylo.likelihood.kernels.climbing import climb
 from tests.likelihood import naive
 
@@ -34,7 +34,7 @@ def test_climbing_from_a_random_tree_reaches_the_true_one():
     data = phylo.simulate(truth, "JC", 400)
     space = JC.prepare(data).workspace(data.weights)
     space.set_tree(naive.random_tree(25, rng))
-    score = ascend(space, 0.001)
+    score = hill_climb(space, 0.001)
     assert score > phylo.score(data, truth, JC) - 0.01
     assert score == pytest.approx(naive.pruned_score(data, space.tree(data.taxa), "JC"), abs=1e-3)
 
@@ -151,8 +151,8 @@ def test_a_hasty_replicate_has_the_tree_of_a_full_climb():
     data = phylo.simulate(naive.random_tree(15, rng, 0.05), "K80{4}+G{0.5}", 400)
     problem, gaps = phylo.Likelihood("K80+G").prepare(data).for_replicates(Effort(rng)), []
     for weights in rng.poisson(1, (10, 400)).astype(float):
-        hasty, full = (problem.best(weights, Effort(rng, scored=s)) for s in (False, True))
-        gaps.append(fit(full, 0.01) - fit(hasty, 0.01))
+        rapid, full = (problem.best(weights, Effort(rng, scored=s)) for s in (False, True))
+        gaps.append(fit(full, 0.01) - fit(rapid, 0.01))
     assert np.mean(gaps) < 0.25
 
 

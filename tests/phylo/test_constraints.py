@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import phylo
 from phylo.criterion import Effort
-from phylo.inference import as_constraint
+from phylo.inputs import as_constraint
 from tests.phylo.naive import every_tree, random_alignment, site_lengths
 from validation.parsimony import random_tree
 

@@ -24,7 +24,7 @@ from phylo.bayesian.kernels.state import (
     uniform,
 )
 from phylo.compiled import inlined, inner, kernel
-from phylo.likelihood.kernels.branches import curve, expand
+from phylo.likelihood.kernels.branches import fill_sum_table, score_and_derivatives
 from phylo.likelihood.kernels.evaluation import score_across
 from phylo.likelihood.kernels.memory import Memory
 from phylo.likelihood.kernels.moves import move, third_edge
@@ -41,9 +41,9 @@ def _prior_change(c: Chain, added: float) -> float:
 
 
 @inlined
-def _fitted_gamma(c: Chain, length: float, slope: float, bend: float) -> tuple[float, float]:
+def _fitted_gamma(c: Chain, length: float, slope: float, curvature: float) -> tuple[float, float]:
     """The shape and rate of the gamma density that bends here as the posterior does."""
-    changes = max(-length * length * bend, 0.0)
+    changes = max(-length * length * curvature, 0.0)
     rate = changes / length - slope + c.numbers[LENGTH_RATE]
     return changes + 1, max(rate, (changes + 1) / (4 * length + 0.1))
 
@@ -56,20 +56,20 @@ def _log_gamma_density(x: float, shape: float, rate: float) -> float:
 @inner
 def _move_length(m: Memory, c: Chain, edge: int) -> None:
     """Mostly a nearly independent draw; at times a multiple, which works where that fit is poor."""
-    expand(m, edge)
+    fill_sum_table(m, edge)
     old = m.lengths[edge]
-    score, slope, bend = curve(m, old)
+    score, slope, curvature = score_and_derivatives(m, old)
     fitted = uniform(c) < _FITTED_SHARE
-    shape, rate = _fitted_gamma(c, old, slope, bend)
+    shape, rate = _fitted_gamma(c, old, slope, curvature)
     new = gamma(c, shape) / rate if fitted else old * math.exp(2 * normal(c) / math.sqrt(shape))
-    reached, slope, bend = curve(m, new)
+    reached, slope, curvature = score_and_derivatives(m, new)
     ratio = math.log(new / old)
     if fitted:
         ratio = -_log_gamma_density(new, shape, rate)
-        shape, rate = _fitted_gamma(c, new, slope, bend)
+        shape, rate = _fitted_gamma(c, new, slope, curvature)
         ratio += _log_gamma_density(old, shape, rate)
     else:
-        back = _fitted_gamma(c, new, slope, bend)[0]
+        back = _fitted_gamma(c, new, slope, curvature)[0]
         ratio += (math.log(back / shape) - (back - shape) * ratio * ratio / 4) / 2
     if accepts(c, LENGTH, reached - score + _prior_change(c, new - old) + ratio):
         m.lengths[edge], score = new, reached

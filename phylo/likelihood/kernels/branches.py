@@ -4,21 +4,21 @@ import math
 
 from phylo.compiled import inlined, inner, kernel
 from phylo.compiled.float_lanes import WIDTH, at, larger, load, spread, store, total
-from phylo.likelihood.kernels.evaluation import align, sum_logs
+from phylo.likelihood.kernels.evaluation import align_exponents, sum_logs
 from phylo.likelihood.kernels.memory import EIGENVECTORS, JOINED, MAX_LENGTH, MIN_LENGTH, Memory
-from phylo.likelihood.kernels.pruning import TINY, across, focus, join, locate, other_edges
+from phylo.likelihood.kernels.pruning import TINY, across, join, locate, move_root, other_edges
 
 _MAX_STEPS = 30
 
 
 @inner
-def expand(m: Memory, edge: int) -> None:
+def fill_sum_table(m: Memory, edge: int) -> None:
     """Write each pattern's likelihood as a sum of exponentials in the length of `edge`."""
-    focus(m, edge)
+    move_root(m, edge)
     slot, basis = m.spare + JOINED, m.n_edges + EIGENVECTORS
     join(m, slot, m.ends[edge, 0], basis, m.ends[edge, 1], basis)
     if m.scaled[slot]:
-        align(m, slot, 0, 0)
+        align_exponents(m, slot, 0, 0)
         for p in range(m.parts.shape[0]):
             part = m.parts[p]
             terms, factors = locate(m, slot, p)[0], at(m.factors, part.first_exponent)
@@ -28,8 +28,8 @@ def expand(m: Memory, edge: int) -> None:
 
 
 @inner
-def curve(m: Memory, length: float) -> tuple[float, float, float]:
-    """The log-likelihood and its two derivatives, at a length of the expanded edge."""
+def score_and_derivatives(m: Memory, length: float) -> tuple[float, float, float]:
+    """The log-likelihood and its two derivatives, at a length of the sum table's edge."""
     decays, n_patterns = at(m.decays, 0), m.sums.shape[1]
     for p in range(m.parts.shape[0]):
         part = m.parts[p]
@@ -55,49 +55,50 @@ def curve(m: Memory, length: float) -> tuple[float, float, float]:
             terms = at(terms, n_terms * WIDTH)
     score = sum_logs(m, m.scaled[m.spare + JOINED])
     sums, weights = at(m.sums, 0), at(m.weights, 0)
-    slope, bend = spread(0.0), spread(0.0)
+    slope, curvature = spread(0.0), spread(0.0)
     for block in range(n_patterns // WIDTH):
         inverse = 1.0 / larger(load(sums, block), TINY)
         first = load(at(sums, n_patterns), block) * inverse
         second = load(at(sums, 2 * n_patterns), block) * inverse
         slope += load(weights, block) * first
-        bend += load(weights, block) * second - load(weights, block) * first * first
-    return score, total(slope), total(bend)
+        curvature += load(weights, block) * second - load(weights, block) * first * first
+    return score, total(slope), total(curvature)
 
 
 @inlined
-def _next_length(length: float, slope: float, bend: float) -> float:
+def _next_length(length: float, slope: float, curvature: float) -> float:
     """Newton's step, but exact for k log(length) - n length, the usual shape, where that fits."""
-    if not bend < 0:
+    if not curvature < 0:
         return 3 * length + 1e-3 if slope > 0 else (length / 3 if length > 1e-3 else 0.0)
-    plain = length - slope / bend
-    if slope + length * bend >= 0 or (plain < 0 and length * length * bend > -0.5):
+    plain = length - slope / curvature
+    if slope + length * curvature >= 0 or (plain < 0 and length * length * curvature > -0.5):
         return plain
-    return min(length * length * bend / (slope + length * bend), max(4 * plain, 0.01))
+    return min(length * length * curvature / (slope + length * curvature), max(4 * plain, 0.01))
 
 
 @inner
 def optimize_edge(m: Memory, edge: int, tolerance: float) -> float:
     """Give `edge` its best length, to within `tolerance` of log-likelihood, which is returned."""
-    expand(m, edge)
+    fill_sum_table(m, edge)
     length = m.lengths[edge]
-    score, slope, bend = curve(m, length)
+    score, slope, curvature = score_and_derivatives(m, length)
     reach = 1.0
-    flat = not m.fixed[edge] and abs(slope) + abs(bend) < 1e-9
-    if flat and curve(m, MIN_LENGTH)[0] > score - 1e-9:  # No data, so no branch to speak of.
+    flat = not m.fixed[edge] and abs(slope) + abs(curvature) < 1e-9
+    # With no data there is no branch to speak of.
+    if flat and score_and_derivatives(m, MIN_LENGTH)[0] > score - 1e-9:
         length = MIN_LENGTH
     for _ in range(0 if m.fixed[edge] else _MAX_STEPS):
-        target = min(max(_next_length(length, slope, bend), MIN_LENGTH), MAX_LENGTH)
+        target = min(max(_next_length(length, slope, curvature), MIN_LENGTH), MAX_LENGTH)
         step = (target - length) * reach
         if step == 0 or not abs(slope) > 1e-9:
             break
         if slope * step < 2 * tolerance and abs(step) < 0.2 * length:
             length, score = length + step, score + slope * step / 2
             break
-        trial = curve(m, max(length + step, MIN_LENGTH))
+        trial = score_and_derivatives(m, max(length + step, MIN_LENGTH))
         if trial[0] >= score - 1e-9:
             length, reach = max(length + step, MIN_LENGTH), 1.0
-            score, slope, bend = trial
+            score, slope, curvature = trial
         elif slope * step < tolerance:
             break
         else:
@@ -108,7 +109,7 @@ def optimize_edge(m: Memory, edge: int, tolerance: float) -> float:
 
 @kernel
 def order_edges(m: Memory, first: int) -> None:
-    """List the edges depth first from `first`, so that the focus has little way to go."""
+    """List the edges depth first from `first`, so that the virtual root has little way to go."""
     m.order[0], count = first, 1
     for end in range(2):
         m.trail[0, 0], m.trail[0, 1], height = m.ends[first, end], first, 1

@@ -6,7 +6,7 @@ from phylo.compiled import inner, kernel
 from phylo.likelihood.kernels.branches import optimize_edge
 from phylo.likelihood.kernels.memory import CARRIED, MAX_LENGTH, MIN_LENGTH, Memory
 from phylo.likelihood.kernels.moves import advance, move, score_regraft, surround, third_edge
-from phylo.likelihood.kernels.pruning import across, carry, focus, matrix_of, other_edges
+from phylo.likelihood.kernels.pruning import across, carry, matrix_of, move_root, other_edges
 
 MIN_GAIN = 1e-3
 _CLOSE, _NEAR_MISS = 3.0, 0.3
@@ -66,7 +66,7 @@ def _fit_wider(m: Memory, edge: int, score: float) -> float:
             optimize_edge(m, near, _LENGTH_TOLERANCE)
     reached = optimize_edge(m, edge, _LENGTH_TOLERANCE)
     for place in range(0 if reached > score + MIN_GAIN else count):
-        focus(m, m.ring[place])
+        move_root(m, m.ring[place])
         m.lengths[m.ring[place]] = m.ring_lengths[place]
     return reached
 
@@ -176,7 +176,7 @@ def _try_regrafts(
     m: Memory, hub: int, stem: int, score: float, margin: float, radius: int
 ) -> float:
     """Fit the best place, and the next best if they are close, as around a polytomy."""
-    _scan_regrafts(m, hub, stem, score - 2 * margin, margin if m.hasty else math.inf, radius)
+    _scan_regrafts(m, hub, stem, score - 2 * margin, margin if m.rapid else math.inf, radius)
     for row in range(m.candidates.shape[0]):
         if m.candidate_scores[row] > score - (_CLOSE if row else margin):
             moved, target, node = m.candidates[row, 0], m.candidates[row, 1], m.candidates[row, 2]
@@ -190,7 +190,7 @@ def _try_regrafts(
 @inner
 def _try_interchanges(m: Memory, hub: int, edge: int, score: float, margin: float) -> float:
     node = across(m, edge, hub)
-    if node < m.n_taxa or (m.hasty and m.deficits[edge] > margin):
+    if node < m.n_taxa or (m.rapid and m.deficits[edge] > margin):
         return score
     kept, stem = other_edges(m, hub, edge)
     m.deficits[edge] = math.inf

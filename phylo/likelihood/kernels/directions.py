@@ -71,7 +71,7 @@ def _update(m: Memory, f: Fitter, p: int, old: int, new: int) -> None:
     """One BFGS update, from two places in the rings."""
     n, width = m.parts[p].n_free, m.coordinates.shape[1]
     step, change, expected = at(f.scratch, 0), at(f.scratch, width), at(f.scratch, 2 * width)
-    bend = expected_bend = 0.0
+    curvature = expected_curvature = 0.0
     for i in range(n):
         step[i] = f.positions[p, new + i] - f.positions[p, old + i]
         change[i] = f.gradients[p, old + i] - f.gradients[p, new + i]
@@ -79,10 +79,15 @@ def _update(m: Memory, f: Fitter, p: int, old: int, new: int) -> None:
         expected[i] = 0.0
         for j in range(n):
             expected[i] += f.information[p, i * width + j] * step[j]
-        bend, expected_bend = bend + step[i] * change[i], expected_bend + step[i] * expected[i]
-    for i in range(n if 0.05 * expected_bend < bend < 20 * expected_bend else 0):
+        curvature, expected_curvature = (
+            curvature + step[i] * change[i],
+            expected_curvature + step[i] * expected[i],
+        )
+    for i in range(n if 0.05 * expected_curvature < curvature < 20 * expected_curvature else 0):
         for j in range(n):
-            gained = change[i] * change[j] / bend - expected[i] * expected[j] / expected_bend
+            gained = (
+                change[i] * change[j] / curvature - expected[i] * expected[j] / expected_curvature
+            )
             f.information[p, i * width + j] += gained
 
 

@@ -15,11 +15,18 @@ from phylo.compiled.float_lanes import (
     total,
 )
 from phylo.likelihood.kernels.memory import Memory
-from phylo.likelihood.kernels.pruning import TINY, exponents_of, focus, four_rows, locate, matrix_of
+from phylo.likelihood.kernels.pruning import (
+    TINY,
+    exponents_of,
+    four_rows,
+    locate,
+    matrix_of,
+    move_root,
+)
 
 
 @inner
-def align(m: Memory, first: int, second: int, third: int) -> None:
+def align_exponents(m: Memory, first: int, second: int, third: int) -> None:
     """Fill `m.factors` and `m.shifts` for the product of three slots. A tip stands for none."""
     for p in range(m.parts.shape[0]):
         part = m.parts[p]
@@ -100,7 +107,7 @@ def score_between(m: Memory, near: int, far: int, matrix: int) -> float:
     """The log-likelihood of the tree that joins two slots through a matrix."""
     scaled = m.scaled[near] or m.scaled[far]
     if scaled:
-        align(m, near, far, 0)
+        align_exponents(m, near, far, 0)
     for p in range(m.parts.shape[0]):
         if m.parts[p].n_rows == 4:
             _sum_states(m, p, 4, near, far, matrix, scaled)
@@ -141,7 +148,7 @@ def score_around(m: Memory, carried: int, left: int, right: int, matrix: int) ->
     """The log-likelihood at a node that has a slot from `carry`, and two more through a matrix."""
     scaled = m.scaled[carried] or m.scaled[left] or m.scaled[right]
     if scaled:
-        align(m, carried, left, right)
+        align_exponents(m, carried, left, right)
     for p in range(m.parts.shape[0]):
         if m.parts[p].n_rows == 4:
             _sum_around(m, p, 4, (carried, left, right), matrix, scaled)
@@ -152,8 +159,8 @@ def score_around(m: Memory, carried: int, left: int, right: int, matrix: int) ->
 
 @inner
 def score_across(m: Memory, edge: int) -> float:
-    """The tree's log-likelihood. The focus moves to `edge`."""
-    focus(m, edge)
+    """The tree's log-likelihood. The virtual root moves to `edge`."""
+    move_root(m, edge)
     return score_between(m, m.ends[edge, 0], m.ends[edge, 1], matrix_of(m, edge))
 
 

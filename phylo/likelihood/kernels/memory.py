@@ -2,7 +2,7 @@
 
 The tree is unrooted and binary. Nodes below `n_taxa` are tips. Each inner node holds one set of
 conditional likelihoods, its *partials*, for the subtree that it sees with its back to the edge
-that it is `facing`. All nodes face one edge, the focus, so a change there outdates nothing.
+that it is `facing`. All nodes face one edge, the virtual root, so a change there outdates nothing.
 
 Partials are stored by (slot, part, block of patterns, rate category, state, pattern in block).
 A node's slot is its number; spare slots follow. A tip's partials have no category axis.
@@ -55,7 +55,7 @@ PART = np.dtype(
 @dataclass(eq=False)
 class Memory(Struct):
     constrained = Variable()  # Whether the constraint is in force.
-    hasty = Variable()  # Whether no move crosses a branch whose deficit is large.
+    rapid = Variable()  # Whether no move crosses a branch whose deficit is large.
 
     n_taxa: int
     n_edges: int

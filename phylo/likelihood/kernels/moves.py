@@ -7,7 +7,7 @@ closes the gap and `moved` travels with it. An interchange of neighbours is a mo
 from phylo.compiled import inlined, inner
 from phylo.likelihood.kernels.evaluation import score_around
 from phylo.likelihood.kernels.memory import CARRIED, MERGED, NEAR, PATH, Memory
-from phylo.likelihood.kernels.pruning import across, join, matrix_of, turn
+from phylo.likelihood.kernels.pruning import across, join, matrix_of, update_partials
 from phylo.likelihood.kernels.substitution import transition
 
 
@@ -15,7 +15,7 @@ from phylo.likelihood.kernels.substitution import transition
 def surround(m: Memory, hub: int) -> None:
     """Make every other node face `hub`."""
     for side in range(3):
-        turn(m, across(m, m.edges[hub, side], hub), m.edges[hub, side])
+        update_partials(m, across(m, m.edges[hub, side], hub), m.edges[hub, side])
 
 
 @inlined

@@ -161,7 +161,7 @@ def matrix_of(m: Memory, edge: int) -> int:
 
 
 @inner
-def turn(m: Memory, node: int, edge: int) -> None:
+def update_partials(m: Memory, node: int, edge: int) -> None:
     """Bring the partials of `node` up to date, facing `edge`."""
     if node < m.n_taxa or m.facing[node] == edge:
         return
@@ -183,6 +183,6 @@ def turn(m: Memory, node: int, edge: int) -> None:
 
 
 @inlined
-def focus(m: Memory, edge: int) -> None:
+def move_root(m: Memory, edge: int) -> None:
     for end in range(2):
-        turn(m, m.ends[edge, end], edge)
+        update_partials(m, m.ends[edge, end], edge)

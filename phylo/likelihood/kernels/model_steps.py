@@ -72,9 +72,11 @@ def _search_lines(m: Memory, f: Fitter, tolerance: float) -> None:
             if m.part_scores[p] > f.best[p]:
                 f.best[p], f.best_reach[p] = m.part_scores[p], reach
             # The top of the parabola with the slope at the origin and the value here.
-            bend = max(rise * reach - (m.part_scores[p] - f.scores[p]), 1e-12) / (reach * reach)
-            top = f.reach[p] = min(max(rise / (2 * bend), reach / 10), 1.0)
-            promising |= f.scores[p] + (rise - bend * top) * top - f.best[p] > tolerance / 10
+            curvature = max(rise * reach - (m.part_scores[p] - f.scores[p]), 1e-12) / (
+                reach * reach
+            )
+            top = f.reach[p] = min(max(rise / (2 * curvature), reach / 10), 1.0)
+            promising |= f.scores[p] + (rise - curvature * top) * top - f.best[p] > tolerance / 10
         if not promising:
             break
     for p in range(m.parts.shape[0]):

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from phylo.likelihood.ascent import climb_anew
 from phylo.likelihood.criterion import LikelihoodProblem
 from phylo.likelihood.fitting import fit
+from phylo.likelihood.hill_climbing import reclimb
 from phylo.likelihood.workspace import State, Workspace
 
 _PATIENCE, _MOST_ROUNDS = 3, 12
@@ -28,7 +28,7 @@ class _Side:
     optima: set[frozenset[int]] = field(default_factory=set)
 
 
-class _Contest:
+class _PairedSearch:
     def __init__(self, problem: LikelihoodProblem, space: Workspace) -> None:
         assert space.constraint is not None
         self.problem, self.space, self.constraint = problem, space, space.constraint
@@ -41,7 +41,7 @@ class _Contest:
         if space.splits() in side.optima:
             return
         space.memory.constrained = side.constrained
-        score, splits = climb_anew(space, side.optima), space.splits()
+        score, splits = reclimb(space, side.optima), space.splits()
         side.optima.add(splits)
         if all(abs(score - known) > _SAME_SCORE for known in self.scores):
             self.scores.append(score)
@@ -49,7 +49,7 @@ class _Contest:
             if score > each.score:
                 each.score, each.best = score, space.state()
 
-    def play_round(self, rng: np.random.Generator) -> None:
+    def search_round(self, rng: np.random.Generator) -> None:
         space, data = self.space, self.problem.alignment
         for side in self.null, self.free:
             space.set_tree(
@@ -76,17 +76,15 @@ def cost_of_constraint(
 ) -> float:
     """The log-likelihood that the workspace's constraint costs. Its tree is a first start."""
     fit(space, 0.1)
-    contest, idle = _Contest(problem, space), 0
-    contest.climb(contest.null)
+    pair, idle = _PairedSearch(problem, space), 0
+    pair.climb(pair.null)
     for _ in range(_MOST_ROUNDS):
-        before = contest.null.score + contest.free.score
-        contest.play_round(rng)
-        idle = 0 if contest.null.score + contest.free.score > before + _SAME_SCORE else idle + 1
+        before = pair.null.score + pair.free.score
+        pair.search_round(rng)
+        idle = 0 if pair.null.score + pair.free.score > before + _SAME_SCORE else idle + 1
         # Two optima are one for each side; more are the sign of a rugged surface.
-        if idle >= min(len(contest.scores) - 2, _PATIENCE):
+        if idle >= min(len(pair.scores) - 2, _PATIENCE):
             break
-    if contest.null.score == contest.free.score:
+    if pair.null.score == pair.free.score:
         return 0.0
-    return max(
-        contest.polished(contest.free, tolerance) - contest.polished(contest.null, tolerance), 0.0
-    )
+    return max(pair.polished(pair.free, tolerance) - pair.polished(pair.null, tolerance), 0.0)

@@ -14,7 +14,7 @@ from phylo.likelihood.workspace import State, Workspace
 
 _MIN_MARGIN = 15.0
 # A move is given up when it is behind by this share of the log-likelihood per taxon.
-_MARGIN_SHARE, _HASTY_SHARE = 0.04, 0.017
+_MARGIN_SHARE, _RAPID_SHARE = 0.04, 0.017
 _ROUGH = 0.1
 # A donor's region must gain more than further fitting of lengths could. Otherwise its arbitrary
 # choice among equally good trees would enter every replicate, and pass for support.
@@ -26,9 +26,9 @@ Optima = Collection[frozenset[int]]
 
 def _round(space: Workspace, score: float, radius: int) -> float:
     m = space.memory
-    margin = max((_HASTY_SHARE if m.hasty else _MARGIN_SHARE) * abs(score) / m.n_taxa, _MIN_MARGIN)
+    margin = max((_RAPID_SHARE if m.rapid else _MARGIN_SHARE) * abs(score) / m.n_taxa, _MIN_MARGIN)
     order_edges(m, m.order[-1])
-    for start, stop in space.stretches():
+    for start, stop in space.edge_batches():
         score = climb(m, start, stop, score, margin, radius)
     return score
 
@@ -47,7 +47,7 @@ def rearrange(space: Workspace, score: float, optima: Optima = ()) -> float:
     return score
 
 
-def ascend(space: Workspace, tolerance: float, fitted: bool = False) -> float:
+def hill_climb(space: Workspace, tolerance: float, fitted: bool = False) -> float:
     """Fit and rearrange in turn, until every move has been tried on the final tree.
 
     `fitted` says that the present tree needs no fitting.
@@ -62,15 +62,15 @@ def ascend(space: Workspace, tolerance: float, fitted: bool = False) -> float:
         score = fit(space, _ROUGH)
 
 
-def climb_hastily(space: Workspace, donor: State) -> float:
-    """`ascend` for one of many replicates whose tree alone is wanted, in under half the time.
+def rapid_climb(space: Workspace, donor: State) -> float:
+    """`hill_climb` for one of many replicates whose tree alone is wanted, in under half the time.
 
     The model stays as it was fitted to the whole data: resampling moves its optimum by a few units
     of log-likelihood, but alike for all good trees. A branch whose interchanges are far behind is
     left alone until a move touches it. What that misses is made up by regions of a good tree.
     """
     m = space.memory
-    m.hasty, score = True, fit_lengths(space, 1.0, 2)
+    m.rapid, score = True, fit_lengths(space, 1.0, 2)
     while score < (reached := _round(space, score, 1)):
         score = reached
     rearrange(space, fit_lengths(space, _ROUGH, 1))
@@ -81,7 +81,7 @@ def climb_hastily(space: Workspace, donor: State) -> float:
     return rearrange(space, fit_lengths(space, _ROUGH, 1))
 
 
-def climb_anew(space: Workspace, optima: Optima, known: Collection[int] = ()) -> float:
+def reclimb(space: Workspace, optima: Optima, known: Collection[int] = ()) -> float:
     """Rearrange under the present model, with regrafts only near splits that are not `known`."""
     m = space.memory
     new = np.array([split not in known for split in edge_splits(m.ends)[0]])
@@ -89,7 +89,7 @@ def climb_anew(space: Workspace, optima: Optima, known: Collection[int] = ()) ->
     return rearrange(space, fit_lengths(space, 1.0, 5), optima)
 
 
-def shake(space: Workspace, rng: np.random.Generator) -> None:
+def ratchet(space: Workspace, rng: np.random.Generator) -> None:
     """Climb on randomly reweighted sites, which moves just the branches that are in doubt.
 
     This is the ratchet of Nixon (1999) and Vos (2003).
