@@ -8,6 +8,7 @@ PARTS = (
     "reading",
     "designs",
     "sizes",
+    "commands",
     "biobank",
     "elementwise",
     "randomise",

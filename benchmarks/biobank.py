@@ -1,43 +1,26 @@
 """A large study from .nii.gz files through a store: time, and memory that is the process's own.
 
-`python -m benchmarks.biobank [N] [--compare]`. For 5,000 subjects it takes about three minutes and
-15 GB of the temporary folder. `--compare` also runs it in memory, which needs 11 GB. Linux only.
+`python -m benchmarks.biobank [N]`. For 5,000 subjects it takes about two minutes, 15 GB of the
+temporary folder, and 11 GB of memory for the run that it is compared with. Linux only.
 """
 
-import argparse
+import shutil
+import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from isal import igzip
 
 import fwerbayes as fb
 from benchmarks.common import print_table
-from benchmarks.sizes import in_own_process
+from benchmarks.studies import in_own_process, write_study
 from fwerbayes.io import read_observations
-from fwerbayes.resampling import available_cores
+from fwerbayes.provenance import DataStored, facts_of
 
-N_SHUFFLES, N_TIMED = 1000, 150
-
-
-def write_study(folder, n):
-    """Each subject is a mix of a few smooth fields, which is quick to make."""
-    study = fb.simulate_study(40, effect=0)
-    first = study.space.image(study.data[0]).to_bytes()
-    voxels = np.ravel_multi_index(np.nonzero(study.space.mask), study.space.mask.shape, order="F")
-
-    def write(number):
-        rng, content = np.random.default_rng(number), bytearray(first)
-        row = rng.normal(size=4).astype(np.float32) / 2 @ study.data[rng.choice(40, 4, False)]
-        np.frombuffer(content, np.float32, offset=352)[voxels] = row
-        (folder / f"sub-{number}.nii.gz").write_bytes(igzip.compress(content, 1))
-
-    with ThreadPoolExecutor(available_cores()) as pool:
-        list(pool.map(write, range(n)))
+N_SHUFFLES, N_TIMED = 1000, 250
 
 
 def timed(function):
@@ -65,6 +48,7 @@ def analyse(folder, n, store):
     peaks.append(0)
     result, shuffling = timed(lambda: fb.permute(model, n_resamples=N_SHUFFLES, **run))
     p = np.array([result.values(name) for name in ("p_fwe_voxel", "p_fwe_tfce")])
+    assert bool(facts_of(model.study.facts, DataStored)) == bool(store), "Too little memory."
     return fitting, shuffling, peaks, p
 
 
@@ -73,17 +57,15 @@ def floor(folder, n, n_voxels):
     some = [folder / f"sub-{number}.nii.gz" for number in range(min(N_TIMED, n))]
     read_observations(some[:2])
     square = np.ones((2000, 2000), np.float32)
-    sgemm = (
-        np.min([timed(lambda: square @ square)[1] for _ in range(3)], axis=0) / square.shape[0] ** 3
-    )
-    return timed(lambda: read_observations(some))[1] * n / len(
-        some
-    ), sgemm * N_SHUFFLES * n * n_voxels
+    sgemm = np.min([timed(lambda: square @ square)[1] for _ in range(3)], axis=0) / 2000**3
+    reading = timed(lambda: read_observations(some))[1] / len(some)
+    return reading * n, sgemm * N_SHUFFLES * n * n_voxels
 
 
-def rows(folder, n, compare):
+def rows(folder, n):
     write_study(folder, n)
     fitting, shuffling, peaks, p = in_own_process(analyse, folder, n, folder / "store")
+    shutil.rmtree(folder / "store")
     reading, products = floor(folder, n, p.shape[1])
     for name, times, *peak in [
         ("read and fit", fitting, peaks[0]),
@@ -94,17 +76,16 @@ def rows(folder, n, compare):
         yield [name, *(f"{each:.0f}" for each in times), "".join(f"{b / 1e9:.2f}" for b in peak)]
     ratios = (fitting + shuffling) / (reading + products)
     yield ["the first two over the last two", *(f"{each:.2f}" for each in ratios), ""]
-    if compare:
-        fitting, shuffling, peaks, held = in_own_process(analyse, folder, n, None)
-        name = f"all in memory: {np.count_nonzero(p != held)} p-values differ"
-        yield [name, *(f"{each:.0f}" for each in fitting + shuffling), f"{max(peaks) / 1e9:.2f}"]
+    fitting, shuffling, peaks, held = in_own_process(analyse, folder, n, None)
+    name = f"all in memory; {np.count_nonzero(p != held)} of {p.size:,} p-values differ"
+    yield [name, *(f"{each:.0f}" for each in fitting + shuffling), f"{max(peaks) / 1e9:.2f}"]
+
+
+def main(n=5000):
+    with tempfile.TemporaryDirectory() as scratch:
+        header = [f"{n:,} subjects at 2 mm", "Seconds", "CPU seconds", "Private GB"]
+        print_table(header, rows(Path(scratch), n))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("n", type=int, nargs="?", default=5000)
-    parser.add_argument("--compare", action="store_true")
-    given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        header = [f"{given.n:,} subjects at 2 mm", "Seconds", "CPU seconds", "Private GB"]
-        print_table(header, rows(Path(scratch), given.n, given.compare))
+    main(*map(int, sys.argv[1:]))

@@ -1,6 +1,6 @@
 """Cluster tests on sensors by time beside MNE's, and the network-based statistic beside bctpy's.
 
-Run with `python -m benchmarks.graphs`; it takes about 40 s. Every time is of one thread.
+Run with `python -m benchmarks.graphs`; it takes about 15 s. Every time is of one thread.
 """
 
 import contextlib
@@ -54,8 +54,9 @@ def sensors() -> Iterator[tuple[str, float, float]]:
     def fit() -> fb.Model:
         return fb.fit(data, adjacency=whole)
 
-    # MNE has one algorithm for the sensors' adjacency and one for the whole graph.
-    fastest = min(mne(each, height, 20, 220) for each in (touching, whole))
+    # Both test two tails at one threshold, and start from the array. MNE finds masses alone.
+    # It has one algorithm for the sensors' adjacency and one for the whole graph.
+    fastest = min(mne(each, height, 20, 1020) for each in (touching, whole))
     found = ours(fit, statistics="cluster", cluster_threshold=height)
     yield "64 sensors x 500 times, clusters at p = 0.05; MNE", fastest, found
     stepped = mne(whole, {"start": 0, "step": 0.2}, 2, 12)

@@ -2,7 +2,7 @@
 
 A peer's time is the rise from a short run to a longer one, so its start-up is not held against
 it, and it gets the better of one job and all cores. Ours is that of a whole `permute` call with
-10,000 shuffles. It takes about three minutes; name parts to run only those.
+10,000 shuffles. It takes about 90 seconds; name parts to run only those.
 """
 
 import sys
@@ -60,14 +60,14 @@ def per_shuffle(run, few, many):
     return min(times)
 
 
-def ours(model, statistics="voxel", count=10_000):
+def ours(model, statistics="voxel", count=4096):
     run = partial(fb.permute, model, statistics=statistics, device="cpu", progress=False)
     return seconds_per_shuffle(run, count)
 
 
 @cache
 def default_permute(n):
-    return ours(model_of(n), None, 2100)
+    return ours(model_of(n), None, 700)
 
 
 def mne_voxels(study):
@@ -122,7 +122,7 @@ def row(job, mine, peer, theirs):
 
 
 def voxel_rows():
-    mine = ours(model_of(SMALL))
+    mine = ours(model_of(SMALL), count=10_000)
     yield row("50 subjects: voxel maximum", mine, "MNE", mne_voxels(study_of(SMALL)))
 
 
@@ -158,7 +158,7 @@ def score_rows():
 
 def welch_rows():
     mine, plain = (
-        ours(fit_large("age", variance_groups="group"), count=2048),
+        ours(fit_large("age", variance_groups="group"), count=1024),
         ours(fit_large("age")),
     )
     yield row("200 subjects: `variance_groups` and one covariate", mine, "without groups", plain)

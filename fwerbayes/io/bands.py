@@ -27,7 +27,9 @@ from fwerbayes.io.store import BANDS, MANIFEST, Store, lock
 _FORMAT = 1
 # A band is held in memory while it is read.
 _BAND_VALUES, _FEWEST_MEMBERS, _MOST_MEMBERS = 2**26, 16, 64
-_ALIGNMENT, _CHUNK = 64, 2048
+_ALIGNMENT = 64
+# Voxels that are transposed at once. With a power of two, their rows would collide in the cache.
+_CHUNK = 2000
 _REMEDY = "Give another folder, or delete this one to have the images read again."
 
 
@@ -49,11 +51,8 @@ class _Band:
         if not self.voxels.size:
             return np.zeros((voxels.size, len(self.flags)))[:, members]
         rows = np.minimum(self.voxels.searchsorted(voxels), self.voxels.size - 1)
-        found = (
-            self.values[rows, members]
-            if isinstance(members, int)
-            else self.values[rows][:, members]
-        )
+        is_one = isinstance(members, int)
+        found = self.values[rows, members] if is_one else self.values.take(rows, axis=0)[:, members]
         found[self.voxels[rows] != voxels] = 0
         return found
 
@@ -88,7 +87,8 @@ def _write_band(file: IO[bytes], stack: Stack, stamps: list[list[Any]]) -> None:
     dtype = np.result_type(*{row.dtype for row in stack.rows})
     _start_array(file, dtype, (voxels.size, stack.count))
     for start in range(0, voxels.size, _CHUNK):
-        file.write(np.array([row[start : start + _CHUNK] for row in stack.rows], dtype).T.tobytes())
+        block = np.array([row[start : start + _CHUNK] for row in stack.rows], dtype)
+        file.write(np.ascontiguousarray(block.T).data)
 
 
 class _Bands:
@@ -246,9 +246,9 @@ class StoredStack(Coverages):
 
     def values(self, start: int, stop: int) -> np.ndarray:
         voxels = self._voxels[start:stop]
-        block, first = np.empty((len(self._members), voxels.size)), 0
+        block, first = np.empty((voxels.size, len(self._members))), 0
         for band, members in self._parts:
-            part = band.at(voxels, members).T
-            block[first : first + len(part)] = part
-            first += len(part)
-        return block
+            part = band.at(voxels, members)
+            block[:, first : first + part.shape[1]] = part
+            first += part.shape[1]
+        return block.T  # A fit wants each voxel's values side by side, as they are here.

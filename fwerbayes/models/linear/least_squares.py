@@ -11,8 +11,9 @@ from fwerbayes.errors import InputError
 from fwerbayes.models.base import Study
 from fwerbayes.resampling import available_cores
 
-# A chunk fits in the cache, unless that leaves too few elements for fast products.
-_CHUNK_VALUES, _LEAST_CHUNK, _MOST_CHUNK_VALUES = 2**16, 256, 2**20
+# So many values stay in the cache. A chunk is read at once, and fitted in pieces of that size,
+# unless a wide design then has too few elements for fast products.
+_CACHED_VALUES, _LEAST_CHUNK, _MOST_CHUNK_VALUES = 2**16, 256, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,24 +67,31 @@ def least_squares(
     residuals, lengths = study.empty((count, n)), np.empty(count)
     coordinates = np.empty((count, rotation.shape[1]))
     varies, kept = np.ones(count, bool), np.ones(count, bool)
-    step = max(_CHUNK_VALUES // n, min(_LEAST_CHUNK, _MOST_CHUNK_VALUES // n), 32)
+    step = max(_CACHED_VALUES // n, min(_LEAST_CHUNK, _MOST_CHUNK_VALUES // n), 32)
+    piece = max(_CACHED_VALUES // n, 2 * basis.shape[1], 4)
 
-    def fit_chunk(start: int) -> bytes:
-        here, data = slice(start, start + step), columns(start, min(start + step, count))
-        bits = data.view(np.uint64)
+    def fit_piece(start: int, data: np.ndarray) -> bytes:
+        here, bits = slice(start, start + len(data)), data.view(np.uint64)
         checksum = bits.sum(axis=0).tobytes() + bits.sum(axis=1).tobytes()
         if precision is not None:
-            varies[here] = (data != data[0]).any(axis=0)
-        fit = basis.T @ data
-        data -= basis @ fit
-        length = np.sqrt(np.einsum("ij,ij->j", data, data))
+            alike = np.flatnonzero(data[:, 0] == data[:, -1])  # Only these can be constant.
+            varies[start + alike] = np.ptp(data[alike], axis=1) > 0
+        fit = data @ basis
+        data -= fit @ basis.T
+        length = np.sqrt(np.vecdot(data, data))
         if precision is not None:
-            size = np.hypot(length, np.linalg.norm(fit, axis=0))
+            size = np.hypot(length, np.linalg.norm(fit, axis=1))
             kept[here] = varies[here] & (length > precision * size)
         lengths[here] = np.maximum(length, 1e-150)
-        data *= 1 / lengths[here]
-        residuals[here], coordinates[here] = data.T, fit.T @ rotation
+        np.multiply(data, 1 / lengths[here, None], out=residuals[here])
+        coordinates[here] = fit @ rotation
         return checksum
+
+    def fit_chunk(start: int) -> bytes:
+        # One layout wherever the data come from, since BLAS rounds differently by layout.
+        data = np.ascontiguousarray(columns(start, min(start + step, count)).T)
+        firsts = range(0, len(data), piece)
+        return b"".join(fit_piece(start + first, data[first : first + piece]) for first in firsts)
 
     starts, digest = range(0, count, step), hashlib.sha256()
     threaded = len(starts) > 16  # A few chunks take less time than it does to start threads.

@@ -165,7 +165,7 @@ class LinearModel(Model):
         )
 
         def columns(start: int, stop: int) -> np.ndarray:
-            return np.ascontiguousarray(data.in_units(slice(start, stop)).T[chosen])
+            return data.in_units(slice(start, stop))[:, chosen].T
 
         return self.derived(self.study, columns, contrasts, rules)
 
