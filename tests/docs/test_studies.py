@@ -1,5 +1,6 @@
 """The worked studies print what their pages show, and find what was planted."""
 
+import html
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -74,7 +75,9 @@ def test_study(page, scratch):
     from_commands = fb.load("out")
     np.testing.assert_array_equal(*(r.values("p_fwe_tfce") for r in (from_commands, ran.result)))
     assert [*pd.read_csv("out/clusters.tsv", sep="\t")["label"]] == [*ran.clusters["label"]]
-    assert Path("figure.png").stat().st_size > 10_000
+    assert min(Path(figure).stat().st_size for figure in ("figure.png", "out.pdf")) > 10_000
+    methods = ran.page.methods.split("\n\n")[1]
+    assert methods in html.unescape(Path("out.html").read_text("utf-8"))
     assert_same_output(today, page.read_text("utf-8"))
 
 
