@@ -49,11 +49,22 @@ def _evaluating(formula: str, rows: Rows) -> Iterator[None]:
         ) from None
 
 
+def _check_own_power(node: ASTNode) -> None:
+    """A term crossed with itself is only itself, so its square would be lost without a word."""
+    symbol, names = node.operator.symbol, [getattr(part, "token", None) for part in node.args]
+    if names[1:] and names[0] and (symbol == "**" or (symbol in "*:" and names[0] == names[1])):
+        raise InputError(
+            f"In a formula, {names[0]}{symbol}{names[1]} is only {names[0]}. For its power, write "
+            f"I({names[0]}**{names[1] if symbol == '**' else 2})."
+        )
+
+
 def _check_crossing(formula: str) -> None:
     """Count the terms before formulaic lists them, which for 22 crossed factors takes hours."""
     pending, nodes = [DefaultFormulaParser(include_intercept=False).get_ast(formula)], []
     while pending:
         if isinstance(node := pending.pop(), ASTNode):
+            _check_own_power(node)
             nodes.append(node)
             pending += node.args
     counts: dict[int, int] = {}

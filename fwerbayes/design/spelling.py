@@ -7,8 +7,6 @@ from typing import Any
 from fwerbayes.errors import InputError
 
 _QUOTED = r"""`[^`]*`|'[^']*'|"[^"]*\""""
-_NAME = r"(`[^`]*`|[^\W\d][\w.]*)"
-_OWN_POWER = re.compile(rf"(?<![\w.`]){_NAME}\s*(?:\*\*\s*(\d+)|[*:]\s*\1(?![\w.(]))")
 
 
 def _outside_quotes(pattern: str, replacement: Any, formula: str) -> str:
@@ -41,19 +39,6 @@ def _with_backticks(formula: str, columns: Collection[Any]) -> str:
     return _outside_quotes(rf"(?<![\w.])(?:{names})(?![\w.])", quote, formula) if odd else formula
 
 
-def _check_powers(formula: str) -> None:
-    """A term crossed with itself is only itself, so the square would be lost without a word."""
-    outer = formula
-    while outer != (outer := re.sub(r"(?<=[\w.])\([^()]*\)|\{[^{}]*\}", "_", outer)):
-        pass
-    for found in _OWN_POWER.finditer(outer):
-        if found[0] in formula:
-            raise InputError(
-                f"In a formula, {found[0]} is only {found[1]}. For its power, write "
-                f"I({found[1]}**{found[2] or 2})."
-            )
-
-
 def respelled(formula: str, columns: Collection[Any]) -> str:
     formula = _with_backticks(formula, columns)
     # Within I(), Python would take R's ^ for the exclusive or of whole numbers.
@@ -66,5 +51,4 @@ def respelled(formula: str, columns: Collection[Any]) -> str:
             f"already: write + {unit} to compare within them, and give subjects={unit!r} if that "
             f"column names them. For sites, write + C({unit})."
         )
-    _check_powers(formula)
     return formula

@@ -64,14 +64,15 @@ def fit(
     Parameters
     ----------
     data : images, paths, a pattern, an array, a table or a nilearn model
-        A 4D image or a list of maps; (observations x elements) numbers as an array, DataFrame or
-        CSV file; connectomes, as an array of symmetric matrices or a file for each; or a fitted
-        nilearn second-level model.
+        A 4D image, a list of maps or a .txt file that lists them; (observations x elements)
+        numbers as an array, DataFrame or CSV file; connectomes, as an array of symmetric matrices
+        or a file for each; or a fitted nilearn second-level model.
     design : str, array, DataFrame or path, optional
         A formula over `table`; or a matrix, which is used as it is. By default, the mean.
     contrasts : str, array, path, or a dict or list of these, optional
-        A term, an expression in columns or levels, "pairwise(factor)", a vector (t), a matrix
-        (F), or a .con or .fts file. By default, every term of the formula.
+        A term; an expression in columns, levels or cells, such as "drug:post - drug:pre";
+        "pairwise(factor)"; a vector (t); a matrix (F); or a .con or .fts file. By default, every
+        term of the formula.
     table : DataFrame or path, optional
         The participants. Its rows are matched to the data by whichever column holds their ids or
         file names.
@@ -116,7 +117,8 @@ def fit(
     center : bool
         Centre the continuous covariates of a formula that has a mean.
     screen : bool
-        Refuse a copy, a mask, a map of variances or other units among the observations.
+        Refuse a copy, a mask, a map of variances or other units among the observations, and a
+        design with named columns that lacks the intercept which the data need.
     store : path, optional
         A folder that holds the data in place of memory, with room for twice their size. Volumes
         are read into it once, and a read that was stopped goes on. By default, volumes that would

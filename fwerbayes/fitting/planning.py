@@ -56,6 +56,18 @@ def _design(
     return formula_design(design, tables.for_formula(design, subjects, voxelwise), center)
 
 
+def _variance_groups(tables: Tables) -> np.ndarray | None:
+    if "variance_groups" not in tables.rows:
+        return None
+    groups = tables.codes("variance_groups")
+    if np.median(np.bincount(groups)) == 1:
+        raise InputError(
+            f"variance_groups gives {groups.max() + 1} groups for {groups.size} observations, and "
+            "a group of one has no variance. Give a column of groups, not of ids or measurements."
+        )
+    return groups if groups.any() else None
+
+
 def plan_analysis(
     tables: Tables,
     design: Any,
@@ -68,8 +80,7 @@ def plan_analysis(
     repeated = None if independent else tables.subjects()
     units = repeated[0] if repeated else None
     chosen = _design(design, tables, units, center, voxelwise or {})
-    groups = tables.codes("variance_groups") if "variance_groups" in tables.rows else None
-    groups = groups if np.any(groups) else None
+    groups = _variance_groups(tables)
     blocking = _block_facts(tables, whole_blocks, units)
     facts = [*chosen.facts, *tables.facts, *(repeated or ())[1:]]
     facts += [] if groups is None else [VarianceGroups(int(groups.max()) + 1)]

@@ -12,7 +12,7 @@ from fwerbayes.errors import InputError, listing
 from fwerbayes.io import cells
 from fwerbayes.io.file_columns import NO_ROW
 from fwerbayes.io.ids import id_key, is_id_column, is_text, names_subjects
-from fwerbayes.io.labels import subjects_before_conditions, subjects_of
+from fwerbayes.io.labels import subjects_of
 from fwerbayes.io.matching import POSITION
 from fwerbayes.io.observations import Inventory
 from fwerbayes.io.rows import Rows, Table
@@ -198,7 +198,7 @@ class Tables:
         if self.main and (column := self.main.id_column) is not None and not has_labels:
             yield subjects_of(self.main.table[column]), str(column), False
         is_told = "blocks" in self.rows or (self.main and self.main.subject is not None)
-        if not is_told and (stems := subjects_before_conditions(self.data.files or ())):
+        if not is_told and (stems := self.data.subjects_before_conditions):
             yield self._kept(stems), "", False
 
     def subject_ids(self) -> tuple[str, ...] | None:

@@ -134,6 +134,11 @@ def read_mesh(source: Any, *, areas: Any = None) -> Mesh:
     >>> import fwerbayes as fb
     >>> fb.spaces.read_mesh(([(0, 0, 0), (3, 0, 0), (0, 2, 0)], [(0, 1, 2)])).areas
     array([1., 1., 1.])
+
+    References
+    ----------
+    Winkler AM, Sabuncu MR, Yeo BTT, et al. (2012). Measuring and comparing brain cortical surface
+    area and other areal quantities. NeuroImage 61:1428-1443.
     """
     if not isinstance(source, Mesh):
         coordinates, triangles, structure, name = _unpack(source)

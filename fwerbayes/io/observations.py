@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fwerbayes.errors import InputError
-from fwerbayes.io.labels import SUBJECT, Labels, labels_in
+from fwerbayes.io.labels import SUBJECT, Labels, labels_in, subjects_before_conditions
 from fwerbayes.io.store import Store
 from fwerbayes.spaces import Space
 
@@ -123,6 +123,10 @@ class Inventory:
         if not self.on_disk or len(self.sources) == 1:
             return None
         return Labels.of_files(np.repeat(self.sources, self.sizes).tolist())
+
+    @cached_property
+    def subjects_before_conditions(self) -> list[str] | None:
+        return subjects_before_conditions(self.files or ())
 
     @cached_property
     def names(self) -> list[str]:

@@ -81,6 +81,12 @@ def sphere(centre_mm: Any, radius_mm: float) -> Sphere:
     >>> import fwerbayes as fb
     >>> print(fb.sphere((40, -52, -18), 15))
     the sphere of 15 mm around (40, -52, -18)
+
+    References
+    ----------
+    Worsley KJ, Marrett S, Neelin P, Vandal AC, Friston KJ, Evans AC (1996). A unified statistical
+    approach for determining significant signals in images of cerebral activation. Human Brain
+    Mapping 4:58-73.
     """
     try:
         centre = np.asarray(centre_mm, float)

@@ -154,8 +154,8 @@ def test_formulas_as_r_has_them():
     expected = fb.fit(DATA, "group + root + square", "square", table=table)
     np.testing.assert_allclose(model.estimate(0).stat, expected.estimate(0).stat)
     assert planted(DATA, "(group + age)^2 + I(age * age)", "group", table=TABLE).df == 7
-    for term in "age^2", "age ** 2", "age:age", "age * age":
-        with pytest.raises(fb.InputError, match=r"write I\(age\*\*2\)"):
+    for term in "age^2", "age ** 2", "age:age", "age * age", "log(age)^2":
+        with pytest.raises(fb.InputError, match=r"write I\(.*age.?\*\*2\)"):
             fb.fit(DATA, f"group + {term}", table=TABLE)
     with pytest.raises(fb.InputError, match="subjects='age'"):
         fb.fit(DATA, "group + (1 | age)", table=TABLE)
@@ -255,3 +255,8 @@ def test_cells_give_simple_effects():
         if asked[1:]:
             between = data[1:6:2].mean(0) - data[7::2].mean(0)
             np.testing.assert_allclose(model.estimate(1).effect, between)
+
+
+def test_a_measurement_is_no_variance_group():
+    with pytest.raises(fb.InputError, match="12 groups for 12 observations"):
+        fb.fit(DATA, "group", table=TABLE, variance_groups="age")
