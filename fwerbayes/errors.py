@@ -93,7 +93,7 @@ def check_probability(name: str, value: Any) -> float:
 
 
 def check_positive(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+    if value is True or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name}={value!r} is not allowed. Give a finite number above 0.")
     return float(value)
 

@@ -19,7 +19,7 @@ from fwerbayes.fitting.residuals import check_coded_nuisance, check_has_mean, no
 from fwerbayes.fitting.scores import read_scores, score_terms
 from fwerbayes.fitting.storage import open_store, read_data
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables, is_formula
-from fwerbayes.fitting.unnamed_subjects import recognise_subjects
+from fwerbayes.fitting.unnamed_subjects import recognise_subjects, refuse_unnamed_subjects
 from fwerbayes.io.adjacency import Adjacency
 from fwerbayes.io.data import is_second_level_model, open_observations
 from fwerbayes.io.matching import POSITION
@@ -222,9 +222,12 @@ def fit(
         model = element_model(study, aligned, varying, asked, rules)
     else:
         model = linear_model(study, values, asked, rules, chosen.subject_columns)
-        has_ids = tables.main is not None and tables.main.subject is not None
-        if isinstance(model, LinearModel) and not (independent or has_ids or subjects is not None):
+    has_ids = tables.main is not None and tables.main.subject is not None
+    if not (independent or has_ids or subjects is not None):
+        if isinstance(model, LinearModel):
             recognise_subjects(model)
+        elif terms:
+            refuse_unnamed_subjects(model, rules)
 
     check_coded_nuisance(model.residuals, chosen, asked, rules.blocks if rules.subjects else None)
     # A bare matrix was made as a design, whereas named columns may be a table of covariates.

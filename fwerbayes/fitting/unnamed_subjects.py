@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fwerbayes.design.exchangeability import is_within
+from fwerbayes.design.exchangeability import Exchangeability, is_within
 from fwerbayes.design.partition import NEGLIGIBLE, Partition, group_sums
 from fwerbayes.errors import InputError
+from fwerbayes.models.base import Model
 from fwerbayes.models.linear.diagnostics import sampled_elements
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import RepeatedSubjects
@@ -59,29 +60,46 @@ def _effect_differs(sample: np.ndarray, partition: Partition, sets: np.ndarray) 
     return False
 
 
+def _unnamed_sets(model: Model, rules: Exchangeability) -> np.ndarray | None:
+    if rules.subjects or rules.whole is not None or rules.tree is not None:
+        return None
+    candidates = [each for each in (rules.blocks, _marked_sets(rules.design)) if each is not None]
+    sets = next(filter(_look_like_subjects, candidates), None)
+    are_fitted = sets is not None and np.abs(group_sums(_sample(model), sets)).max() <= 1e-4
+    return sets if are_fitted else None
+
+
+def _sample(model: Model) -> np.ndarray:
+    return model.residuals[sampled_elements(*model.residuals.shape)].T.astype(np.float64)
+
+
+def _ambiguous(count: int, evidence: str) -> InputError:
+    return InputError(
+        f"The design gives each of {count} sets of rows its own mean{evidence}. If they are "
+        "subjects, say whose each row is with subjects=. If all rows are independent, give "
+        "subjects='none'."
+    )
+
+
+def refuse_unnamed_subjects(model: Model, rules: Exchangeability) -> None:
+    """For many scores, since the evidence could point one way for some and not for others."""
+    if (sets := _unnamed_sets(model, rules)) is not None:
+        raise _ambiguous(int(sets.max()) + 1, "")
+
+
 def recognise_subjects(model: LinearModel) -> None:
     """Make them the model's independent units, where that matters and nothing else is said."""
     rules = model.exchangeability
-    if rules.subjects or rules.whole is not None or rules.tree is not None:
+    if (sets := _unnamed_sets(model, rules)) is None:
         return
-    candidates = [each for each in (rules.blocks, _marked_sets(rules.design)) if each is not None]
-    sets = next(filter(_look_like_subjects, candidates), None)
-    if sets is None:
-        return
-    sample = model.residuals[sampled_elements(*model.residuals.shape)].T.astype(np.float64)
-    if np.abs(group_sums(sample, sets)).max() > 1e-4:  # The design does not fit their means.
-        return
+    sample = _sample(model)
     partitions = {name: model.tested_part(i)[0] for i, name in enumerate(model.contrast_names)}
     within = {name: each for name, each in partitions.items() if is_within(each.tested, sets)}
     if not any(_effect_differs(sample, each, sets) for each in within.values()):
         return
     count = int(sets.max()) + 1
     if len(within) < len(partitions):
-        raise InputError(
-            f"The design gives each of {count} sets of rows its own mean, and the effect differs "
-            "between them. If they are subjects, say whose each row is with subjects=. If all rows "
-            "are independent, give subjects='none'."
-        )
+        raise _ambiguous(count, ", and the effect differs between them")
     model.exchangeability = replace(rules, blocks=sets, subjects=True)
     fact = RepeatedSubjects(count, from_design=True)
     model.study = replace(model.study, facts=(*model.study.facts, fact))

@@ -114,6 +114,8 @@ class Stack(Coverages):
         self.coverages[index] = own = self._coverage(volume, rounding)
         empty = np.frombuffer(own.zero, np.uint8) | np.frombuffer(own.not_finite, np.uint8)
         flat = volume.ravel(order="F")
+        if rounding:  # As where it has no column yet, or the order of reading would matter.
+            flat = np.where(unpacked(own.zero)[: flat.size], 0, flat)
         with self._lock:
             if (new := self._unfilled & ~empty).any():
                 self._unfilled = self._unfilled & empty

@@ -53,6 +53,7 @@ class Estimate:
 
     `residual_sd` is given where Cohen's d has a meaning; if `paired`, it is that around the pairs'
     own means. `as_shuffled` is what the shuffles give for the unshuffled data, if that differs.
+    `parametric` is the test that follows t or F, if `stat` is one that only shuffles can judge.
     """
 
     name: str
@@ -68,6 +69,7 @@ class Estimate:
     between_variance: np.ndarray | None = None
     as_shuffled: "Estimate | None" = None
     paired: bool = False
+    parametric: "Estimate | None" = None
 
     @property
     def cohens_d(self) -> np.ndarray | None:
@@ -78,14 +80,12 @@ class Estimate:
 
     def within(self, inside: np.ndarray | slice) -> "Estimate":
         """At some of the elements."""
-        maps: dict[str, Any] = {
-            name: value[inside]
+        parts: dict[str, Any] = {
+            name: value[inside] if isinstance(value, np.ndarray) else value.within(inside)
             for name, value in vars(self).items()
-            if isinstance(value, np.ndarray)
+            if isinstance(value, np.ndarray | Estimate)
         }
-        return replace(
-            self, **maps, as_shuffled=self.as_shuffled and self.as_shuffled.within(inside)
-        )
+        return replace(self, **parts)
 
 
 class Model(ABC):

@@ -96,6 +96,7 @@ class Analysis:
         except InputError:
             return {"standard_error": None, "cohens_d": None}
         found = model.estimate(position)
+        found = found.parametric or found
         sizes = {"standard_error": found.standard_error, "cohens_d": found.cohens_d}
         if found.df != self.estimates[contrast].df and has_known_distribution(facts):
             sizes["z"] = z_scores(found)

@@ -68,7 +68,9 @@ class Smoother:
                 "Test it in a run of its own."
             )
         error = np.sqrt(self(estimate.standard_error[None] ** 2, CPU)[0])
-        return replace(estimate, stat=estimate.effect / error, standard_error=error)
+        return replace(
+            estimate, stat=estimate.effect / error, standard_error=error, parametric=None
+        )
 
 
 class SmoothedVariance(ShuffledFit):

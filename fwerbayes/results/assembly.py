@@ -85,6 +85,7 @@ def _coordinates(study: Study, estimates: Sequence[Estimate]) -> dict[str, Any]:
 
 
 def z_scores(estimate: Estimate) -> np.ndarray:
+    estimate = estimate.parametric or estimate
     own = estimate.element_df
     df: Any = estimate.df if own is None else (*estimate.df[:-1], own)
     return to_z(estimate.stat, estimate.kind, df)
@@ -96,7 +97,7 @@ def _shared_maps(estimate: Estimate, has_z: bool) -> dict[str, Any]:
         "stat": estimate.stat,
         "z": z_scores(estimate) if has_z else None,
         "effect": estimate.effect,
-        "standard_error": estimate.standard_error,
+        "standard_error": (estimate.parametric or estimate).standard_error,
         "cohens_d": estimate.cohens_d,
         "n": estimate.counts,
         "df": estimate.element_df,

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -21,6 +23,18 @@ def test_data_go_once_and_only_maxima_return(pretend, case):
     run(case, "cuda")
     assert pretend.put_shapes.count((504, 14)) == 1
     assert max(map(np.prod, pretend.fetched_shapes)) <= pretend.block_size
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(14) % 2])
+def test_a_graph_in_a_store_gives_the_answers_of_memory(pretend, tmp_path, groups):
+    data, design = np.random.default_rng(0).normal(size=(14, 30, 8)), np.vander(np.arange(14), 2)
+    options = {"adjacency": sparse.eye_array(8, k=1), "variance_groups": groups}
+    held, stored = (fb.fit(data, design, [1, 0], store=s, **options) for s in (None, tmp_path))
+    for statistics in "cluster", "tfce":
+        test = partial(fb.permute, statistics=statistics, cluster_p=0.05, n_resamples=30)
+        expected = test(held, device="cpu")
+        assert test(stored, device="cpu").dataset.equals(expected.dataset)
+        assert_agree(test(stored, device="cuda"), expected)
 
 
 def test_a_study_too_large_for_the_card(pretend):

@@ -108,6 +108,15 @@ def test_one_4d_file_and_zeros_that_are_data(tmp_path, dtype):
         assert_same(fit(path, zeros=zeros, store=tmp_path / zeros), fit(path, zeros=zeros))
 
 
+def test_scaled_integers_give_the_same_fit_in_any_order(tmp_path):
+    paths = [tmp_path / f"sub-{i}.nii" for i in range(N)]
+    for path, volume in zip(paths, np.moveaxis(np.nan_to_num(volumes()), -1, 0), strict=True):
+        naive.image(volume).to_filename(path, dtype=np.uint8)
+    stored = fit(paths, store=tmp_path / "store")
+    assert_same(stored, fit(paths))
+    np.testing.assert_allclose(fit(paths[::-1]).estimate(0).effect, stored.estimate(0).effect)
+
+
 def test_a_stopped_read_goes_on_and_an_unread_file_may_be_mended(files, tmp_path, reads):
     sound = files[13].read_bytes()
     files[13].write_bytes(sound[:-200])

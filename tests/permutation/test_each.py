@@ -175,3 +175,11 @@ def test_the_command_line_takes_lists_and_patterns_and_writes_a_report(tmp_path)
     assert [result.df(i) for i in range(3)] == [(19,), (17,), (19,)]
     fb.report([result], tmp_path / "report.html")
     assert "Each of 3 scores joined" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_sets_of_rows_that_may_be_subjects_must_be_named():
+    images, table = study()
+    table["series"] = [f"s{row // 3}" for row in range(N)]
+    with pytest.raises(InputError, match="each of 8 sets of rows its own mean"):
+        fb.fit(images, "series", each=["memory"], table=table)
+    assert fb.fit(images, "series", each=["memory"], table=table, subjects="none").df == N - 9

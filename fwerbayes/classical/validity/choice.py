@@ -71,7 +71,8 @@ class _TestChooser:
             partition.tested,
             np.hstack([partition.tested, partition.nuisance]),
         )
-        self.estimate, self.rank = model.estimate(position), self.tested.shape[1]
+        estimate = model.estimate(position)
+        self.estimate, self.rank = estimate.parametric or estimate, self.tested.shape[1]
         self.noise = PooledNoise(model.residuals, self.basis)
 
     def _tests(self, estimate: Estimate) -> Tests:

@@ -24,6 +24,7 @@ from fwerbayes.models.linear.nuisance_free import NuisanceFree
 from fwerbayes.models.linear.sharing import in_batches, shared_fit, shuffled_design, span_key
 from fwerbayes.models.linear.units import reduction
 from fwerbayes.models.linear.welch import WelchShuffles, group_df
+from fwerbayes.models.linear.welch_estimate import welch_estimate
 from fwerbayes.models.shuffled import ShuffledFit
 from fwerbayes.resampling import SIDES, single_threaded_blas
 from fwerbayes.spaces import Columns
@@ -193,13 +194,8 @@ class LinearModel(Model):
         found = ordinary_estimate(asked, partition, self._coordinates[contrast], self._lengths)
         if (groups := self.exchangeability.variance_groups) is None:
             return found
-        data = self.nuisance_free(contrast)
         with single_threaded_blas():
-            signal, noise, df = WelchShuffles.observed(data, partition, asked.kind, groups)
-        if asked.kind == "F":
-            return replace(found, stat=signal**2 / noise, element_df=df)
-        error = data.lengths * np.sqrt(noise) * partition.effect_scale
-        return replace(found, stat=signal / np.sqrt(noise), standard_error=error, element_df=df)
+            return welch_estimate(found, self.nuisance_free(contrast), partition, groups)
 
     def shuffles(
         self,

@@ -19,7 +19,8 @@ from fwerbayes.resampling import MAX_RESAMPLES, Shuffles, SignFlips
 _DOUBTFUL_VARIANCE = 0.01
 # With fewer df in a group, that happens in almost every tile by chance.
 _LEAST_DF_FOR_FLOAT32 = 8
-_LEAST_SQUARES = 1e-14
+# A constant group's weight stays finite, and small enough that the others' keep five digits by it.
+LEAST_SQUARES = 1e-11
 # The kernel's work space for so many elements stays in a CPU's first cache.
 _CPU_SPAN = 256
 
@@ -90,7 +91,7 @@ class WelchShuffles(ShuffledFit):
         upper = np.triu_indices(from_fit.shape[1])
         grams = np.column_stack([(own.T @ own)[upper] for own in self._from_fit])
         doubtful = _DOUBTFUL_VARIANCE * self._df / sizes.sum()
-        groups = np.array([self._df, sizes, np.full_like(sizes, _LEAST_SQUARES), doubtful])
+        groups = np.array([self._df, sizes, np.full_like(sizes, LEAST_SQUARES), doubtful])
         group_of = np.repeat(np.arange(sizes.size), [*map(len, self._from_fit)])
         numbers = from_fit.T, from_fit, grams, groups
         return [self.device.put(group_of), *(self._put(each, dtype) for each in numbers)]
@@ -110,7 +111,7 @@ class WelchShuffles(ShuffledFit):
     def _tile(
         self, rows: list[DeviceArray], columns: slice, outputs: list[DeviceArray], dtype: str
     ) -> bool:
-        """Fill the signal, noise and imbalance, and say whether `dtype` was precise enough."""
+        """Fill the signal and the noise, and say whether `dtype` was precise enough."""
         device, xp = self.device, self.device.xp
         if dtype == "float32":
             values = self.data.tile(columns.start, columns.stop, device)
@@ -145,14 +146,13 @@ class WelchShuffles(ShuffledFit):
 
     def tiles(self, draws: np.ndarray) -> Iterator[Tile]:
         device, step = self.device, self.device.tile_rows // 4
-        nowhere = device.empty((0, 0), device.xp.float32)
         for first in range(0, len(draws), step):
             some = draws[first : first + step]
             rows = {name: self._multipliers(some, name) for name in {self._dtype, "float64"}}
             for columns in self._columns(len(some)):
                 shape = len(some), columns.stop - columns.start
                 signal, noise = (device.empty(shape, device.xp.float32) for _ in range(2))
-                outputs = [signal, noise, nowhere]
+                outputs = [signal, noise]
                 if not self._tile(rows[self._dtype], columns, outputs, self._dtype):
                     self._tile(rows["float64"], columns, outputs, "float64")
                 yield (slice(first, first + len(some)), columns), signal, noise
@@ -160,13 +160,13 @@ class WelchShuffles(ShuffledFit):
     @classmethod
     def observed(
         cls, data: NuisanceFree, partition: Partition, kind: str, groups: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Signal, noise and df without a shuffle, in float64."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Signal and noise without a shuffle, in float64."""
         scheme, found = SignFlips(len(groups)), []
         fit = cls(0, data, partition, kind, groups, scheme, CPU)
         rows = fit._multipliers(scheme.listed(0, 1), "float64")
         for columns in fit._columns(1):
-            found.append([*np.empty((3, 1, columns.stop - columns.start))])
+            found.append([*np.empty((2, 1, columns.stop - columns.start))])
             fit._tile(rows, columns, found[-1], "float64")
-        signal, noise, imbalance = np.concatenate(found, axis=2)[:, 0]
-        return signal, noise, fit.n_tested * (fit.n_tested + 2) / 3 / np.maximum(imbalance, 1e-30)
+        signal, noise = np.concatenate(found, axis=2)[:, 0]
+        return signal, noise

@@ -115,7 +115,6 @@ def welch(
     work: np.ndarray,
     signal: np.ndarray,
     noise: np.ndarray,
-    imbalance: np.ndarray,
     is_doubtful: np.ndarray,
 ) -> None:
     """`coordinates` and `squares` have all maps for one coordinate or group, then for the next.
@@ -123,7 +122,7 @@ def welch(
     `squares` may have one map for all. `group_of` gives each coordinate's group, and `to_fit` and
     `from_fit` turn coordinates into coefficients and back. `grams` has a row for each entry of the
     information matrix. The rows of `groups` are the df, the sizes, the least sums of squares, and
-    those below which the result `is_doubtful`. `imbalance` is written if it has room.
+    those below which the result `is_doubtful`.
     """
     n_maps, n_groups, size = signal.shape[0], groups.shape[1], to_fit.shape[0]
     spare = first_row() * (2 + group_of.shape[0] + n_groups + size + grams.shape[0])
@@ -158,15 +157,12 @@ def welch(
             for entry in range(grams.shape[0]):
                 _mix(work, matrix + entry, weights, grams, entry)
             _eliminate(work, matrix, size, size - n_tested, spare)
-            if n_tested > 1 or imbalance.shape[0] > 0:
-                _imbalance(work, out, weights, groups, spare)
-            if imbalance.shape[0] > 0:
-                _store(work, out, imbalance, row, start)
             if n_tested == 1:
                 for column in range(first_thread(), work.shape[1], thread_step()):
                     work[out, column] = np.float32(1) / work[matrix + grams.shape[0] - 1, column]
                 _store(work, fit + size - 1, signal, row, start)
             else:
+                _imbalance(work, out, weights, groups, spare)
                 slope = np.float64(2 * (n_tested - 1)) / (n_tested + 2)
                 for column in range(first_thread(), work.shape[1], thread_step()):
                     work[out, column] = n_tested + slope * work[out, column]

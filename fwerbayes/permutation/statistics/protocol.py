@@ -17,12 +17,35 @@ class MapStatistic(ABC):
     Each named score becomes the variables `p_fwe_`, `null_` and `threshold_` of that name. A new
     statistic needs only a `name`, `scores` and `variables`; the other members make it faster
     or say more. It must be picklable.
+
+    Attributes
+    ----------
+    name : str
+        What a result calls the statistic.
+    uncorrected : dict
+        For each score that also gets a p of its own at every element, the name of that variable.
+    variables : dict
+        The result's variables, from `max_statistic_variables`. The built-in ones need none.
+
+    Examples
+    --------
+    >>> import numpy as np, fwerbayes as fb
+    >>> from fwerbayes.permutation import MapStatistic
+    >>> from fwerbayes.results.variable import max_statistic_variables
+    >>> class Excess(MapStatistic):
+    ...     name = "excess"
+    ...     variables = max_statistic_variables("excess", "excess over the mean", "Excess FWE")
+    ...
+    ...     def scores(self, maps):
+    ...         mean = maps.device.xp.mean(maps.oriented, axis=1, keepdims=True)
+    ...         return {"excess": maps.oriented - mean}
+    >>> data = np.random.default_rng(0).normal([0, 0, 3], size=(12, 3))
+    >>> fb.permute(fb.fit(data), statistics=Excess()).survivors().tolist()
+    [False, False, True]
     """
 
     name: ClassVar[str]
-    # For each score that also gets a p of its own at every element, the name of that variable.
     uncorrected: ClassVar[Mapping[str, str]] = {}
-    # The variables of a statistic from outside the package, from `max_statistic_variables`.
     variables: ClassVar[Mapping[str, Variable]] = {}
 
     @abstractmethod
