@@ -64,9 +64,8 @@ def test_each_score_gives_the_permutation_test_of_its_fit_alone(fitting, options
 
 def test_each_score_gives_the_corrections_and_the_posterior_of_its_fit_alone():
     model, alone = both(["memory", "gappy"])
-    apart = partial(fb.correct, family="contrast")
-    for method in (apart, lambda fitted: fb.posterior(fitted, n_resamples=30)):
-        together = method(model)
+    for method in (fb.correct, partial(fb.posterior, n_resamples=30)):
+        together = method(model, family="contrast")
         for position, own in enumerate(alone):
             assert_same(together, position, method(own), rtol=5e-3)
 
