@@ -71,7 +71,6 @@ def gaps(name, item):
         yield "Examples"
 
 
-@pytest.mark.xfail(reason="Some docstrings are still being written.")
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_docstring_is_whole(name):
     assert not ", ".join(gaps(name, PUBLIC[name]))
