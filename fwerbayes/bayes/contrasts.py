@@ -34,6 +34,11 @@ class TContrast:
         return self.reported.as_shuffled or self.reported
 
     @property
+    def parametric(self) -> Estimate:
+        """For what no shuffle corrects: Welch's v has an error that is not its effect's own."""
+        return self.estimate.parametric or self.reported.parametric or self.estimate
+
+    @property
     def df(self) -> float:
         estimate = self.estimate
         if estimate.element_df is not None:
@@ -53,7 +58,10 @@ class TContrast:
         return TContrast(self.estimate, *self.model.independent(self.position))
 
     def evidence(self, space: Space) -> Evidence:
-        effect, error = np.asarray(self.estimate.effect), np.asarray(self.estimate.standard_error)
+        effect, error = (
+            np.asarray(self.parametric.effect),
+            np.asarray(self.parametric.standard_error),
+        )
         return Evidence(effect, error, self.df, space, self.model.residuals if self.model else None)
 
 

@@ -85,6 +85,17 @@ def test_variance_groups():
     assert np.flatnonzero(result.survivors("ppm")).tolist() == list(range(9))
 
 
+@pytest.mark.parametrize("calibrate", [True, False])
+def test_a_slope_over_sites_of_unequal_noise_has_wide_enough_intervals(calibrate):
+    rng, site = np.random.default_rng(0), np.arange(60) % 3
+    design = np.column_stack([np.ones(60), rng.normal(size=60)])
+    data = rng.normal(size=(60, 300)) * np.array([0.5, 1, 3])[site, None]
+    model = fb.fit(data, design, [0, 1], variance_groups=site)
+    values = fb.posterior(model, calibrate=calibrate, n_resamples=100).values
+    assert np.median(values("noise_sd")) == pytest.approx(values("effect").std(), rel=0.15)
+    assert np.mean(values("band_lower") * values("band_upper") > 0) < 0.005
+
+
 def test_maps_are_uncalibrated_and_make_no_claim():
     model = volume_model(mask=np.indices((9, 8, 7))[0] < 7)[0]
     estimate, space = model.estimate(0), model.study.space

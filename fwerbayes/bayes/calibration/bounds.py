@@ -34,7 +34,7 @@ class Bounds:
     @classmethod
     def bonferroni(cls, contrast: TContrast, hypothesis: Hypothesis) -> "Bounds":
         """For normal errors, where there are no shuffles or too few."""
-        estimate, tail = contrast.estimate, hypothesis.alpha / 2
+        estimate, tail = contrast.parametric, hypothesis.alpha / 2
         effect, error = np.asarray(estimate.effect), np.asarray(estimate.standard_error)
         errors = StudentisedErrors.of(estimate, Shrinkage(contrast.df), hypothesis)
         critical = t_quantile(tail / errors.rivals["t"].sets.edges[1:], contrast.df)
@@ -60,7 +60,7 @@ class Bounds:
         sizes, chances = errors.tail(statistics)
         # Unequal variances can make the errors larger than the t distribution has them.
         pooled = np.interp(-alpha * len(hypothesis.sides) / 2, -chances, sizes) * errors.error
-        margin = np.maximum(single * np.asarray(contrast.estimate.standard_error), pooled)
+        margin = np.maximum(single * np.asarray(contrast.parametric.standard_error), pooled)
         # Few subjects have few shuffles, whose errors may not even reach those of one element.
         critical = {name: np.maximum(each, single) for name, each in critical.items()}
         return cls(np.asarray(contrast.estimate.effect), errors, critical, margin, is_skewed)
