@@ -8,11 +8,30 @@ from typing import Protocol
 import numpy as np
 
 from fwerbayes.devices import Device, DeviceArray
+from fwerbayes.devices.kernels import first_row, first_thread, row_step, separate, thread_step
 from fwerbayes.topology import Excursions
 
 # Where a tile lies among (maps x elements), its signal and its noise. The maps are all the draws
 # of the first contrast, then all those of the next.
 Tile = tuple[tuple[slice, slice], DeviceArray, DeviceArray]
+# Fixed when the kernel is compiled.
+_IS_F = 0
+
+
+@separate
+def _divide(
+    signal: np.ndarray, noise: np.ndarray, first_map: int, first_element: int, maps: np.ndarray
+) -> None:
+    """Write a tile's statistic into its place, in one pass."""
+    for row in range(first_row(), signal.shape[0], row_step()):
+        own = maps[first_map + row]
+        for column in range(first_thread(), signal.shape[1], thread_step()):
+            top, bottom = signal[row, column], noise[row, column]
+            if _IS_F:
+                top *= top
+            else:
+                bottom = np.sqrt(bottom)
+            own[np.uint64(first_element + column)] = top / bottom
 
 
 @dataclass(frozen=True)
@@ -97,14 +116,10 @@ class ShuffledFit(ABC):
 
     def maps(self, draws: np.ndarray) -> DeviceArray:
         """The statistic, as float32 (contrasts x draws x elements)."""
-        maps = self._empty(draws)
-        for place, signal, noise in self.tiles(draws):
-            if self.kind == "F":
-                signal *= signal
-            else:
-                noise **= 0.5
-            signal /= noise
-            maps[place] = signal
+        maps, divide = self._empty(draws), _divide.given(_IS_F=self.kind == "F")
+        for (rows, columns), signal, noise in self.tiles(draws):
+            corner = rows.start or 0, columns.start or 0
+            self.device.launch(divide, signal.shape, signal, noise, *corner, maps)
         return self._by_contrast(maps)
 
     def _empty(self, draws: np.ndarray) -> DeviceArray:

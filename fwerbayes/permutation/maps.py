@@ -9,7 +9,7 @@ from fwerbayes.devices import CPU, Device, DeviceArray, DeviceCache
 from fwerbayes.distributions import SIGNED_KINDS, quantile, to_z, upper_tail
 from fwerbayes.models.linear.kernels import SMALL_RESIDUAL
 from fwerbayes.permutation.z_scale import z_maps
-from fwerbayes.resampling import oriented
+from fwerbayes.resampling import SIDES, oriented
 from fwerbayes.spaces import Space
 from fwerbayes.topology import Excursions, Neighbours, Sweeper, sweeper_of
 
@@ -109,7 +109,9 @@ class Maps:
         return self.neighbourhoods.sweeper(connectivity, self.device)
 
     def maxima(self) -> DeviceArray:
-        return self.device.xp.max(self.oriented, axis=1)
+        xp, sides = self.device.xp, SIDES[self.scale.alternative]
+        ends = [side * (xp.max if side > 0 else xp.min)(self.values, axis=1) for side in sides]
+        return xp.maximum(ends[0], ends[-1])
 
     def excursions(self, threshold: float, connectivity: int) -> Excursions:
         """The elements that reach the threshold, with their values on the family's scale."""

@@ -1,17 +1,19 @@
 """Kernels that divide maps into basins, with no sort.
 
-Each element points at its highest neighbour of the same sign, and the pointers lead to a peak. So
-an element above some height is joined to its own peak above that height, and a cluster is a union
-of the tops of basins. Of two equal heights, the one at the later site counts as the higher.
+Each element points at a higher neighbour of its sign, and the pointers lead to a peak. So an
+element above some height is joined to its own peak above that height, and a cluster is a union of
+the tops of basins. Of two equal heights, the one at the later site counts as the higher.
 
-`uphill` has one site more than the map. It stands for the background, which is basin 0.
-A row of `runs` is a first site, a first element, and a number of both that follow on each other.
+After a pointer for each site, `uphill` has a slot for each basin, which points at itself. Basin 0
+is the background, of height 0. The kernels shorten the paths until none has more than two steps.
 """
 
 import numpy as np
 
 from fwerbayes.devices.kernels import (
+    append_if,
     atomic_add,
+    atomic_cas,
     first_plane,
     first_row,
     first_thread,
@@ -24,20 +26,22 @@ from fwerbayes.devices.kernels import (
 
 # Neighbours in a graph are read this many at a time, which is all of them on a regular mesh.
 GROUP = 6
+# A stencil takes `blocks` of this many sites. A loop of fixed length becomes plain vector code.
+FLOAT_LANES = 32
+# A voxel's byte in `higher` has a bit for each face that leads up, and then one for each sign.
+ALL_FACES, POSITIVE, NEGATIVE = 63, 64, 128
 
 
 @separate
 def spread(
-    maps: np.ndarray, runs: np.ndarray, low: float, high: float, heights: np.ndarray
+    maps: np.ndarray, sites: np.ndarray, low: float, high: float, heights: np.ndarray
 ) -> None:
     """Put the maps at their sites, clipped to the tested tails, and with 0 for NaN."""
-    for row in range(first_plane(), maps.shape[0], plane_step()):
-        for run in range(first_row(), runs.shape[0], row_step()):
-            site, element = np.int64(runs[run, 0]), np.int64(runs[run, 1])
-            for lane in range(first_thread(), np.int64(runs[run, 2]), thread_step()):
-                value = maps[row, np.uint64(element + lane)]
-                value = value if value == value else np.float32(0)
-                heights[row, np.uint64(site + lane)] = min(max(value, low), high)
+    for row in range(first_row(), maps.shape[0], row_step()):
+        for element in range(first_thread(), maps.shape[1], thread_step()):
+            value = maps[row, element]
+            value = value if value == value else np.float32(0)
+            heights[row, sites[element]] = min(max(value, low), high)
 
 
 @inner
@@ -54,32 +58,28 @@ def face(number: int, plane: int, line: int) -> np.int64:
 @separate
 def ascend_lattice(
     heights: np.ndarray,
-    spans: np.ndarray,
+    blocks: np.ndarray,
     plane: int,
     line: int,
     uphill: np.ndarray,
     higher: np.ndarray,
 ) -> None:
-    """Point across faces only, whatever the connectivity. `higher` gets a bit for each face."""
-    background = np.uint32(heights.shape[1])
+    """Point across the first face that leads up, so that four voxels in five point backwards."""
     for row in range(first_plane(), heights.shape[0], plane_step()):
-        for span in range(first_row(), spans.shape[0], row_step()):
-            start = np.int64(spans[span, 0])
-            for lane in range(first_thread(), np.int64(spans[span, 1]), thread_step()):
-                site = start + lane
+        for block in range(first_row(), blocks.shape[0], row_step()):
+            for lane in range(first_thread(), FLOAT_LANES, thread_step()):
+                site = np.int64(blocks[block]) + lane
                 height = heights[row, np.uint64(site)]
                 sign, own = np.copysign(np.float32(1), height), np.abs(height)
-                best, target, faces = own, np.uint32(site), np.uint32(0)
-                for number in range(6):
-                    beside = site + face(number, plane, line)
-                    other = sign * heights[row, np.uint64(beside)]
+                step, bits = np.int32(0), np.uint32(NEGATIVE) if height < 0 else np.uint32(POSITIVE)
+                for back in range(6):
+                    number = 5 - back
+                    other = sign * heights[row, np.uint64(site + face(number, plane, line))]
                     is_higher = other >= own if number > 2 else other > own
-                    is_best = other >= best if number > 2 else other > best
-                    faces = np.uint32(faces | np.uint32(is_higher) << np.uint32(number))
-                    target = np.uint32(beside) if is_best else target
-                    best = other if is_best else best
-                uphill[row, np.uint64(site)] = target if own > 0 else background
-                higher[row, np.uint64(site)] = np.uint8(faces) if own > 0 else np.uint8(0)
+                    bits = np.uint32(bits | np.uint32(is_higher) << np.uint32(number))
+                    step = np.int32(face(number, plane, line)) if is_higher else step
+                uphill[row, np.uint64(site)] = np.uint32(site + step) if own > 0 else np.uint32(0)
+                higher[row, np.uint64(site)] = np.uint8(bits) if own > 0 else np.uint8(0)
 
 
 @separate
@@ -87,7 +87,6 @@ def ascend_graph(
     heights: np.ndarray, first_groups: np.ndarray, groups: np.ndarray, uphill: np.ndarray
 ) -> None:
     """Each site's neighbours rise, in `groups` that are filled up by repeating the last one."""
-    background = np.uint32(heights.shape[1])
     for row in range(first_row(), heights.shape[0], row_step()):
         for site in range(first_thread(), heights.shape[1], thread_step()):
             height = heights[row, np.uint64(site)]
@@ -101,60 +100,69 @@ def ascend_graph(
                     best = other if other > best else best
             rises = (best > own) | ((best == own) & (target > site))
             target = target if rises else np.uint32(site)
-            uphill[row, np.uint64(site)] = target if own > 0 else background
+            uphill[row, np.uint64(site)] = target if own > 0 else np.uint32(heights.shape[1])
 
 
-@inner
-def _highest_diagonal(heights: np.ndarray, site: int, diagonals: np.ndarray) -> np.uint32:
-    best, sign = np.abs(heights[site]), np.copysign(np.float32(1), heights[site])
-    target = np.uint32(site)
-    for place in range(diagonals.shape[0]):
-        beside = np.uint32(np.int64(site) + diagonals[place])
-        target = beside if sign * heights[beside] > best else target
-        best = max(best, sign * heights[beside])
-    return target
+@separate
+def follow_backwards(
+    sites: np.ndarray, uphill: np.ndarray, waypoints: np.ndarray, counts: np.ndarray
+) -> None:
+    """A site that points backwards takes on a finished pointer. The others list their targets."""
+    for row in range(first_row(), counts.shape[0], row_step()):
+        up, own = uphill[row], waypoints[row]
+        for element in range(first_thread(), sites.shape[0], thread_step()):
+            site = sites[element]
+            above = up[site]
+            target = up[above]
+            append_if(above >= site, own, counts, row, target)
+            up[site] = target
 
 
 @separate
 def number_peaks(
+    waypoints: np.ndarray,
+    counts: np.ndarray,
     heights: np.ndarray,
-    runs: np.ndarray,
-    diagonals: np.ndarray,
     uphill: np.ndarray,
-    numbers: np.ndarray,
     peaks: np.ndarray,
     n_basins: np.ndarray,
 ) -> None:
-    """Number the sites that no face and none of the `diagonals` leads up from.
-
-    It also shortens the paths. Threads need no order, since any pointer leads to the same peak.
-    """
-    for row in range(first_plane(), n_basins.shape[0], plane_step()):
-        up = uphill[row]
-        for run in range(first_row(), runs.shape[0], row_step()):
-            start = np.int64(runs[run, 0])
-            for lane in range(first_thread(), np.int64(runs[run, 2]), thread_step()):
-                site = np.uint64(start + lane)
-                above = up[site]
-                if above == site:
-                    above = _highest_diagonal(heights[row], site, diagonals)
-                    if above == site:
-                        number = np.uint32(atomic_add(n_basins, row, 1))
-                        numbers[row, site], peaks[row, number] = number, heights[row, site]
-                up[site] = up[up[above]]
+    """Point each peak at a slot, and the other waypoints onwards, from the last to the first."""
+    background = np.uint32(heights.shape[1])
+    for row in range(first_row(), counts.shape[0], row_step()):
+        up, count = uphill[row], np.int64(counts[row])
+        for step in range(first_thread(), count, thread_step()):
+            site = waypoints[row, np.uint64(count - 1 - step)]
+            above = up[site]
+            if above != site:
+                target = up[up[above]]
+                if target != background:
+                    up[site] = target
+            # Of the threads that come to a peak, one claims it, as background for a moment.
+            elif site < background and atomic_cas(up, site, site, background) == site:
+                number = np.uint32(atomic_add(n_basins, row, 1))
+                up[site], peaks[row, number] = background + number, heights[row, site]
 
 
 @separate
-def label(runs: np.ndarray, uphill: np.ndarray, numbers: np.ndarray, basins: np.ndarray) -> None:
-    """Point at the peaks. It runs backwards, where `number_peaks` left the longest paths."""
-    for row in range(first_plane(), basins.shape[0], plane_step()):
-        up = uphill[row]
-        for step in range(first_row(), runs.shape[0], row_step()):
-            run = runs[np.uint64(runs.shape[0] - 1 - step)]
-            start, first = np.int64(run[0]), np.int64(run[1])
-            for lane in range(first_thread(), np.int64(run[2]), thread_step()):
-                peak = up[up[up[np.uint64(start + lane)]]]
-                while up[peak] != peak:
-                    peak = up[peak]
-                up[np.uint64(start + lane)] = peak
-                basins[row, np.uint64(first + lane)] = numbers[row, peak]
+def settle(waypoints: np.ndarray, counts: np.ndarray, n_sites: int, uphill: np.ndarray) -> None:
+    """Point the waypoints at their slots. One row of them can stand for all the maps."""
+    for row in range(first_row(), counts.shape[0], row_step()):
+        up, own = uphill[row], waypoints[min(np.uint64(row), np.uint64(waypoints.shape[0] - 1))]
+        for place in range(first_thread(), np.int64(counts[row]), thread_step()):
+            slot = up[up[up[up[own[place]]]]]
+            while slot < n_sites:
+                slot = up[slot]
+            up[own[place]] = slot
+
+
+@inner
+def basin_of(up: np.ndarray, site: int, n_sites: int) -> np.uint64:
+    return np.uint64(up[up[site]]) - np.uint64(n_sites)
+
+
+@separate
+def label(sites: np.ndarray, uphill: np.ndarray, n_sites: int, basins: np.ndarray) -> None:
+    for row in range(first_row(), basins.shape[0], row_step()):
+        for element in range(first_thread(), sites.shape[0], thread_step()):
+            basins[row, element] = np.uint32(basin_of(uphill[row], sites[element], n_sites))

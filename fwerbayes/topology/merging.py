@@ -17,14 +17,20 @@ from fwerbayes.devices.kernels import (
     separate,
     thread_step,
 )
+from fwerbayes.topology.basins import basin_of
 from fwerbayes.topology.saddles import WITHOUT_SIGN
 
 # Heights are clipped to this, which keeps their cubes far from overflowing.
 HIGHEST = 1e12
 # Columns of a basin's row in `sums`.
 EXTENT, POWER, SCORE = 0, 1, 2
-# Columns of a row in `merges`.
-ABSORBED, ABSORBER = 0, 1
+# Columns of a row in `merges`: two basins, and how many their cluster then has.
+ABSORBED, ABSORBER, MEMBERS = 0, 1, 2
+# The height at which a basin joins itself.
+SEED = 2 * HIGHEST
+# Fixed when a kernel is compiled: whether a listed item is an element, or only names its basin.
+# That is enough for a maximum, if all elements have one size.
+BY_ELEMENT = 0
 
 
 @inner
@@ -46,6 +52,13 @@ def powered(extent: float, exponent: float) -> float:
 def size_of(sizes: np.ndarray, element: int) -> np.float64:
     """A lattice has one size for all."""
     return sizes[min(np.uint64(element), np.uint64(sizes.shape[0] - 1))]
+
+
+@inner
+def owner_of(basins: np.ndarray, row: int, item: int) -> np.uint32:
+    if BY_ELEMENT:
+        return basins[row, item]
+    return np.uint32(item)
 
 
 @inner
@@ -86,21 +99,42 @@ def merge_basins(
                 own[absorbed] = absorber
                 sizes[absorber] += sizes[absorbed]
                 merges[row, merged, ABSORBED], merges[row, merged, ABSORBER] = absorbed, absorber
+                merges[row, merged, MEMBERS] = sizes[absorber]
                 levels[row, merged] = heights[row, place + place + np.uint64(1)]
                 merged += np.uint64(1)
         levels[row, merged] = 0
         n_merges[row] = np.int32(merged)
 
 
+@inner
+def find_joins(merges: np.ndarray, levels: np.ndarray, n_merges: int, joins: np.ndarray) -> None:
+    """For one map, the height at which each basin first meets a `SEED`; 0 if it never does."""
+    for merge in range(n_merges):
+        a, b = merges[merge, ABSORBED], merges[merge, ABSORBER]
+        level = levels[merge] if joins[a] + joins[b] > 0 else np.float32(0)
+        joins[a], joins[b] = max(joins[a], level), max(joins[b], level)
+    for back in range(n_merges):
+        both = merges[np.uint64(n_merges - 1 - back)]
+        mine, theirs = joins[both[ABSORBED]], joins[both[ABSORBER]]
+        joins[both[ABSORBED]] = mine if mine > 0 else theirs
+
+
 @separate
 def list_elements(
-    bits: np.ndarray, basins: np.ndarray, events: np.ndarray, counts: np.ndarray
+    sites: np.ndarray,
+    uphill: np.ndarray,
+    bits: np.ndarray,
+    basins: np.ndarray,
+    events: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
-    """List the number and height of every element that has a basin."""
+    """Note each element's basin, and list the number and height of all but the background."""
     for row in range(first_row(), counts.shape[0], row_step()):
-        for element in range(first_thread(), basins.shape[1], thread_step()):
-            event = pair(element, bits[row, element] & WITHOUT_SIGN)
-            append_if(basins[row, element] != 0, events[row], counts, row, event)
+        up, own = uphill[row], events[row]
+        for element in range(first_thread(), sites.shape[0], thread_step()):
+            height = bits[row, sites[element]] & WITHOUT_SIGN
+            basins[row, element] = np.uint32(basin_of(up, sites[element], bits.shape[1]))
+            append_if(height != 0, own, counts, row, pair(element, height))
 
 
 @separate
@@ -109,23 +143,24 @@ def look_up(
     counts: np.ndarray,
     basins: np.ndarray,
     sizes: np.ndarray,
+    first_lump: int,
     trunks: np.ndarray,
     lumps: np.ndarray,
     owners: np.ndarray,
     gains: np.ndarray,
 ) -> None:
-    """Find each event's basin and size. Numbers past the elements are `lumps`, of alternate signs.
+    """Find each event's basin and size. The last items are `lumps`, of alternate signs.
 
     These scattered reads overlap here, while in the sweep each would wait for the last.
     """
-    n_elements = basins.shape[1]
     for row in range(first_row(), counts.shape[0], row_step()):
         for place in range(first_thread(), counts[row], thread_step()):
             item = np.uint32(events[row, place])
-            if item < n_elements:
-                owners[row, place], gains[row, place] = basins[row, item], size_of(sizes, item)
+            if item < first_lump:
+                owners[row, place] = owner_of(basins, row, item)
+                gains[row, place] = size_of(sizes, item)
             else:
-                lump = np.uint32(item - n_elements)
+                lump = np.uint32(item - first_lump)
                 owners[row, place], gains[row, place] = trunks[row, lump & 1], lumps[row, lump]
 
 
@@ -159,11 +194,7 @@ def sweep(
             own[basin] = np.uint32(basin)
         for step in range(counts[row] + 1):
             place, is_last = np.uint64(counts[row] - 1 - step), step == counts[row]
-            height = (
-                np.float32(0)
-                if is_last
-                else min(heights[row, place + place + np.uint64(1)], np.float32(HIGHEST))
-            )
+            height = np.float32(0) if is_last else heights[row, place + place + np.uint64(1)]
             while levels[row, merged] > height:
                 absorbed, root = merges[row, merged, ABSORBED], merges[row, merged, ABSORBER]
                 own[absorbed], weight = root, integral(levels[row, merged])

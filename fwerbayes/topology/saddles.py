@@ -19,13 +19,20 @@ from fwerbayes.devices.kernels import (
     separate,
     thread_step,
 )
-from fwerbayes.topology.basins import face
+from fwerbayes.topology.basins import ALL_FACES, basin_of, face
 
 WITHOUT_SIGN = 0x7FFFFFFF
 # A lattice's site has a byte of marks for each kind of link: across faces, and along the diagonals
-# of squares and of the cube. The diagonals join these corners, numbered 4 x + 2 y + z.
+# of squares and of cubes. A diagonal is marked at its earlier end, and takes one of these steps.
 FACES, SQUARES, CUBES = 0, 1, 2
-DIAGONALS = [[(0, 3), (1, 2), (0, 5), (1, 4), (0, 6), (2, 4)], [(0, 7), (1, 6), (2, 5), (3, 4)]]
+DIAGONALS = (
+    [(0, 1, -1), (0, 1, 1), (1, 0, -1), (1, 0, 1), (1, -1, 0), (1, 1, 0)],
+    [(1, -1, -1), (1, -1, 1), (1, 1, -1), (1, 1, 1)],
+)
+# As `FLOAT_LANES`, for stencils on bytes.
+BYTE_LANES = 64
+# Fixed when a kernel is compiled: the last kind of link that the lattice has.
+LAST_KIND = FACES
 # The 64 powers of two all differ modulo this, so it finds a bit's place.
 BIT_MODULUS = 67
 
@@ -41,84 +48,81 @@ def _add_link(
 
 @separate
 def mark_faces(
-    uphill: np.ndarray,
-    higher: np.ndarray,
-    spans: np.ndarray,
-    plane: int,
-    line: int,
-    marks: np.ndarray,
+    higher: np.ndarray, blocks: np.ndarray, plane: int, line: int, marks: np.ndarray
 ) -> None:
-    """Mark the faces that lead up into another basin, in bits 0 to 5.
+    """Mark the faces that lead up, but for the first and for those that are joined to it.
 
-    Most are left out, because one step up within the voxel's basin lies a higher, parallel link.
+    Two faces are joined where the fourth corner of their square is higher than one of them, or
+    by its diagonal.
     """
     for row in range(first_plane(), marks.shape[0], plane_step()):
-        for span in range(first_row(), spans.shape[0], row_step()):
-            start = np.int64(spans[span, 0])
-            for lane in range(first_thread(), np.int64(spans[span, 1]), thread_step()):
-                site = start + lane
-                peak, faces = uphill[row, np.uint64(site)], higher[row, np.uint64(site)]
-                inside = np.uint8(0)
+        for block in range(first_row(), blocks.shape[0], row_step()):
+            for lane in range(first_thread(), BYTE_LANES, thread_step()):
+                site = np.int64(blocks[block]) + lane
+                faces = np.uint8(higher[row, np.uint64(site)] & ALL_FACES)
+                reached, needed = np.uint8(0), np.uint8(0)
                 for number in range(6):
-                    same = uphill[row, np.uint64(site + face(number, plane, line))] == peak
-                    inside = np.uint8(inside | np.uint8(same) << np.uint8(number))
-                inside = np.uint8(inside & faces)
-                spare = inside
-                for number in range(6):
+                    own = np.uint8(faces & np.uint8(1 << number))
                     onward = higher[row, np.uint64(site + face(number, plane, line))]
-                    bit = np.uint8(1 << number)
-                    spare = np.uint8(spare | (onward if inside & bit else np.uint8(0)))
-                    spare = np.uint8(spare | (bit if onward & inside else np.uint8(0)))
-                marks[row, FACES, np.uint64(site)] = np.uint8(faces & ~spare)
+                    if LAST_KIND > FACES:
+                        onward = np.uint8(ALL_FACES - (32 >> number))  # All but the opposite one.
+                    joined = np.uint8(onward & faces | own) if own else np.uint8(0)
+                    is_new = np.uint8(joined & reached) == np.uint8(0)
+                    needed = np.uint8(needed | own) if is_new else needed
+                    reached = np.uint8(reached | joined)
+                marks[row, FACES, np.uint64(site)] = np.uint8(
+                    needed & np.uint8(needed - np.uint8(1))
+                )
 
 
 @inner
-def _bridge(a: float, b: float, top: float, bottom: float, bit: int) -> np.uint32:
-    """The bit, if two corners have one sign and pass all that lies between `bottom` and `top`."""
-    above = (a > top) & (b > top) & (a > 0) & (b > 0)
-    below = (a < bottom) & (b < bottom) & (a < 0) & (b < 0)
-    return np.uint32(np.uint32(above | below) << np.uint32(bit))
+def _towards(x: int, y: int, z: int) -> np.uint8:
+    """The faces that a diagonal step leaves by."""
+    back = np.int32(x < 0) + 2 * np.int32(y < 0) + 4 * np.int32(z < 0)
+    return np.uint8(back + 8 * np.int32(z > 0) + 16 * np.int32(y > 0) + 32 * np.int32(x > 0))
 
 
 @inner
-def _square(a: float, b: float, c: float, d: float, bit: int) -> np.uint32:
-    """The diagonals a-d and b-c."""
-    first = _bridge(a, d, max(b, c), min(b, c), bit)
-    return np.uint32(first | _bridge(b, c, max(a, d), min(a, d), bit + 1))
+def _bridge(
+    higher: np.ndarray, site: int, plane: int, line: int, x: int, y: int, z: int, bit: int
+) -> np.uint8:
+    """The bit, if a diagonal's ends have one sign, and no face leads up towards the other."""
+    near, far = higher[np.uint64(site)], higher[np.uint64(site + x * plane + y * line + z)]
+    ahead, back = _towards(x, y, z), _towards(-x, -y, -z)
+    is_needed = np.uint8(near & ahead | far & back) == np.uint8(0)
+    is_needed &= np.uint8(near & far) > np.uint8(ALL_FACES)
+    if LAST_KIND == CUBES:  # A face across the square leads there too.
+        across = np.uint8(ALL_FACES - (ahead | back))
+        is_needed &= min(np.uint8(near & across), np.uint8(far & across)) == np.uint8(0)
+    return np.uint8(1 << bit) if is_needed else np.uint8(0)
 
 
 @separate
 def mark_diagonals(
-    heights: np.ndarray, spans: np.ndarray, plane: int, line: int, marks: np.ndarray
+    higher: np.ndarray, blocks: np.ndarray, plane: int, line: int, marks: np.ndarray
 ) -> None:
-    """Mark the diagonals that no shorter links can replace, in the cube from each site."""
+    """Mark the `DIAGONALS` that no shorter links can replace."""
     for row in range(first_plane(), marks.shape[0], plane_step()):
-        for span in range(first_row(), spans.shape[0], row_step()):
-            start = np.int64(spans[span, 0])
-            for lane in range(first_thread(), np.int64(spans[span, 1]), thread_step()):
-                near, far = start + lane, start + lane + plane
-                v0, v1 = heights[row, np.uint64(near)], heights[row, np.uint64(near + 1)]
-                v2 = heights[row, np.uint64(near + line)]
-                v3 = heights[row, np.uint64(near + line + 1)]
-                v4, v5 = heights[row, np.uint64(far)], heights[row, np.uint64(far + 1)]
-                v6 = heights[row, np.uint64(far + line)]
-                v7 = heights[row, np.uint64(far + line + 1)]
-                found = _square(v0, v1, v2, v3, 0) | _square(v0, v1, v4, v5, 2)
-                marks[row, SQUARES, np.uint64(near)] = np.uint8(found | _square(v0, v2, v4, v6, 4))
-                top0, top1, top2, top3 = max(v0, v7), max(v1, v6), max(v2, v5), max(v3, v4)
-                low0, low1, low2, low3 = min(v0, v7), min(v1, v6), min(v2, v5), min(v3, v4)
-                found = _bridge(v0, v7, max(top1, top2, top3), min(low1, low2, low3), 0)
-                found |= _bridge(v1, v6, max(top0, top2, top3), min(low0, low2, low3), 1)
-                found |= _bridge(v2, v5, max(top0, top1, top3), min(low0, low1, low3), 2)
-                found |= _bridge(v3, v4, max(top0, top1, top2), min(low0, low1, low2), 3)
-                marks[row, CUBES, np.uint64(near)] = np.uint8(found)
+        own = higher[row]
+        for block in range(first_row(), blocks.shape[0], row_step()):
+            for lane in range(first_thread(), BYTE_LANES, thread_step()):
+                site, squares, cubes = np.int64(blocks[block]) + lane, np.uint8(0), np.uint8(0)
+                for bit in range(2):
+                    way = 2 * bit - 1
+                    squares |= _bridge(own, site, plane, line, 0, 1, way, bit)
+                    squares |= _bridge(own, site, plane, line, 1, 0, way, bit + 2)
+                    squares |= _bridge(own, site, plane, line, 1, way, 0, bit + 4)
+                    cubes |= _bridge(own, site, plane, line, 1, -1, way, bit)
+                    cubes |= _bridge(own, site, plane, line, 1, 1, way, bit + 2)
+                marks[row, SQUARES, np.uint64(site)] = squares
+                marks[row, CUBES, np.uint64(site)] = cubes
 
 
 @separate
-def list_marks(words: np.ndarray, n_kinds: int, lists: np.ndarray, counts: np.ndarray) -> None:
+def list_marks(words: np.ndarray, lists: np.ndarray, counts: np.ndarray) -> None:
     """List the kind and place of each word of eight sites' marks that is not empty."""
     for row in range(first_row(), counts.shape[0], row_step()):
-        for kind in range(n_kinds):
+        for kind in range(LAST_KIND + 1):
             for place in range(first_thread(), words.shape[2], thread_step()):
                 marked = words[row, kind, place] != 0
                 append_if(marked, lists[row], counts, row, np.uint32(4 * place + kind))
@@ -132,12 +136,12 @@ def link_marks(
     steps: np.ndarray,
     bits: np.ndarray,
     uphill: np.ndarray,
-    numbers: np.ndarray,
     ends: np.ndarray,
     links: np.ndarray,
     counts: np.ndarray,
 ) -> None:
     """For each kind and bit of a word, `steps` leads from its first site to the link's ends."""
+    n_sites = np.int64(bits.shape[1])
     for row in range(first_row(), counts.shape[0], row_step()):
         for index in range(first_thread(), n_listed[row], thread_step()):
             kind, place = np.uint32(lists[row, index] & 3), np.uint32(lists[row, index] >> 2)
@@ -147,10 +151,10 @@ def link_marks(
                 bit = (left - rest) % np.uint64(BIT_MODULUS)
                 one = np.uint32(first + steps[kind, bit, 0])
                 two = np.uint32(first + steps[kind, bit, 1])
-                a, b = uphill[row, one], uphill[row, two]
+                a, b = basin_of(uphill[row], one, n_sites), basin_of(uphill[row], two, n_sites)
                 if a != b:
                     level = min(bits[row, one] & WITHOUT_SIGN, bits[row, two] & WITHOUT_SIGN)
-                    _add_link(numbers[row, a], numbers[row, b], level, row, ends, links, counts)
+                    _add_link(a, b, level, row, ends, links, counts)
                 left = rest
 
 

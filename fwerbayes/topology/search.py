@@ -2,15 +2,12 @@
 
 import numpy as np
 
-from fwerbayes.devices import DeviceArray
-from fwerbayes.topology import candidates, merging
+from fwerbayes.devices import DeviceArray, Kernel
+from fwerbayes.topology import candidates, lumps, merging
 from fwerbayes.topology.landscape import Landscape, Terrain
 
-# The share by which lumps may move the maximum. Float32 heights can cause as much.
-_TOLERANCE = 2e-6
-# A cluster can be a trunk once it holds this share of the map.
-_TRUNK_SHARE = 0.02
-_N_LUMPS = 2 * candidates.FINE_BINS
+# A cluster is a trunk once it holds this share of the basins.
+_TRUNK_SHARE = 0.03
 
 
 def _sweep(
@@ -19,129 +16,122 @@ def _sweep(
     exponent: float,
     listed: tuple[DeviceArray, ...],
     sums: DeviceArray,
+    by_element: bool,
 ) -> tuple[DeviceArray, ...]:
-    """Sort and sweep the `listed` events, counts, trunks and lumps, for `write_scores`."""
-    device, xp, (events, counts, *lumps) = terrain.device, terrain.device.xp, listed
+    """Sort and sweep the `listed` events, counts, basins, trunks and lumps, for `write_scores`."""
+    device, xp, (events, counts, basins, *lumped) = terrain.device, terrain.device.xp, listed
     events = device.sorted_by_upper_half(events, counts)
-    by_event = counts.shape[0], int(device.fetch(counts).max())
-    grown = device.empty(by_event, xp.uint32), device.empty(by_event, xp.float64)
-    sources = landscape.basins, terrain.sizes, *lumps
-    device.launch(merging.look_up, by_event, events, counts, *sources, *grown)
+    grown = device.empty(events.shape, xp.uint32), device.empty(events.shape, xp.float64)
+    sources = basins, terrain.sizes, terrain.n_elements + 1, *lumped
+    look_up = merging.look_up.given(BY_ELEMENT=by_element)
+    device.launch(look_up, events.shape, events, counts, *sources, *grown)
     device.launch(
         merging.sweep,
         counts.shape[0],
         *(device.view(events, xp.float32), counts, landscape.merges, landscape.levels, exponent),
-        *(device.empty(landscape.peaks.shape, xp.uint32), *grown, sums),
+        *(device.empty(landscape.levels.shape, xp.uint32), *grown, sums),
     )
     return events, counts, *grown, sums
 
 
 def sweep_all(terrain: Terrain, landscape: Landscape, exponent: float) -> tuple[DeviceArray, ...]:
-    device, xp, shape = terrain.device, terrain.device.xp, landscape.basins.shape
+    device, xp, shape = terrain.device, terrain.device.xp, landscape.maps.shape
     events, counts = device.empty(shape, xp.uint64), device.zeros(shape[0], xp.int32)
-    bits = device.view(landscape.maps, xp.int32)
-    device.launch(merging.list_elements, shape, bits, landscape.basins, events, counts)
+    bits, basins = device.view(landscape.heights, xp.int32), device.empty(shape, xp.uint32)
+    arguments = terrain.sites, landscape.uphill, bits, basins, events, counts
+    device.launch(merging.list_elements, shape, *arguments)
     no_lumps = device.empty((1, 1), xp.uint32), device.empty((1, 1), xp.float64)
-    sums = device.zeros((*landscape.peaks.shape, 3), xp.float64)
-    return _sweep(terrain, landscape, exponent, (events, counts, *no_lumps), sums)
+    sums = device.zeros((*landscape.levels.shape, 3), xp.float64)
+    return _sweep(terrain, landscape, exponent, (events, counts, basins, *no_lumps), sums, True)
 
 
 class Search:
-    """Finds the largest score of each map of a landscape, as `candidates` describes."""
+    """Finds the largest score of each map of a landscape, as `lumps` and `candidates` describe."""
 
-    def __init__(
-        self, terrain: Terrain, landscape: Landscape, exponent: float, step: float | None
-    ) -> None:
-        self.terrain, self.landscape, self.exponent, self.step = terrain, landscape, exponent, step
-        device, xp, maps = terrain.device, terrain.device.xp, landscape.maps
-        self.tops = xp.maximum(xp.max(xp.abs(landscape.peaks), axis=1), 1e-20)
-        self.codes = device.empty(maps.shape, xp.uint32)
-        device.launch(candidates.encode, maps.shape, maps, self.tops, self.codes)
+    def __init__(self, terrain: Terrain, landscape: Landscape, exponent: float) -> None:
+        self.terrain, self.landscape, self.exponent = terrain, landscape, exponent
+        device, xp, (n_maps, n_basins) = terrain.device, terrain.device.xp, landscape.levels.shape
+        self.tree = landscape.merges, landscape.levels, landscape.n_merges
         # More bins rule out more peaks, but should cost less than a pass over the map.
-        self.n_bins = min(max(maps.shape[1] // (3 * landscape.peaks.shape[1]), 12), 64)
-        self.trunks = device.zeros((maps.shape[0], 2), xp.uint32)
-        self.joins = device.zeros((*landscape.peaks.shape, 2), xp.float32)
+        n_bins = min(max(terrain.n_elements // (3 * n_basins), 12), 64)
+        self.counts = device.zeros((n_maps, n_bins, n_basins), xp.uint64)
+        self.scales = device.empty((n_maps, 2), xp.float32)
+        self.trunks, self.reaches = (device.zeros((n_maps, 2), xp.uint32) for _ in range(2))
+        self.crowding = device.zeros((n_maps, 2), xp.float64)
+        self.basins = terrain.basins_of(landscape.uphill) if terrain.weighted else self.trunks
 
-    def _bounds(self) -> DeviceArray:
+    def _launch(self, kernel: Kernel, threads: int | tuple[int, ...], *arguments: object) -> None:
+        kernel = kernel.given(BY_ELEMENT=self.terrain.weighted)
+        self.terrain.device.launch(kernel, threads, *arguments)
+
+    def _unlumped(self) -> tuple[DeviceArray, ...]:
+        """The listed elements as two types, their counts, and what says their basins and sizes."""
         terrain, landscape, device = self.terrain, self.landscape, self.terrain.device
-        by_basin = n_maps, n_basins = landscape.peaks.shape
-        counts = device.zeros((n_maps, self.n_bins, n_basins), device.xp.uint64)
-        counter = candidates.count_coarsely.given(WEIGHTED=terrain.weighted)
-        device.launch(
-            counter, self.codes.shape, self.codes, landscape.basins, terrain.units, counts
+        xp, (n_maps, n_bins, _) = device.xp, self.counts.shape
+        limits = device.zeros(landscape.levels.shape, xp.float32)
+        chosen = self.scales, self.trunks, self.reaches, limits
+        arguments = *self.tree, landscape.peaks, landscape.n_basins, _TRUNK_SHARE, n_bins, *chosen
+        self._launch(lumps.choose_trunks, n_maps, *arguments)
+        listed = device.empty(landscape.maps.shape, xp.uint64)
+        counts = device.zeros(n_maps, xp.int32)
+        bits = device.view(landscape.heights, xp.uint32), device.view(limits, xp.uint32)
+        by_site = terrain.sites, landscape.uphill
+        self._launch(lumps.list_unlumped, listed.shape, *by_site, *bits, listed, counts)
+        return listed, device.view(listed, xp.float32), counts, self.basins, terrain.units
+
+    def _count(self, listed: tuple[DeviceArray, ...], longest: int) -> tuple[DeviceArray, ...]:
+        """Fill the coarse counts. Returns the lumps as events, their counts and their sizes."""
+        terrain, device, maps = self.terrain, self.terrain.device, self.landscape.maps
+        xp, n_maps, n_lumps = device.xp, maps.shape[0], 2 * lumps.LUMPS
+        tallies = device.zeros((n_maps, 2, 2 * lumps.FINE_BINS), xp.uint64)
+        self._launch(lumps.tally_elements, maps.shape, maps, self.scales, terrain.units, tallies)
+        arguments = *listed, self.scales, tallies, self.counts
+        self._launch(candidates.count_coarsely, (n_maps, longest), *arguments)
+        events = device.empty((n_maps, longest + n_lumps), xp.uint64)
+        n_events, sizes = (
+            device.zeros(n_maps, xp.int32),
+            device.empty((n_maps, n_lumps), xp.float64),
         )
-        device.launch(candidates.accumulate, by_basin, counts)
-        tree = landscape.merges, landscape.levels
-        device.launch(candidates.pool_clusters, counts.shape[:2], *tree, self.tops, counts)
-        bounds = device.zeros((n_maps, 3, n_basins), device.xp.float64)
-        trunk = _TRUNK_SHARE * terrain.total_size / terrain.unit
-        device.launch(candidates.bound_peaks, by_basin, counts, self.exponent, trunk, bounds)
-        return bounds
+        self._launch(
+            lumps.list_lumps,
+            (n_maps, n_lumps),
+            *(tallies, self.scales, self.trunks, terrain.unit, terrain.n_elements + 1, self.counts),
+            *(sizes, device.view(events, xp.int32), device.view(events, xp.float32), n_events),
+            self.crowding,
+        )
+        return events, n_events, sizes
 
-    def _limits(self) -> DeviceArray:
-        landscape, device, bounds = self.landscape, self.terrain.device, self._bounds()
-        by_basin = n_maps, n_basins = landscape.peaks.shape
-        seeds = bounds, landscape.peaks, self.trunks
-        device.launch(candidates.choose_seeds, n_maps, *seeds, self.joins)
-        tree = landscape.merges, landscape.levels, landscape.n_merges
-        device.launch(candidates.find_joins, (n_maps, 2), *tree, self.joins)
-        limits = device.empty((n_maps, 2 * n_basins), device.xp.uint32)
-        arguments = self.joins, *seeds, self.tops, self.n_bins, limits
-        device.launch(candidates.encode_joins, by_basin, *arguments)
-        return limits
+    def _joins(self) -> DeviceArray:
+        """The height at which each basin joins a candidate."""
+        device, (n_maps, n_bins, n_basins) = self.terrain.device, self.counts.shape
+        xp = device.xp
+        self._launch(candidates.accumulate, (n_maps, n_basins), self.counts)
+        arguments = *self.tree[:2], self.scales, self.counts
+        self._launch(candidates.pool_clusters, (n_maps, n_bins), *arguments)
+        bounds = device.zeros((n_maps, 2, n_basins), xp.float64)
+        self._launch(candidates.bound_peaks, (n_maps, n_basins), self.counts, self.exponent, bounds)
+        joins = device.empty((n_maps, n_basins), xp.float32)
+        self._launch(candidates.choose_candidates, n_maps, *self.tree, bounds, joins)
+        return joins
 
-    def _deal(self) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
-        """The tallies, the listed elements as events with room for the lumps, and their counts."""
+    def run(self, least_gap: float) -> np.ndarray:
+        """-1 where the lumps leave a doubt. No two heights that differ are within `least_gap`."""
         terrain, landscape, device = self.terrain, self.landscape, self.terrain.device
-        xp, limits, (n_maps, n_basins) = device.xp, self._limits(), landscape.peaks.shape
-        tallies = device.zeros((n_maps, 2 * (_N_LUMPS + n_basins)), xp.uint64)
-        listed, counts = device.empty(self.codes.shape, xp.uint32), device.zeros(n_maps, xp.int32)
-        device.launch(
-            candidates.deal_elements.given(WEIGHTED=terrain.weighted),
-            self.codes.shape,
-            *(self.codes, landscape.basins, terrain.units, limits, tallies, listed, counts),
-        )
-        longest = int(device.fetch(counts).max())
-        events = device.empty((n_maps, longest + _N_LUMPS), xp.uint64)
-        device.launch(
-            candidates.list_events.given(WEIGHTED=terrain.weighted),
-            (n_maps, longest),
-            *(listed, counts, device.view(landscape.maps, xp.int32), landscape.basins),
-            *(terrain.units, tallies, events),
-        )
-        return tallies, events, counts
-
-    def _errors(self, crowding: np.ndarray) -> np.ndarray:
-        """The most that lumping can move a score.
-
-        It keeps the integral of the extent over each bin, so it errs only where the slope of the
-        extent's power changes, and those changes add up to the one between the trunk's extremes.
-        """
-        terrain, e, step = self.terrain, self.exponent, self.step
-        slopes = e * (np.array([_TRUNK_SHARE, 1]) * terrain.total_size) ** (e - 1)
-        widths = terrain.device.fetch(self.tops).astype(np.float64) / candidates.FINE_BINS
-        errors = crowding * widths**3 * abs(slopes[0] - slopes[1]) / 4
-        # Steps that are wider than the bins put one height in each.
-        return errors * (widths > step / 2) if step else errors
-
-    def run(self) -> np.ndarray:
-        """NaN where the lumps leave a doubt."""
-        terrain, landscape, device = self.terrain, self.landscape, self.terrain.device
-        xp, (n_maps, n_basins) = device.xp, landscape.peaks.shape
-        tallies, events, counts = self._deal()
-        lumps, crowding = (
-            device.empty((n_maps, _N_LUMPS), xp.float64),
-            device.zeros(n_maps, xp.float64),
-        )
+        xp, (n_maps, n_basins), listed = device.xp, landscape.levels.shape, self._unlumped()
+        longest = int(device.fetch(listed[2]).max())
+        events, n_events, sizes = self._count(listed, longest)
+        joins, extents = self._joins(), device.zeros((n_maps, n_basins), xp.uint64)
+        arguments = *listed, joins, extents, events, n_events
+        self._launch(candidates.list_events, (n_maps, longest), *arguments)
         sums = device.zeros((n_maps, n_basins, 3), xp.float64)
-        device.launch(
-            candidates.list_lumps,
-            (n_maps, _N_LUMPS),
-            *(tallies, self.tops, terrain.unit, terrain.n_elements, lumps),
-            *(device.view(events, xp.int32), device.view(events, xp.float32), counts),
-            *(crowding, sums),
+        sums[:, :, merging.EXTENT] = xp.astype(extents, xp.float64) * terrain.unit
+        swept = events, n_events, self.basins, self.trunks, sizes
+        _sweep(terrain, landscape, self.exponent, swept, sums, terrain.weighted)
+        best = device.empty(n_maps, xp.float64)
+        self._launch(
+            candidates.conclude,
+            n_maps,
+            *(sums, joins, self.counts, self.scales, self.trunks, self.reaches, self.crowding),
+            *(terrain.unit, self.exponent, least_gap, best),
         )
-        _sweep(terrain, landscape, self.exponent, (events, counts, self.trunks, lumps), sums)
-        is_candidate = self.joins[:, :, candidates.CANDIDATE] > 1.5 * merging.HIGHEST
-        best = device.fetch(xp.max(xp.where(is_candidate, sums[:, :, merging.SCORE], 0.0), axis=1))
-        return np.where(self._errors(device.fetch(crowding)) <= _TOLERANCE * best, best, np.nan)
+        return device.fetch(best)

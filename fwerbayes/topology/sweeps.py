@@ -8,6 +8,7 @@ from fwerbayes.devices import CPU, Device, DeviceArray, DeviceCache
 from fwerbayes.devices.kernels import TEAM
 from fwerbayes.topology import clusters, networks
 from fwerbayes.topology.landscape import Terrain, terrain_of
+from fwerbayes.topology.merging import HIGHEST
 from fwerbayes.topology.neighbours import Neighbours
 from fwerbayes.topology.networks import SharedNodes
 from fwerbayes.topology.tfce import TfceIntegral, enhance, largest
@@ -140,7 +141,8 @@ class NetworkSweeper(Sweeper):
 
     def tfce(self, maps: DeviceArray, tfce: TfceIntegral, alternative: str) -> DeviceArray:
         device, xp, n_maps = self.device, self.device.xp, maps.shape[0]
-        found = self.excursions(tfce.rescaled(maps, device), _LEAST_HEIGHT, alternative)
+        heights = xp.clip(tfce.rescaled(maps, device), -HIGHEST, HIGHEST)
+        found = self.excursions(heights, _LEAST_HEIGHT, alternative)
         words = device.view(xp.reshape(found.pairs, (n_maps, -1)), xp.uint64)
         words = device.sorted_by_upper_half(words, found.counts)
         pairs = xp.reshape(device.view(words, xp.int32), (n_maps, -1, 2))

@@ -14,6 +14,9 @@ _MOST_STEPS = 2.0**22
 # A height within this share of a multiple of the step is not above it. Discrete data often give
 # exact multiples, and a shuffle's float32 t misses them by up to 1e-6.
 _ON_A_STEP = 1.5e-6
+# A score is found as its peak's less a difference, so one far below its peak loses its digits. It
+# depends on nothing above its own height, so it is found again in the map cut off at one of these.
+_CEILINGS = 1e9, 1e6, 1e3
 # A smaller map is sorted whole, which takes less time than its histograms.
 _LEAST_FOR_CANDIDATES = 6000
 # What a map needs for each site, and at most for each element, which is when it is white noise.
@@ -34,6 +37,11 @@ class TfceIntegral:
     h: float = 2.0
     step: float | None = None
 
+    @property
+    def least_gap(self) -> float:
+        """Rescaled heights that differ are known to differ by this much."""
+        return float(self.step) if self.step and self.h == 2 else 0.0
+
     def rescaled(self, maps: DeviceArray, device: Device) -> DeviceArray:
         """Heights whose exact integral with `h` = 2 is this integral of the maps."""
         xp = device.xp
@@ -43,7 +51,7 @@ class TfceIntegral:
         if self.h == 2:
             return maps
         power = (self.h + 1) / 3
-        heights = xp.clip(xp.abs(maps), None, 1e12 ** min(1 / power, 1))
+        heights = xp.clip(xp.abs(maps), None, merging.HIGHEST ** min(1 / power, 1))
         return xp.copysign(heights**power * power ** (-1 / 3), maps)
 
     def _stepped(self, maps: DeviceArray, step: float, device: Device) -> DeviceArray:
@@ -52,14 +60,14 @@ class TfceIntegral:
         steps = xp.where(xp.isnan(steps), 0.0, steps)
         top = int(max(xp.max(steps), -xp.min(steps)))
         totals = np.cumsum((np.arange(1, top + 1) * step) ** self.h) * step
-        heights = np.minimum(np.cbrt(3 * totals), 1e12)
+        heights = np.minimum(np.cbrt(3 * totals), merging.HIGHEST)
         table = device.put(np.concatenate([-heights[::-1], [0], heights]).astype(np.float32))
         index = xp.reshape(xp.astype(steps, xp.int32) + top, (-1,))
         return xp.reshape(xp.take(table, index), maps.shape)
 
 
 def _landscapes(
-    terrain: Terrain, maps: DeviceArray, tfce: TfceIntegral, alternative: str
+    terrain: Terrain, maps: DeviceArray, alternative: str
 ) -> Iterator[tuple[slice, Landscape]]:
     """A few maps at a time."""
     device, n_maps = terrain.device, maps.shape[0]
@@ -70,17 +78,30 @@ def _landscapes(
     scratch = terrain.scratch(at_once)
     for start in range(0, n_maps, at_once):
         rows = slice(start, min(start + at_once, n_maps))
-        yield rows, terrain.survey(tfce.rescaled(maps[rows, :], device), alternative, scratch)
+        yield rows, terrain.survey(maps[rows, :], alternative, scratch)
+
+
+def _enhance(
+    terrain: Terrain, heights: DeviceArray, exponent: float, alternative: str
+) -> DeviceArray:
+    device = terrain.device
+    enhanced = device.zeros(heights.shape, device.xp.float64)
+    for rows, landscape in _landscapes(terrain, heights, alternative):
+        swept = sweep_all(terrain, landscape, exponent)
+        device.launch(merging.write_scores, landscape.maps.shape, *swept, enhanced[rows, :])
+    return enhanced
 
 
 def enhance(
     terrain: Terrain, maps: DeviceArray, tfce: TfceIntegral, alternative: str
 ) -> DeviceArray:
-    device = terrain.device
-    enhanced = device.zeros(maps.shape, device.xp.float64)
-    for rows, landscape in _landscapes(terrain, maps, tfce, alternative):
-        swept = sweep_all(terrain, landscape, float(tfce.e))
-        device.launch(merging.write_scores, landscape.maps.shape, *swept, enhanced[rows, :])
+    xp, heights = terrain.device.xp, tfce.rescaled(maps, terrain.device)
+    enhanced = _enhance(terrain, heights, float(tfce.e), alternative)
+    sizes = xp.abs(heights)
+    ceilings = _CEILINGS if xp.any(sizes > _CEILINGS[-1]) else ()
+    for ceiling in ceilings:
+        lower = _enhance(terrain, xp.clip(heights, -ceiling, ceiling), float(tfce.e), alternative)
+        enhanced = xp.where(sizes <= ceiling, lower, enhanced)
     return enhanced
 
 
@@ -88,15 +109,15 @@ def largest(
     terrain: Terrain, maps: DeviceArray, tfce: TfceIntegral, alternative: str
 ) -> DeviceArray:
     device, xp = terrain.device, terrain.device.xp
-    maxima = np.full(maps.shape[0], np.nan)
+    maps, maxima = tfce.rescaled(maps, device), np.full(maps.shape[0], -1.0)
     if terrain.n_elements >= _LEAST_FOR_CANDIDATES:
-        for rows, landscape in _landscapes(terrain, maps, tfce, alternative):
-            maxima[rows] = Search(terrain, landscape, float(tfce.e), tfce.step).run()
-    doubtful = np.flatnonzero(np.isnan(maxima))
+        for rows, landscape in _landscapes(terrain, maps, alternative):
+            maxima[rows] = Search(terrain, landscape, float(tfce.e)).run(tfce.least_gap)
+    doubtful = np.flatnonzero(maxima < 0)
     if doubtful.size:
         if doubtful.size < maxima.size:
             maps = xp.take(maps, device.put(doubtful), axis=0)
-        for rows, landscape in _landscapes(terrain, maps, tfce, alternative):
+        for rows, landscape in _landscapes(terrain, maps, alternative):
             sums = sweep_all(terrain, landscape, float(tfce.e))[-1]
             maxima[doubtful[rows]] = device.fetch(xp.max(sums[:, :, merging.SCORE], axis=1))
     return device.put(maxima)

@@ -30,12 +30,12 @@ SHARES = {
     "number_peaks": (0.015, 0.28),
     "link_marks": (0.07, 1.6),
     "link_edges": (0.07, 1.6),
-    "deal_elements": (0.07, 0.95),
+    "list_unlumped": (0.4, 0.95),
+    "list_events": (0.15, 0.95),
     "list_elements": (1, 1),
     "extremes": (0.005, 0.005),
     "gather": (0.005, 0.005),
 }
-SHARES["list_lumps"] = SHARES["deal_elements"]
 MASK = (
     np.linalg.norm((np.indices((73, 90, 78)).T - [36, 44.5, 38.5]) / [35, 43, 37.5], axis=-1).T < 1
 )

@@ -7,7 +7,16 @@ from scipy.sparse.csgraph import connected_components
 
 from fwerbayes.devices.gpu import Gpu
 from fwerbayes.devices.sorting import sorted_row_by_row
-from fwerbayes.topology import Neighbours, Sweeper, TfceIntegral, label_clusters, landscape, tfce
+from fwerbayes.topology import (
+    Neighbours,
+    SharedNodes,
+    Sweeper,
+    TfceIntegral,
+    label_clusters,
+    landscape,
+    sweeper_of,
+    tfce,
+)
 from tests import naive
 
 TAILS = ("two-sided", "greater", "less")
@@ -128,6 +137,23 @@ def test_the_maximum_from_candidates_is_that_of_the_whole_map(kind, integral):
         np.testing.assert_allclose(
             sweeper.largest_tfce(maps, integral, alternative), expected, 2e-6
         )
+
+
+@pytest.mark.parametrize("spike", [3e4, 5e6, 2e8, np.inf])
+def test_a_huge_height_leaves_the_other_scores_exact(spike):
+    """A nearly constant voxel has such a t."""
+    values = np.abs(naive.smooth_noise(1, (7, 6, 5))[..., 0]).astype(np.float32) + 0.1
+    values.flat[values.argmax()] = spike
+    sweeper = Sweeper(Neighbours.of_lattice(np.ones(values.shape, bool)))
+    scores = sweeper.tfce(values.reshape(1, -1), TfceIntegral(), "greater")[0]
+    expected = naive.tfce(np.minimum(values, 1e12).astype(float))
+    np.testing.assert_allclose(scores, expected.ravel(), rtol=1e-5)
+
+
+def test_infinite_edges_of_a_network():
+    sweeper = sweeper_of(SharedNodes.of_ends(np.array([[0, 1], [1, 2], [2, 3], [3, 4]]), 5))
+    scores = sweeper.tfce(np.array([[np.inf, np.inf, 3, np.nan]]), TfceIntegral(1), "greater")
+    np.testing.assert_allclose(scores, [[2e36 / 3, 2e36 / 3, 27, 0]], rtol=1e-5)
 
 
 def test_maps_in_float64():

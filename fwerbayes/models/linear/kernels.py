@@ -85,9 +85,10 @@ def unexplained(
     residuals: np.ndarray,
     weights: np.ndarray,
     tested: np.ndarray,
+    factor: float,
     noise: np.ndarray,
 ) -> None:
-    """After `fold`, write the tile's residuals into `noise`."""
+    """After `fold`, write the tile's residuals into `noise`, times a float32 `factor`."""
     has_q = directions.shape[0] > n_tested
     q_weight = np.float32(has_q)
     for map_row in range(first_row(), n_maps, row_step()):
@@ -95,13 +96,13 @@ def unexplained(
         for column in range(first_thread(), products.shape[1], thread_step()):
             r = products[map_row, column]
             residual = np.float32(1) - r * r - q_weight * products[q_row, column]
-            noise[map_row, column] = residual
+            noise[map_row, column] = factor * residual
             any_small |= residual < np.float32(SMALL_RESIDUAL)
         if any_small:
             for column in range(first_thread(), products.shape[1], thread_step()):
-                if noise[map_row, column] < np.float32(SMALL_RESIDUAL):
+                if noise[map_row, column] <= factor * np.float32(SMALL_RESIDUAL):
                     row, element = first_map + map_row, first_element + column
-                    noise[map_row, column] = _exact_residual(
+                    noise[map_row, column] = factor * _exact_residual(
                         row, element, directions, residuals, weights, tested
                     )
 

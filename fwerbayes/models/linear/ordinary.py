@@ -44,8 +44,8 @@ class OrdinaryShuffles(ShuffledFit):
         for arguments in self.products.tiles(directions, lambda: None):
             products, count, n_tested, first, start = arguments[:5]
             noise = device.empty((count, products.shape[1]), device.xp.float32)
-            device.launch(kernels.unexplained, noise.shape, *arguments, noise)
-            noise *= n_tested / self.df
+            factor = np.float32(n_tested / self.df)
+            device.launch(kernels.unexplained, noise.shape, *arguments, factor, noise)
             place = slice(first, first + count), slice(start, start + products.shape[1])
             signal = products[:count, :]
             if gains is not None:
