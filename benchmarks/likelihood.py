@@ -1,23 +1,19 @@
 """Likelihood and posterior sampling beside IQ-TREE, RAxML and MrBayes.
 
-    python -m benchmarks.likelihood [search] [ultrafast] [sowh] [posterior] [searches] [sizes]
+    python -m benchmarks.likelihood [search] [ultrafast] [sowh] [posterior] [sizes]
 
-The first four are the default, and take about four minutes. They need the reference data, and
-iqtree2, raxmlHPC and mb; a job whose peer is missing is skipped.
+All take two and a half minutes. The first four need the reference data, and iqtree2, raxmlHPC or
+mb; a job whose peer is missing is skipped.
 """
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +21,7 @@ import numpy as np
 
 import phylo
 from benchmarks.common import print_table, reference_data
-from phylo.criterion import Effort
-from phylo.likelihood.fitting import fit
+from benchmarks.parsimony import first_calls, seconds_for_1000, simulated, two_digits
 
 CORES = 2
 PEERS = {"sowh": "raxmlHPC", "posterior": "mb"}
@@ -54,38 +49,14 @@ def row(job: str, ours: float, name: str, theirs: float, answers: str) -> list[o
     return [job, f"{ours:.3g} s", name, f"{theirs:.3g} s", f"{theirs / ours:.1f}", answers]
 
 
-def _search(path: Path, model: str, cores: int, folder: Path) -> list[object]:
-    data = phylo.read_alignment(path).partitioned([])
-    phylo.write_alignment(data, folder / "a.fasta")
-    found, ours = timed(lambda: phylo.search(data, phylo.Likelihood(model), workers=cores), cores)
-    theirs = peer(folder, f"iqtree2 -s a.fasta -m {model} -T {cores} -seed 1 -redo", cores)
+def search(data: Path, folder: Path) -> Rows:
+    path = shutil.copy(data / "laurasiatherian.fasta", folder / "a.fasta")
+    found, ours = timed(lambda: phylo.search(path, GTR, workers=CORES))
+    theirs = peer(folder, f"iqtree2 -s a.fasta -m GTR+G -T {CORES} -seed 1")
     report = (folder / "a.fasta.iqtree").read_text()
     score = float(report.split("Log-likelihood of the tree:")[1].split()[0])
     answers = f"lnL {found.score:.2f} and {score:.2f}"
-    return row(f"search, {path.stem}", ours, f"IQ-TREE -T {cores}", theirs, answers)
-
-
-def search(data: Path, folder: Path) -> Rows:
-    yield _search(data / "laurasiatherian.fasta", "GTR+G", CORES, folder)
-
-
-def searches(data: Path, folder: Path) -> Rows:
-    for name in "laurasiatherian.fasta", "grasses59.phy", "dna150.phy":
-        yield _search(data / name, "GTR+G", 1, folder)
-    yield _search(data / "chloroplast_protein.fasta", "LG+G", 1, folder)
-
-
-def _shortfall(data: phylo.Alignment, count: int) -> np.ndarray:
-    """How far replicates' trees are behind climbs that refit the model and skip no move."""
-    rng = np.random.default_rng(0)
-    problem, gaps = GTR.prepare(data).for_replicates(Effort(rng)), []
-    for seed, draw in enumerate(rng.multinomial(data.n_sites, data.weights / data.n_sites, count)):
-        rapid, full = (
-            problem.best(draw * 1.0, Effort(np.random.default_rng(seed), scored=scored))
-            for scored in (False, True)
-        )
-        gaps.append(full.score() - fit(rapid, 0.1))
-    return np.array(gaps)
+    yield row("search, laurasiatherian (47 x 3,179)", ours, "IQ-TREE", theirs, answers)
 
 
 def ultrafast(data: Path, folder: Path) -> Rows:
@@ -95,12 +66,11 @@ def ultrafast(data: Path, folder: Path) -> Rows:
     both = support.frequencies, phylo.Support.from_trees(folder / "a.fasta.ufboot").frequencies
     splits = [s for s in both[0] | both[1] if max(each.get(s, 0) for each in both) >= 0.05]
     r = np.corrcoef([[each.get(split, 0) for split in splits] for each in both])[0, 1]
-    gaps = _shortfall(phylo.read_alignment(path).sorted_by_name(), 200)
-    answers = (
-        f"support r = {r:.3f} over {len(splits)} splits; lnL {gaps.mean():.2f} "
-        f"(SE {gaps.std() / gaps.size**0.5:.2f}) behind full climbs"
+    job, name = (
+        "1,000 bootstrap replicates of it, each a search",
+        "IQ-TREE's ultrafast approximation",
     )
-    yield row("1,000 bootstrap replicates", ours, "IQ-TREE, ultrafast", theirs, answers)
+    yield row(job, ours, name, theirs, f"support correlates at {r:.2f}")
 
 
 def sowh(data: Path, folder: Path, count: int = 50) -> Rows:
@@ -119,7 +89,11 @@ def sowh(data: Path, folder: Path, count: int = 50) -> Rows:
     theirs = sum(peer(folder, command) for command in commands)
     answers = f"statistic {result.statistic:.3f}, p = {result.pvalue}"
     yield row(
-        "SOWH, 1,000 replicates", ours, "2 RAxML searches each", theirs * 1000 / count, answers
+        "SOWH, Sullivan12S (8 x 749), 1,000 replicates",
+        ours,
+        "two RAxML searches each",
+        theirs * 1000 / count,
+        answers,
     )
 
 
@@ -137,57 +111,44 @@ def posterior(data: Path, folder: Path) -> Rows:
     )
     theirs = peer(folder, "mb a.nex", 1)
     sizes = [min(p.ess.values()) for p in (sample, phylo.read_posterior(folder / "a.nex"))]
-    answers = f"{sizes[0] / ours:.0f} and {sizes[1] / theirs:.1f} effective samples a second"
-    job = "posterior of primates, 100 effective samples on one core"
-    yield row(job, 100 * ours / sizes[0], "MrBayes", 100 * theirs / sizes[1], answers)
+    answers = f"{sizes[0] / ours:.0f} and {sizes[1] / theirs:.1f} a second"
+    job = "posterior, primates (12 x 898), 100 effective samples"
+    yield row(job, 100 * ours / sizes[0], "MrBayes, unheated", 100 * theirs / sizes[1], answers)
 
 
-def _simulated(n_taxa: int, n_sites: int, model: str) -> phylo.Alignment:
-    rng, loose = np.random.default_rng(1), [f"t{i}" for i in range(n_taxa)]
-    while len(loose) > 1:
-        pair = (f"{loose.pop(rng.integers(len(loose)))}:{rng.exponential(0.05)}" for _ in "ab")
-        loose.append(f"({','.join(pair)})")
-    return phylo.simulate(loose[0] + ";", model, n_sites)
-
-
-def _one_size(n_taxa: int, n_sites: int, protein: bool) -> list[object]:
-    warnings.simplefilter("ignore")
-    _warm_up()
-    truth = "LG+G{0.7}" if protein else "GTR{1,4,1,1,6}+F{0.3,0.2,0.2,0.3}+G{0.7}"
-    data, model = _simulated(n_taxa, n_sites, truth), phylo.Likelihood()
-    found, first = timed(lambda: phylo.search(data, model, workers=1), 1)
-    jobs = [
-        lambda: phylo.bootstrap(data, model, n_resamples=2, workers=1),
-        lambda: phylo.sample_posterior(data, max_sweeps=20, workers=1),
-        lambda: phylo.posterior_predictive(data, found, n_resamples=20, workers=1),
-    ]
-    times = [first, *(timed(job, 1)[1] for job in jobs)]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    name = f"{n_taxa:,} x {n_sites:,} {data.datatype}"
-    return [name, *(f"{seconds:.2g} s" for seconds in times), f"{peak:.2f} GiB"]
+def _size_rows() -> Rows:
+    dna = "GTR{1,4,1,1,6}+F{0.3,0.2,0.2,0.3}+G{0.7}"
+    for *shape, count in [
+        (10, 1000, dna, 1000),
+        (500, 1000, dna, 10),
+        (30, 30_000, dna, 16),
+        (50, 1000, "LG+G{0.7}", 20),
+    ]:
+        name, data = simulated(*shape)
+        searched = timed(partial(phylo.search, data, phylo.Likelihood()))[1]
+        resampled = seconds_for_1000(partial(phylo.bootstrap, data, phylo.Likelihood()), count)
+        yield [name, two_digits(searched), two_digits(resampled)]
 
 
 def sizes() -> None:
-    """Each size in a process of its own, to measure its memory."""
-    shapes = [(10, 1000, False), (1000, 1000, False), (30, 100_000, False), (50, 1000, True)]
-    header = ["Data", "Search", "2 bootstraps", "2 x 30 sweeps", "20 predictions", "Peak memory"]
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        print_table(header, (pool.submit(_one_size, *shape).result() for shape in shapes))
+    print_table(["Taxa x sites", "`search`", "`bootstrap`"], _size_rows())
+    code = "phylo.search(dict(zip('ABCDE', 'AACCC')), phylo.Likelihood())"
+    print(f"A new process that runs a small search takes {first_calls(code)}.")
 
 
 def _warm_up() -> None:
     """Compile or load every kernel, so that no timing includes that."""
-    data = _simulated(6, 100, "JC")
-    phylo.posterior_predictive(data, phylo.search(data, GTR), n_resamples=2)
+    data = simulated(6, 100, "JC")[1]
+    phylo.search(data, GTR)
     phylo.sample_posterior(data, "JC")
 
 
 def main() -> None:
-    jobs = {job.__name__: job for job in (search, ultrafast, sowh, posterior, searches)}
-    wanted, data = sys.argv[1:] or list(jobs)[:4], reference_data()
+    jobs = {job.__name__: job for job in (search, ultrafast, sowh, posterior)}
+    wanted, data = sys.argv[1:] or [*jobs, "sizes"], reference_data()
+    _warm_up()
 
     def rows(data: Path) -> Rows:
-        _warm_up()
         for name in filter(jobs.__contains__, wanted):
             if not shutil.which(program := PEERS.get(name, "iqtree2")):
                 print(f"Skipped {name}, which needs {program}.", file=sys.stderr)
@@ -198,7 +159,9 @@ def main() -> None:
     if set(wanted) & set(jobs):
         if data is None:
             sys.exit("Set FWERBAYES_REFERENCE_DATA.")
-        print_table(["Job", "phylo", "Peer", "Its time", "Ratio", "Answers"], rows(data))
+        print_table(
+            ["Job, under GTR+G", "phylo", "Peer", "Its time", "Ratio", "Answers"], rows(data)
+        )
     if "sizes" in wanted:
         sizes()
 

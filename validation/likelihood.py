@@ -1,88 +1,98 @@
-"""Error rates of the tests that rest on a substitution model, on data simulated under the null."""
+"""Error rates of the tests that rest on a substitution model, on data simulated under the null.
+
+python -m validation.likelihood [WORDS] [--quick]
+python -m validation.likelihood optima    # SOWH's replicates beside thorough searches
+    python -m validation.likelihood rapid     # bootstrap replicates beside full climbs
+"""
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 import phylo
 from benchmarks.common import print_table, reference_data
 from fwerbayes.resampling import Draws, Streams
+from phylo.bayesian.statistics import STATISTICS
+from phylo.criterion import Effort
+from phylo.likelihood.fitting import fit
 from phylo.likelihood.process import Process
-from validation.common import ALPHA, Rate, print_rates
-from validation.parsimony import random_tree, without_some_taxa
+from validation.common import Rate, print_rates
+from validation.phylogenies import ONE, Study, named_rates, random_tree, without_some_taxa
 
 TRUTH, MODEL, N_SITES = "K80{4}+G{0.7}", "K80+G", 300
 NULL = "((a,b),c,(d,e));"
 RIVALS = ["((a,c),b,(d,e));", "((b,c),a,(d,e));"]
-ONE = {"workers": 1, "progress": False}
-Test = Callable[[phylo.Alignment, int], object]
+_PLANTED = 0.08  # The length of a true branch that contradicts the null.
 
 
-def _data(seed: int, inner: float, pair: str = "abc") -> phylo.Alignment:
-    """The first two taxa of `pair` are a clade, on a branch of length `inner`."""
-    x, y, z = (f"{name}:{ {'a': 0.1, 'b': 0.3, 'c': 0.2}[name] }" for name in pair)
-    tree = f"(({x},{y}):{inner},{z},(d:0.1,e:0.25):0.1);"
-    return phylo.simulate(tree, TRUTH, N_SITES, rng=seed)
+def _five_taxa(rng: np.random.Generator, effect: bool, inner: float) -> phylo.Alignment:
+    """`inner` is the length of the branch above a and b."""
+    first = f"(a:0.1,c:0.2):{_PLANTED},b:0.3" if effect else f"(a:0.1,b:0.3):{inner},c:0.2"
+    return phylo.simulate(f"({first},(d:0.1,e:0.25):0.1);", TRUTH, N_SITES, rng=rng)
 
 
-def _rejections(test: Test, runs: int, inner: float, pair: str = "abc") -> np.ndarray:
-    pvalues = [np.atleast_1d(test(_data(seed, inner, pair), seed + runs)) for seed in range(runs)]
-    return np.count_nonzero(np.array(pvalues) <= ALPHA, axis=0)
+def _sowh(
+    rng: np.random.Generator, effect: bool, count: int, *, inner: float, **options: Any
+) -> float:
+    data = _five_taxa(rng, effect, inner)
+    return phylo.sowh_test(data, NULL, MODEL, n_resamples=count, rng=rng, **ONE, **options).pvalue
 
 
-def _tree_tests(runs: int) -> Iterator[Rate]:
-    def sowh(**options: object) -> Test:
-        options = {"n_resamples": 20, **ONE, **options}
-        return lambda data, seed: phylo.sowh_test(data, NULL, MODEL, rng=seed, **options).pvalue
-
-    def resampled(data: phylo.Alignment, seed: int) -> list[float]:
-        trees, options = [NULL, *RIVALS], {"n_resamples": 1011, "rng": seed, **ONE}
-        sites = phylo.site_log_likelihoods(data, trees, MODEL, **ONE)
-        three, two = (
-            phylo.topology_test(sites, **options),
-            phylo.topology_test(sites[:2], **options),
-        )
-        return [two.kh[0], three.sh[0], three.au[0]]
-
-    tests = {
-        ("SOWH",): sowh(),
-        ("SOWH, two fixed trees",): sowh(alternative_tree=RIVALS[0]),
-        ("KH, two fixed trees", "SH", "AU"): resampled,
-    }
-    for names, test in tests.items():
-        n_planted = max(runs // 5, 1)
-        powers = _rejections(test, n_planted, 0.08, "acb") / n_planted
-        for inner in 0, 0.02:
-            for name, errors, power in zip(
-                names, _rejections(test, runs, inner), powers, strict=True
-            ):
-                yield Rate(name, f"true tree, disputed branch {inner}", int(errors), runs, power)
+def _sowh_on_a_star(rng: np.random.Generator, effect: bool, count: int) -> float:
+    tree = f"((a:0.1,c:0.2):{_PLANTED * effect},b:0.3,d:0.1,e:0.2,f:0.1,g:0.2);"
+    data, null = phylo.simulate(tree, "K80{4}", N_SITES, rng=rng), "(((a,b),c),(d,e),(f,g));"
+    return phylo.sowh_test(data, null, "K80", n_resamples=count, rng=rng, **ONE).pvalue
 
 
-def _sowh_with_missing_genes(runs: int) -> Iterator[Rate]:
-    """Three genes of eight taxa, each of which lacks two. The null's clade has no length."""
+def _resampled(rng: np.random.Generator, effect: bool, count: int, *, inner: float) -> list[float]:
+    data, options = _five_taxa(rng, effect, inner), {"n_resamples": count, "rng": rng, **ONE}
+    sites = phylo.site_log_likelihoods(data, [NULL, *RIVALS], MODEL, **ONE)
+    three, two = (phylo.topology_test(some, **options) for some in (sites, sites[:2]))
+    return [two.kh[0], three.sh[0], three.au[0]]
 
-    def rejections(count: int, pair: str, inner: float, **null: object) -> int:
-        x, y, z = (f"{name}:{ {'a': 0.1, 'b': 0.2, 'c': 0.15}[name] }" for name in pair)
-        tree = f"((({x},{y}):{inner},{z}):0.05,(d:0.1,e:0.2):0.05,(f:0.1,(g:0.1,h:0.1):0.03):0.05);"
-        rng, found = np.random.default_rng(0), 0
-        for _ in range(count):
-            data = phylo.simulate(tree, "K80{4}", 450, rng=rng).partitioned(np.arange(450) // 150)
-            data = without_some_taxa(data, rng)
-            result = phylo.sowh_test(data, criterion="K80", n_resamples=20, rng=rng, **null, **ONE)
-            found += result.pvalue <= ALPHA
-        return found
 
-    n_planted = max(runs // 5, 1)
-    for name, null in (
-        ("SOWH", {"null_tree": ["a", "b"]}),
-        ("SOWH, without", {"without": ["a", "c"]}),
-    ):
-        power = rejections(n_planted, "acb", 0.08, **null) / n_planted
-        setting = "three genes, a quarter of the taxa missing"
-        yield Rate(name, setting, rejections(runs, "abc", 0, **null), runs, power)
+def _sowh_with_missing_genes(
+    rng: np.random.Generator, effect: bool, count: int, **null: Any
+) -> float:
+    first = f"(a:0.1,c:0.15):{_PLANTED},b:0.2" if effect else "(a:0.1,b:0.2):0,c:0.15"
+    tree = f"(({first}):0.05,(d:0.1,e:0.2):0.05,(f:0.1,(g:0.1,h:0.1):0.03):0.05);"
+    data = phylo.simulate(tree, "K80{4}", 450, rng=rng).partitioned(np.arange(450) // 150)
+    data = without_some_taxa(data, rng)
+    return phylo.sowh_test(data, criterion="K80", n_resamples=count, rng=rng, **null, **ONE).pvalue
+
+
+def _predictive(rng: np.random.Generator, effect: bool, count: int) -> np.ndarray:
+    data, model = _five_taxa(rng, False, 0.05), "JC" if effect else MODEL
+    # The chains are short on purpose.
+    with warnings.catch_warnings(action="ignore", category=phylo.ConvergenceWarning):
+        sample = phylo.sample_posterior(data, model, max_sweeps=100, rng=rng, **ONE)
+        return phylo.posterior_predictive(data, sample, n_resamples=count, rng=rng, **ONE).pvalue
+
+
+def studies() -> Iterator[Study]:
+    for inner in 0, 0.02:
+        setting, sowh = f"five taxa, disputed branch {inner:.2f}", partial(_sowh, inner=inner)
+        yield Study(["SOWH"], setting, sowh, runs=300)
+        fixed = partial(sowh, alternative_tree=RIVALS[0])
+        yield Study(["SOWH, two fixed trees"], setting, fixed, runs=300)
+        resampled = partial(_resampled, inner=inner)
+        yield Study(["KH, two fixed trees", "SH", "AU"], setting, resampled, 300, 1011)
+    # Here the data choose among the most trees, so a fault in the replicates' searches shows.
+    yield Study(["SOWH"], "seven taxa, a star", _sowh_on_a_star, runs=300, quick_runs=75)
+    setting = "eight taxa, three genes that each lack two"
+    yield Study(["SOWH, a clade"], setting, partial(_sowh_with_missing_genes, null_tree=["a", "b"]))
+    yield Study(["SOWH, `without`"], setting, partial(_sowh_with_missing_genes, without=["a", "c"]))
+    checks = [f"prediction, `{name}`" for name in STATISTICS]
+    yield Study(checks, "five taxa, the true model", _predictive, runs=300, n_resamples=40)
+
+
+def rates(quick: bool) -> Iterator[Rate]:
+    for study in studies():
+        yield from study.rates(quick)
 
 
 def hard_cases() -> dict[str, tuple[phylo.Alignment, object, str]]:
@@ -122,41 +132,30 @@ def _search_error(count: int) -> Iterator[list[object]]:
         yield [name, count, f"{ours:.2f}", f"{thorough:.2f}", f"{ours / thorough:.2f}"]
 
 
-def _predictive_checks(runs: int) -> Iterator[Rate]:
-    names = ["multinomial", "composition", "invariant_sites", "site_diversity"]
-
-    def check(model: str) -> Test:
-        def test(data: phylo.Alignment, seed: int) -> object:
-            with warnings.catch_warnings(action="ignore"):  # The chains are short on purpose.
-                sample = phylo.sample_posterior(data, model, max_sweeps=200, rng=seed, **ONE)
-                return phylo.posterior_predictive(
-                    data, sample, n_resamples=40, rng=seed, **ONE
-                ).pvalue[names]
-
-        return test
-
-    n_planted = max(runs // 5, 1)
-    powers = _rejections(check("JC"), n_planted, 0.05) / n_planted
-    for name, errors, power in zip(
-        names, _rejections(check(MODEL), runs, 0.05), powers, strict=True
-    ):
-        yield Rate(
-            f"posterior prediction, {name}", "true model; power for JC", int(errors), runs, power
+def _rapid_shortfall(data: phylo.Alignment, count: int) -> np.ndarray:
+    """How far replicates' trees are behind climbs that refit the model and skip no move."""
+    rng = np.random.default_rng(0)
+    problem, gaps = phylo.Likelihood("GTR+G").prepare(data).for_replicates(Effort(rng)), []
+    for seed, draw in enumerate(rng.multinomial(data.n_sites, data.weights / data.n_sites, count)):
+        rapid, full = (
+            problem.best(draw * 1.0, Effort(np.random.default_rng(seed), scored=scored))
+            for scored in (False, True)
         )
-
-
-def rates(quick: bool) -> Iterator[Rate]:
-    runs = 8 if quick else 300
-    yield from _tree_tests(runs)
-    yield from _sowh_with_missing_genes(4 if quick else 1000)
-    yield from _predictive_checks(runs)
+        gaps.append(full.score() - fit(rapid, 0.1))
+    return np.array(gaps)
 
 
 def main() -> None:
-    found = print_rates(rates("--quick" in sys.argv))
-    header = ["SOWH's null", "Replicates", "Mean", "With thorough searches", "Ratio"]
-    print_table(header, _search_error(4 if "--quick" in sys.argv else 40))
-    sys.exit(not all(rate.passed for rate in found))
+    if "optima" in sys.argv:
+        header = ["SOWH's null", "Replicates", "Mean", "With thorough searches", "Ratio"]
+        print_table(header, _search_error(40))
+    elif "rapid" in sys.argv:
+        folder = reference_data() or sys.exit("Set FWERBAYES_REFERENCE_DATA.")
+        data = phylo.read_alignment(folder / "phylo/laurasiatherian.fasta").sorted_by_name()
+        gaps = _rapid_shortfall(data, 200)
+        print(f"Behind full climbs by {gaps.mean():.2f} (SE {gaps.std() / gaps.size**0.5:.2f}).")
+    else:
+        sys.exit(not all(rate.passed for rate in print_rates(named_rates(studies()))))
 
 
 if __name__ == "__main__":

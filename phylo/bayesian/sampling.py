@@ -104,7 +104,7 @@ def sample_posterior(
     model: Any = None,
     *,
     priors: Priors | None = None,
-    n_chains: int = 2,
+    n_chains: int = 4,
     min_ess: float = MIN_ESS,
     max_sweeps: int | None = None,
     prior_only: bool = False,
@@ -127,7 +127,8 @@ def sample_posterior(
     priors : Priors, optional
         By default ``Priors()``.
     n_chains : int
-        They are not heated. Where distant trees are about equally good, give more.
+        Each has a start of its own and none is heated, so trees that are far apart and about
+        equally good show as chains that disagree.
     min_ess : float
         The effective sample size that each parameter must reach, over all chains.
     max_sweeps : int, optional

@@ -10,7 +10,7 @@ import phylo
 from phylo.likelihood.fitting import fit, fit_lengths
 from phylo.likelihood.kernels.evaluation import score_at
 from tests.likelihood import naive
-from validation.parsimony import random_tree
+from validation.phylogenies import random_tree
 
 
 def as_given(model):

@@ -7,7 +7,7 @@ import phylo
 from phylo.criterion import Effort
 from phylo.inputs import as_constraint
 from tests.phylo.naive import every_tree, random_alignment, site_lengths
-from validation.parsimony import random_tree
+from validation.phylogenies import random_tree
 
 seeds = st.integers(0, 2**32)
 

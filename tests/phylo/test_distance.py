@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import phylo
 from phylo.criterion import Effort
 from tests.phylo.naive import neighbour_joining
-from validation.parsimony import random_tree
+from validation.phylogenies import random_tree
 
 # A and B are compared at ten sites, with two transitions and one transversion.
 ROWS = {"A": "AAAAACCCCC-R", "B": "GGTAACCCCCAA", "C": "AAAAACCCCCAA"}

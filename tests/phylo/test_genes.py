@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import phylo
-from validation.parsimony import genes as simulated
-from validation.parsimony import random_tree, without_some_taxa
+from validation.phylogenies import genes as simulated
+from validation.phylogenies import random_tree, without_some_taxa
 
 GENES = {
     "cox1": {"Homo sapiens": "ACGT", "Pan": "AC-T", "Pongo": "ACGA"},

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import phylo
 from phylo.criterion import Effort
 from tests.phylo.naive import every_tree, random_alignment, site_lengths, tbr_neighbours
-from validation.parsimony import random_tree
+from validation.phylogenies import random_tree
 
 seeds = st.integers(0, 2**32)
 state_counts = st.sampled_from([2, 4, 5, 20, 32])

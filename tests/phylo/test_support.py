@@ -15,7 +15,7 @@ from scipy.stats import multinomial
 import phylo
 from fwerbayes.errors import ShardFinished
 from phylo.clades import members
-from validation.parsimony import random_tree
+from validation.phylogenies import random_tree
 
 CLASHING = ["((A,B),(C,D),E);", "((A,C),(B,D),E);", "((A,D),(B,C),E);"]
 # Three sites favour AB, and two favour AC.

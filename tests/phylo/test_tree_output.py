@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import phylo
 from phylo.clades import members
-from validation.parsimony import random_tree
+from validation.phylogenies import random_tree
 
 
 def paths(tree):

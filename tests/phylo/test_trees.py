@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import phylo
-from validation.parsimony import random_tree
+from validation.phylogenies import random_tree
 
 NAMES = ("taxon D [DQ1]", "Taxon-A", "O'Brien", "a_b", "x;y:(z),", "\u4e2d", "7", '"q"')
 
