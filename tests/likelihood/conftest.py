@@ -28,4 +28,4 @@ def small():
 
 @pytest.fixture(scope="session")
 def small_posterior(small):
-    return phylo.sample_posterior(small[0], "HKY+G", workers=1)
+    return phylo.sample_posterior(small[0], "HKY+G", n_chains=2, workers=1)
