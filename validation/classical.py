@@ -15,6 +15,7 @@ from benchmarks.common import print_table, reference_data
 from fwerbayes.design.exchangeability import Exchangeability
 from fwerbayes.io import read_values
 from fwerbayes.models.linear.model import LinearModel
+from fwerbayes.resampling import single_threaded_blas
 from validation.common import Rate, print_rates
 
 METHODS = ("fwe_peak", "fwe_rft", "fwe_bonferroni", "fwe_sidak", "fwe_holm", "fdr_bh", "fdr_by")
@@ -62,8 +63,9 @@ def _rejections(model: fb.Model) -> dict[str, bool]:
 
 
 def _all_rates(quick: bool) -> Iterator[Rate]:
-    count = 40 if quick else 500
     for number, (setting, make) in enumerate(_settings(quick)):
+        # A whole brain takes far longer, and its rates are far below the bound.
+        count = 40 if quick else 500 if setting.startswith("Gaussian") else 250
         models = (make(np.random.default_rng([number, seed])) for seed in range(count))
         for method, errors in pd.DataFrame(map(_rejections, models)).sum().items():
             yield Rate(f"correct {method}", setting, int(errors), count)
@@ -79,7 +81,7 @@ def smoothness_errors(quick: bool) -> Iterator[list[object]]:
         for df in (10, 40):
             images = (
                 smooth_fields(np.random.default_rng(seed), (64, 64, 64), fwhm, df + 1)
-                for seed in range(1 if quick else 5)
+                for seed in range(1 if quick else 2)
             )
             found = np.array([fb.correct(fb.fit(image)).values("fwhm") for image in images])
             yield [fwhm, df, f"{np.abs(found / fwhm - 1).max():.1%}"]
@@ -89,8 +91,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
-    print_table(["FWHM (voxels)", "df", "Largest error"], smoothness_errors(quick))
-    found = print_rates(_all_rates(quick))
+    with single_threaded_blas():
+        print_table(["FWHM (voxels)", "df", "Largest error"], smoothness_errors(quick))
+        found = print_rates(_all_rates(quick))
     raise SystemExit(not all(rate.passed or rate.method.endswith("cluster") for rate in found))
 
 

@@ -144,6 +144,27 @@ def correct(
     NoParametricTest
         Where no parametric test is valid, as for lesion maps or strong skew. Use `permute`.
 
+    Notes
+    -----
+    **Random fields.** A peak's p is 1 - exp(-E), where E is the expected Euler characteristic above
+    its height, summed over the tested tails. Each height takes the largest E at or above it, so p
+    never rises with the statistic, and it is never below the uncorrected p. Holes in the mask may
+    cancel at most half of E. Chi-square maps get the exact densities, which SPM12's exceed. A t or
+    F field needs more error df than it has dimensions; otherwise Bonferroni decides.
+
+    **Smoothness.** In a volume it comes, for each axis, from the correlation of neighbouring
+    standardised residuals in the whole mask, even with an `roi`; resels are counted on the lattice,
+    as in SPM. On a mesh it may vary, and `fwhm` is its average. A CIFTI file's cortex and voxels
+    add their resels, and together have no cluster p-values.
+
+    **Checks.** Each looks at all elements together, and at a level of 0.05 whatever `alpha` is.
+    Unequal noise levels are pooled over elements, and the statistic is read against its
+    distribution under them, with Satterthwaite's df for their error. Local differences get a
+    bias-reduced sandwich. Skew or tails that would raise the error rate by over a tenth raise the
+    thresholds: for a mean by Cramer's series, and otherwise by 2,000 shuffles of the residuals.
+    Skew that would triple it, or tails that would multiply it by 8, are refused. Welch's df fail
+    far into the tail, so below 0.005 a tail is never less than the pooled test's.
+
     Examples
     --------
     >>> import fwerbayes as fb
@@ -155,6 +176,9 @@ def correct(
     ----------
     Worsley, K. J. et al. (1996). A unified statistical approach for determining significant
     signals in images of cerebral activation. Human Brain Mapping, 4, 58-73.
+
+    Bell, R. M. and McCaffrey, D. F. (2002). Bias reduction in standard errors for linear regression
+    with multi-stage samples. Survey Methodology, 28, 169-181.
 
     Rosenblatt, J. D. et al. (2018). All-resolutions inference for brain imaging. NeuroImage, 181,
     786-796.
