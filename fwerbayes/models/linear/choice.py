@@ -31,10 +31,6 @@ _UNEQUAL_IF_HEAVY_SKEW = (1.4, 0.02)
 # An outlier shifts its whole group's residuals, which makes the design look this much worse than a
 # permutation that gives the outlier the same weight.
 _OUTLIER_MARGIN = 1.15
-_SKEWED = (1.4, 0.05)
-# An outlier shifts its whole group's residuals, which makes the design look this much worse than a
-# permutation that gives the outlier the same weight.
-_OUTLIER_MARGIN = 1.15
 _SKEWED = (1.25, 0.02)
 # Welch's statistic has no bootstrap, so here the test is refused.
 _SKEWED_IN_GROUPS = (2, 0.001)
