@@ -1,6 +1,7 @@
 """Surface TFCE beside Connectome Workbench's, and `permute` on a skeleton.
 
-Run with `python -m benchmarks.surfaces`. Every time is of one thread.
+Every time is of one thread. It takes about half a minute. Without `wb_command`, Workbench's columns
+stay empty.
 """
 
 import os
@@ -17,11 +18,11 @@ from nilearn.datasets import load_fsaverage
 from scipy.sparse import coo_array
 
 import fwerbayes as fb
-from benchmarks.common import print_table, seconds
+from benchmarks.common import print_table, seconds, seconds_per_shuffle
 from fwerbayes.simulation import simulate_study
 from fwerbayes.topology import Sweeper, TfceIntegral
 
-N_MAPS, N_SHUFFLES = 30, 512
+N_MAPS, N_SHUFFLES = 30, 128
 
 
 def subdivided(points: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,34 +58,39 @@ def workbench(*arguments: object) -> float:
     return seconds(lambda: subprocess.run(command, check=True, env=environment))
 
 
+def by_workbench(mesh: Path, data: Path, one: Path) -> tuple[np.ndarray, float]:
+    """Its scores, and its time for a map without that for the mesh and for the maps' files."""
+    out = data.with_name("out.func.gii")
+    overhead = workbench("-metric-tfce", mesh, one, out)
+    overhead -= workbench("-metric-merge", out, "-metric", one)
+    overhead += workbench("-metric-merge", out, "-metric", data)
+    time = (workbench("-metric-tfce", mesh, data, out) - overhead) / (N_MAPS - 1)
+    return np.abs(nib.load(out).agg_data()), time
+
+
 def compare(points: np.ndarray, triangles: np.ndarray, folder: Path) -> list[object]:
-    """Workbench's time for loading the mesh and for reading and writing maps is taken off."""
     maps = smooth_noise(len(points), triangles)
     mesh = save(folder / "mesh.surf.gii", [points, triangles], ("pointset", "triangle"))
     one, data = save(folder / "one.func.gii", [maps[0]]), save(folder / "all.func.gii", [*maps])
-    out = folder / "out.func.gii"
-    overhead = workbench("-metric-tfce", mesh, one, out) - workbench(
-        "-metric-merge", out, "-metric", one
-    )
-    overhead += workbench("-metric-merge", out, "-metric", data)
-    theirs = (workbench("-metric-tfce", mesh, data, out) - overhead) / (N_MAPS - 1)
-    expected = np.abs(nib.load(out).agg_data())
-
     model = fb.fit(data, mesh=mesh, zeros="data")
-    sweeper = Sweeper(model.study.space.neighbours(6))
-    error = (
-        np.abs(sweeper.tfce(maps, TfceIntegral(e=1), "two-sided") - expected).max() / expected.max()
+    enhance = partial(
+        Sweeper(model.study.space.neighbours(6)).tfce, maps, TfceIntegral(e=1), "two-sided"
     )
-    ours = seconds(lambda: sweeper.tfce(maps, TfceIntegral(e=1), "two-sided")) / N_MAPS
-    whole = per_shuffle(model, tfce_e=1)
-    times = [f"{1000 * time:.2f}" for time in (theirs, ours, whole)]
-    return [f"{len(points):,}", f"{error:.0e}", *times, f"{theirs / ours:.0f}"]
+    scores, theirs = enhance(), ["", ""]
+    if shutil.which("wb_command"):
+        expected, time = by_workbench(mesh, data, one)
+        theirs = [f"{np.abs(scores - expected).max() / expected.max():.0e}", in_ms(time)]
+    ours = seconds(enhance) / N_MAPS, per_shuffle(model, tfce_e=1)
+    return [f"{len(points):,}", *theirs, *map(in_ms, ours)]
+
+
+def in_ms(time: float) -> str:
+    return f"{float(f'{1000 * time:.2g}'):g}"
 
 
 def per_shuffle(model: fb.Model, **options: float) -> float:
     run = partial(fb.permute, model, workers=1, device="cpu", progress=False, **options)
-    run(n_resamples=2)
-    return seconds(lambda: run(n_resamples=N_SHUFFLES)) / N_SHUFFLES
+    return seconds_per_shuffle(run, N_SHUFFLES)
 
 
 def surfaces() -> Iterator[list[object]]:
@@ -102,16 +108,13 @@ def skeleton() -> list[object]:
     x, y, z = np.argwhere(study.space.mask).T / 5
     sheets = np.abs(np.sin(x) * np.cos(y) + np.sin(y) * np.cos(z) + np.sin(z) * np.cos(x)) < 0.11
     model = fb.fit(study.images, mask=study.space.image(sheets.astype(np.float32)))
-    return [f"{sheets.sum():,}", f"{1000 * per_shuffle(model, tfce_e=1, connectivity=26):.1f}"]
+    return [f"{sheets.sum():,}", in_ms(per_shuffle(model, tfce_e=1, connectivity=26))]
 
 
 def main() -> None:
-    if shutil.which("wb_command"):
-        header = ["Vertices", "Largest difference / peak", "Workbench, ms a map"]
-        print_table([*header, "Ours, ms a map", "permute, ms a shuffle", "Ratio"], surfaces())
-    else:
-        print("wb_command is not installed, so there is nothing to compare surfaces with.\n")
-    print_table(["Skeleton voxels", "permute, ms a shuffle"], [skeleton()])
+    header = ["Vertices", "Largest difference / peak", "Workbench, ms a map", "Ours, ms a map"]
+    print_table([*header, "`permute`, ms a shuffle"], surfaces())
+    print_table(["Skeleton voxels", "`permute`, ms a shuffle"], [skeleton()])
 
 
 if __name__ == "__main__":

@@ -26,6 +26,9 @@ from fwerbayes.devices.kernels import (
 
 # Neighbours in a graph are read this many at a time, which is all of them on a regular mesh.
 GROUP = 6
+# Fixed when a kernel is compiled. A graph's background points at its slot. A lattice's points
+# backwards at site 0, in the margin, which saves a test.
+IS_GRAPH = 0
 # A stencil takes `blocks` of this many sites. A loop of fixed length becomes plain vector code.
 FLOAT_LANES = 32
 # A voxel's byte in `higher` has a bit for each face that leads up, and then one for each sign.
@@ -114,7 +117,10 @@ def follow_backwards(
             site = sites[element]
             above = up[site]
             target = up[above]
-            append_if(above >= site, own, counts, row, target)
+            is_forward = above >= site
+            if IS_GRAPH:
+                is_forward &= above < sites.shape[0]
+            append_if(is_forward, own, counts, row, target)
             up[site] = target
 
 
@@ -139,7 +145,7 @@ def number_peaks(
                 if target != background:
                     up[site] = target
             # Of the threads that come to a peak, one claims it, as background for a moment.
-            elif site < background and atomic_cas(up, site, site, background) == site:
+            elif atomic_cas(up, site, site, background) == site:
                 number = np.uint32(atomic_add(n_basins, row, 1))
                 up[site], peaks[row, number] = background + number, heights[row, site]
 
@@ -162,7 +168,8 @@ def basin_of(up: np.ndarray, site: int, n_sites: int) -> np.uint64:
 
 
 @separate
-def label(sites: np.ndarray, uphill: np.ndarray, n_sites: int, basins: np.ndarray) -> None:
+def label(uphill: np.ndarray, basins: np.ndarray) -> None:
+    """For a graph, whose elements are their own sites."""
     for row in range(first_row(), basins.shape[0], row_step()):
-        for element in range(first_thread(), sites.shape[0], thread_step()):
-            basins[row, element] = np.uint32(basin_of(uphill[row], sites[element], n_sites))
+        for site in range(first_thread(), basins.shape[1], thread_step()):
+            basins[row, site] = np.uint32(basin_of(uphill[row], site, basins.shape[1]))

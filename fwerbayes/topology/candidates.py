@@ -15,11 +15,10 @@ from fwerbayes.devices.kernels import (
     separate,
     thread_step,
 )
-from fwerbayes.topology.lumps import COARSE, FINE, coarse_bin, lumping_error, tally, units_of
+from fwerbayes.topology.lumps import COARSE, FINE, coarse_bin, tally, units_of
 from fwerbayes.topology.merging import (
     ABSORBED,
     ABSORBER,
-    SCORE,
     SEED,
     find_joins,
     integral,
@@ -31,8 +30,6 @@ from fwerbayes.topology.merging import (
 LOWER, UPPER = 0, 1
 # More than rounding can move a bound.
 _SLACK = 1e-4
-# The share by which lumps may move the maximum.
-_TOLERANCE = 5e-6
 
 
 @separate
@@ -140,34 +137,3 @@ def list_events(
             atomic_add(extents[row], basin, units_of(units, item) * np.uint64(not matters))
             event = listed[row, place] << np.uint64(1) >> np.uint64(1)  # Without the sign.
             append_if(matters, events[row], n_events, row, event)
-
-
-@separate
-def conclude(
-    sums: np.ndarray,
-    joins: np.ndarray,
-    counts: np.ndarray,
-    scales: np.ndarray,
-    trunks: np.ndarray,
-    reaches: np.ndarray,
-    crowding: np.ndarray,
-    unit: float,
-    exponent: float,
-    least_gap: float,
-    best: np.ndarray,
-) -> None:
-    """Each map's largest score, or -1 where the lumps leave a doubt."""
-    for row in range(first_thread(), sums.shape[0], thread_step()):
-        score, error = np.float64(0), np.float64(0)
-        for basin in range(sums.shape[1]):
-            if joins[row, basin] > 0.75 * SEED:
-                score = max(score, sums[row, basin, SCORE])
-        for side in range(2):
-            if crowding[row, side] > 0:
-                least = np.float64(counts[row, reaches[row, side], trunks[row, side]]) * unit
-                total = np.float64(counts[row, 0, trunks[row, side]]) * unit
-                own = lumping_error(
-                    crowding[row, side], scales[row, FINE], least, total, exponent, least_gap
-                )
-                error = max(error, own)
-        best[row] = score if error <= _TOLERANCE * score else np.float64(-1)

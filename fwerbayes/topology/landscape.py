@@ -27,12 +27,13 @@ class Landscape:
     """The maps, their heights and pointers by site, the basins' peaks, and how the basins merge.
 
     `merges` are pairs of basins at falling `levels`, which has a column for each basin. Maps with
-    fewer basins have empty ones, whose peaks are not set.
+    fewer basins have empty ones, whose peaks are not set. Only a graph's elements have `basins`.
     """
 
     maps: DeviceArray
     heights: DeviceArray
     uphill: DeviceArray
+    basins: DeviceArray
     peaks: DeviceArray
     n_basins: DeviceArray
     merges: DeviceArray
@@ -85,7 +86,10 @@ class Terrain(ABC):
     def _ascend(self, heights: DeviceArray, scratch: Scratch) -> None: ...
 
     @abstractmethod
-    def _linker(self, n_maps: int, n_basins: int, scratch: Scratch) -> Linker: ...
+    def _linker(self, found: DeviceArray, n_basins: int, scratch: Scratch) -> Linker: ...
+
+    def _basins(self, uphill: DeviceArray) -> DeviceArray:
+        return self.device.empty((uphill.shape[0], 0), self.device.xp.uint32)
 
     def survey(self, maps: DeviceArray, alternative: str, scratch: Scratch) -> Landscape:
         device, xp, (n_maps, n) = self.device, self.device.xp, maps.shape
@@ -95,22 +99,18 @@ class Terrain(ABC):
         device.launch(basins.spread, maps.shape, maps, self.sites, low, high, heights)
         self._ascend(heights, scratch)
         listed = device.empty(maps.shape, xp.uint32), device.zeros(n_maps, xp.int32)
-        device.launch(basins.follow_backwards, maps.shape, self.sites, scratch.uphill, *listed)
+        follow = basins.follow_backwards.given(IS_GRAPH=isinstance(self, _Graph))
+        device.launch(follow, maps.shape, self.sites, uphill, *listed)
         peaks, counts = device.empty((n_maps, n + 1), xp.float32), xp.ones(n_maps, dtype=xp.int32)
-        arguments = heights, scratch.uphill, peaks, counts
+        arguments = heights, uphill, peaks, counts
         device.launch(basins.number_peaks, maps.shape, *listed, *arguments)
         if device.is_gpu:  # Its threads keep no order, so any site may be a waypoint.
             listed = self.sites[None, :], xp.full(n_maps, n, dtype=xp.int32)
-        device.launch(basins.settle, maps.shape, *listed, self.n_sites, scratch.uphill)
+        device.launch(basins.settle, maps.shape, *listed, self.n_sites, uphill)
         n_basins = int(device.fetch(counts).max())
-        merges = self._merges(self._linker(n_maps, n_basins, scratch), n_maps, n_basins)
-        return Landscape(maps, heights, uphill, peaks, counts, *merges)
-
-    def basins_of(self, uphill: DeviceArray) -> DeviceArray:
-        """Each element's basin."""
-        found = self.device.empty((uphill.shape[0], self.n_elements), self.device.xp.uint32)
-        self.device.launch(basins.label, found.shape, self.sites, uphill, self.n_sites, found)
-        return found
+        found = self._basins(uphill)
+        merges = self._merges(self._linker(found, n_basins, scratch), n_maps, n_basins)
+        return Landscape(maps, heights, uphill, found, peaks, counts, *merges)
 
     def _merges(self, linker: Linker, n_maps: int, n_basins: int) -> tuple[DeviceArray, ...]:
         device, xp, room = self.device, self.device.xp, 0
@@ -151,9 +151,13 @@ class _Graph(Terrain):
         arguments = heights, self._first_groups, self._groups, scratch.uphill
         self.device.launch(basins.ascend_graph, heights.shape, *arguments)
 
-    def _linker(self, n_maps: int, n_basins: int, scratch: Scratch) -> Linker:
-        device, xp = self.device, self.device.xp
-        found = self.basins_of(scratch.uphill[:n_maps, :])
+    def _basins(self, uphill: DeviceArray) -> DeviceArray:
+        found = self.device.empty((uphill.shape[0], self.n_elements), self.device.xp.uint32)
+        self.device.launch(basins.label, found.shape, uphill, found)
+        return found
+
+    def _linker(self, found: DeviceArray, n_basins: int, scratch: Scratch) -> Linker:
+        device, xp, n_maps = self.device, self.device.xp, found.shape[0]
         bits = device.view(scratch.heights, xp.int32)
         # A word for each pair of basins where they are few, and otherwise for some of the pairs.
         width = min(n_basins**2, max(self._edges.shape[0] // 32, n_basins)).bit_length()
@@ -196,8 +200,8 @@ class _Lattice(Terrain):
         arguments = heights, self._float_blocks, *self._strides, scratch.uphill, scratch.higher
         self.device.launch(basins.ascend_lattice, threads, *arguments)
 
-    def _linker(self, n_maps: int, n_basins: int, scratch: Scratch) -> Linker:
-        device, xp = self.device, self.device.xp
+    def _linker(self, found: DeviceArray, n_basins: int, scratch: Scratch) -> Linker:
+        device, xp, n_maps = self.device, self.device.xp, found.shape[0]
         marks, n_words = scratch.marks[:n_maps, ...], self.n_sites // 8
         threads = n_maps, self._byte_blocks.shape[0], saddles.BYTE_LANES
         arguments = scratch.higher, self._byte_blocks, *self._strides, marks

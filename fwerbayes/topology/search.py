@@ -6,8 +6,8 @@ from fwerbayes.devices import DeviceArray, Kernel
 from fwerbayes.topology import candidates, lumps, merging
 from fwerbayes.topology.landscape import Landscape, Terrain
 
-# A cluster is a trunk once it holds this share of the basins.
-_TRUNK_SHARE = 0.03
+# The share by which lumps may move the maximum.
+_TOLERANCE = 5e-6
 
 
 def _sweep(
@@ -58,7 +58,6 @@ class Search:
         self.scales = device.empty((n_maps, 2), xp.float32)
         self.trunks, self.reaches = (device.zeros((n_maps, 2), xp.uint32) for _ in range(2))
         self.crowding = device.zeros((n_maps, 2), xp.float64)
-        self.basins = terrain.basins_of(landscape.uphill) if terrain.weighted else self.trunks
 
     def _launch(self, kernel: Kernel, threads: int | tuple[int, ...], *arguments: object) -> None:
         kernel = kernel.given(BY_ELEMENT=self.terrain.weighted)
@@ -70,14 +69,14 @@ class Search:
         xp, (n_maps, n_bins, _) = device.xp, self.counts.shape
         limits = device.zeros(landscape.levels.shape, xp.float32)
         chosen = self.scales, self.trunks, self.reaches, limits
-        arguments = *self.tree, landscape.peaks, landscape.n_basins, _TRUNK_SHARE, n_bins, *chosen
+        arguments = *self.tree, landscape.peaks, landscape.n_basins, n_bins, *chosen
         self._launch(lumps.choose_trunks, n_maps, *arguments)
         listed = device.empty(landscape.maps.shape, xp.uint64)
         counts = device.zeros(n_maps, xp.int32)
         bits = device.view(landscape.heights, xp.uint32), device.view(limits, xp.uint32)
         by_site = terrain.sites, landscape.uphill
         self._launch(lumps.list_unlumped, listed.shape, *by_site, *bits, listed, counts)
-        return listed, device.view(listed, xp.float32), counts, self.basins, terrain.units
+        return listed, device.view(listed, xp.float32), counts, landscape.basins, terrain.units
 
     def _count(self, listed: tuple[DeviceArray, ...], longest: int) -> tuple[DeviceArray, ...]:
         """Fill the coarse counts. Returns the lumps as events, their counts and their sizes."""
@@ -88,10 +87,8 @@ class Search:
         arguments = *listed, self.scales, tallies, self.counts
         self._launch(candidates.count_coarsely, (n_maps, longest), *arguments)
         events = device.empty((n_maps, longest + n_lumps), xp.uint64)
-        n_events, sizes = (
-            device.zeros(n_maps, xp.int32),
-            device.empty((n_maps, n_lumps), xp.float64),
-        )
+        n_events = device.zeros(n_maps, xp.int32)
+        sizes = device.empty((n_maps, n_lumps), xp.float64)
         self._launch(
             lumps.list_lumps,
             (n_maps, n_lumps),
@@ -114,8 +111,16 @@ class Search:
         self._launch(candidates.choose_candidates, n_maps, *self.tree, bounds, joins)
         return joins
 
+    def _errors(self, least_gap: float) -> np.ndarray:
+        device, n_maps = self.terrain.device, self.counts.shape[0]
+        errors = device.zeros(n_maps, device.xp.float64)
+        lumped = self.counts, self.scales, self.trunks, self.reaches, self.crowding
+        numbers = self.terrain.unit, self.exponent, least_gap
+        self._launch(lumps.bound_errors, n_maps, *lumped, *numbers, errors)
+        return device.fetch(errors)
+
     def run(self, least_gap: float) -> np.ndarray:
-        """-1 where the lumps leave a doubt. No two heights that differ are within `least_gap`."""
+        """NaN where the lumps leave a doubt. No two heights that differ are within `least_gap`."""
         terrain, landscape, device = self.terrain, self.landscape, self.terrain.device
         xp, (n_maps, n_basins), listed = device.xp, landscape.levels.shape, self._unlumped()
         longest = int(device.fetch(listed[2]).max())
@@ -125,13 +130,8 @@ class Search:
         self._launch(candidates.list_events, (n_maps, longest), *arguments)
         sums = device.zeros((n_maps, n_basins, 3), xp.float64)
         sums[:, :, merging.EXTENT] = xp.astype(extents, xp.float64) * terrain.unit
-        swept = events, n_events, self.basins, self.trunks, sizes
+        swept = events, n_events, landscape.basins, self.trunks, sizes
         _sweep(terrain, landscape, self.exponent, swept, sums, terrain.weighted)
-        best = device.empty(n_maps, xp.float64)
-        self._launch(
-            candidates.conclude,
-            n_maps,
-            *(sums, joins, self.counts, self.scales, self.trunks, self.reaches, self.crowding),
-            *(terrain.unit, self.exponent, least_gap, best),
-        )
-        return device.fetch(best)
+        is_candidate = joins > 0.75 * merging.SEED
+        best = device.fetch(xp.max(xp.where(is_candidate, sums[:, :, merging.SCORE], 0.0), axis=1))
+        return np.where(self._errors(least_gap) <= _TOLERANCE * best, best, np.nan)

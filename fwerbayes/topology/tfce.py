@@ -89,6 +89,7 @@ def _enhance(
     for rows, landscape in _landscapes(terrain, heights, alternative):
         swept = sweep_all(terrain, landscape, exponent)
         device.launch(merging.write_scores, landscape.maps.shape, *swept, enhanced[rows, :])
+        del swept  # So that the next maps take its place, and not fresh pages.
     return enhanced
 
 
@@ -97,11 +98,9 @@ def enhance(
 ) -> DeviceArray:
     xp, heights = terrain.device.xp, tfce.rescaled(maps, terrain.device)
     enhanced = _enhance(terrain, heights, float(tfce.e), alternative)
-    sizes = xp.abs(heights)
-    ceilings = _CEILINGS if xp.any(sizes > _CEILINGS[-1]) else ()
-    for ceiling in ceilings:
+    for ceiling in _CEILINGS if xp.any(xp.abs(heights) > _CEILINGS[-1]) else ():
         lower = _enhance(terrain, xp.clip(heights, -ceiling, ceiling), float(tfce.e), alternative)
-        enhanced = xp.where(sizes <= ceiling, lower, enhanced)
+        enhanced = xp.where(xp.abs(heights) <= ceiling, lower, enhanced)
     return enhanced
 
 
@@ -109,11 +108,11 @@ def largest(
     terrain: Terrain, maps: DeviceArray, tfce: TfceIntegral, alternative: str
 ) -> DeviceArray:
     device, xp = terrain.device, terrain.device.xp
-    maps, maxima = tfce.rescaled(maps, device), np.full(maps.shape[0], -1.0)
+    maps, maxima = tfce.rescaled(maps, device), np.full(maps.shape[0], np.nan)
     if terrain.n_elements >= _LEAST_FOR_CANDIDATES:
         for rows, landscape in _landscapes(terrain, maps, alternative):
             maxima[rows] = Search(terrain, landscape, float(tfce.e)).run(tfce.least_gap)
-    doubtful = np.flatnonzero(maxima < 0)
+    doubtful = np.flatnonzero(np.isnan(maxima))
     if doubtful.size:
         if doubtful.size < maxima.size:
             maps = xp.take(maps, device.put(doubtful), axis=0)

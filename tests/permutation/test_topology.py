@@ -139,6 +139,15 @@ def test_the_maximum_from_candidates_is_that_of_the_whole_map(kind, integral):
         )
 
 
+@pytest.mark.parametrize("connectivity", [6, 18, 26])
+def test_a_large_map_with_holes_and_ties_has_its_integral(connectivity):
+    values, other = naive.smooth_noise(2, (30, 28, 26), sigma=1).transpose(3, 0, 1, 2)
+    mask = other > -1
+    values = np.round(3 * values * mask).astype(np.float32)
+    expected = naive.tfce(values.astype(float), connectivity)[mask]
+    check_tfce(Neighbours.of_lattice(mask, connectivity), values[mask], TfceIntegral(), expected)
+
+
 @pytest.mark.parametrize("spike", [3e4, 5e6, 2e8, np.inf])
 def test_a_huge_height_leaves_the_other_scores_exact(spike):
     """A nearly constant voxel has such a t."""
