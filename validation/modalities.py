@@ -57,6 +57,16 @@ def stouffer(rng, seed):
     return kept[1:].any(), kept[0]
 
 
+def stouffer_with_gaps(rng, seed):
+    """Alone, each would be permuted among the subjects that it has."""
+    design, data = np.c_[np.ones(24), rng.normal(size=24)], correlated(rng, 24, 20, 0.8)
+    data[0, :, 0] += 2 * design[:, 1]
+    data[0, :5, ::2] = data[1, -5:, ::2] = np.nan
+    model = fb.combine([fb.fit(d, design, [0, 1], min_coverage=0.7) for d in data], "stouffer")
+    kept = fb.permute(model, rng=seed, **OPTIONS).survivors()
+    return kept[1:].any(), kept[0]
+
+
 def crossed_conjunction(rng, seed):
     """The worst case: wherever one effect is absent, the other is huge."""
     data = rng.normal(size=(2, 14, 21)) + rng.normal(size=(2, 14, 1))
@@ -72,6 +82,7 @@ STUDIES = {
     ("permute_jointly", "10 v 22, one skewed, one with SD 2 to 1"): joint_with_unlike_noise,
     ("combine, Fisher", "10 v 22, one skewed, one with SD 2 to 1"): fisher_with_unlike_noise,
     ("combine, Stouffer", "means, correlated by 0.8"): stouffer,
+    ("combine, Stouffer", "slopes, other gaps in each"): stouffer_with_gaps,
     ("conjunction", "one huge effect at every element"): crossed_conjunction,
 }
 
