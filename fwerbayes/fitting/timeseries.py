@@ -106,15 +106,17 @@ def _whitened_model(
     runs, parts = [], [list[RunEffects]() for _ in asked.contrasts]
     for number, span in enumerate(spans):
         scans, weights = slice(*edges[number : number + 2]), asked.weights[number]
-        out = residuals[:, scans]
-        run, found = refit(fits.pop(0), span.basis, [*weights.values()], groups, number, scans, out)
+        out, tested = residuals[:, scans], [*weights.values()]
+        run, found = refit(
+            fits.pop(0), span.basis, tested, groups, number=number, scans=scans, out=out
+        )
         if dfs[1:]:
             out *= np.float32(np.sqrt(span.df / sum(dfs)))
         runs.append(run)
         for contrast, part in zip(weights, found, strict=True):
             parts[contrast].append(part)
     averages = [Average(own, groups) for own in parts]
-    return TimeSeriesModel(study, asked.contrasts, runs, averages, residuals, t_r)
+    return TimeSeriesModel(study, asked.contrasts, runs, averages, residuals=residuals, t_r=t_r)
 
 
 def fit_timeseries(

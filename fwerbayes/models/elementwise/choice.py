@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling, holds_mean
-from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace, Partition
+from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace, Partition, unit_length
 from fwerbayes.errors import InputError
 from fwerbayes.models.elementwise.estimates import Fits
 from fwerbayes.models.elementwise.least_squares import WeightedFit
@@ -69,8 +69,7 @@ class ElementChooser:
     def _sample(self) -> ResidualSample:
         span, chosen = DesignSpace(self.rules.design), self._elements
         values = _filled(self.fits.residuals[chosen], ~np.isnan(self.problem.values[chosen]))
-        values = values - values @ span.basis @ span.basis.T
-        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), NEGLIGIBLE)
+        values = unit_length(values - values @ span.basis @ span.basis.T)
         return ResidualSample.of(values, span.basis, span.df, len(self.fits.df))
 
     @cached_property

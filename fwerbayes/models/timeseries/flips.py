@@ -92,6 +92,7 @@ class BlockFlips(ShuffledFit):
         contrast: int,
         kind: str,
         average: Average,
+        *,
         whitened: tuple[np.ndarray, float],
         units: np.ndarray,
         device: Device,

@@ -28,6 +28,7 @@ class TimeSeriesModel(Model):
         contrasts: Sequence[Contrast],
         runs: Sequence[Run],
         averages: Sequence[Average],
+        *,
         residuals: np.ndarray,
         t_r: float,
     ) -> None:
@@ -82,7 +83,12 @@ class TimeSeriesModel(Model):
         with single_threaded_blas():
             return [
                 flips.BlockFlips(
-                    i, self.contrasts[i].kind, self._averages[i], whitened, units, device
+                    i,
+                    self.contrasts[i].kind,
+                    self._averages[i],
+                    whitened=whitened,
+                    units=units,
+                    device=device,
                 )
                 for i in contrasts
             ]

@@ -125,6 +125,7 @@ def refit(
     basis: np.ndarray,
     weights: Sequence[np.ndarray],
     groups: NoiseGroups,
+    *,
     number: int,
     scans: slice,
     out: np.ndarray,
