@@ -50,6 +50,9 @@ def expand_pattern(source: Any) -> list[Any]:
     matches = next(filter(None, (glob.glob(p, recursive=True) for p in readings)), [])  # noqa: PTH207
     if not matches:
         raise InputError(f"No file matches {source}. Check the pattern.")
+    # A pattern such as con_* also catches the other file of a pair, and BIDS's sidecars.
+    whole = {re.sub(r"\.(img|HEAD|nii)(\.gz)?$", "", path) for path in matches} - {*matches}
+    matches = [p for p in matches if re.sub(r"\.(hdr|BRIK|json)(\.gz)?$", "", p) not in whole]
     return [path + f"[{selector}]" * bool(selector) for path in sorted(matches, key=natural_key)]
 
 

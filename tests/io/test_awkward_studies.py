@@ -260,3 +260,11 @@ def test_cells_give_simple_effects():
 def test_a_measurement_is_no_variance_group():
     with pytest.raises(fb.InputError, match="12 groups for 12 observations"):
         fb.fit(DATA, "group", table=TABLE, variance_groups="age")
+
+
+def test_a_pattern_passes_over_headers_and_sidecars(write_maps, tmp_path):
+    for i, file in enumerate(write_maps({f"s{i}.nii": 5 for i in range(4)})):
+        nib.save(nib.load(file), tmp_path / f"pair{i}.img")
+        file.with_suffix(".json").write_text("{}")
+    for pattern in "s*", "pair*", "pair*.hdr":
+        assert planted(tmp_path / pattern).df == 3
