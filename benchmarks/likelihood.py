@@ -1,8 +1,8 @@
 """Likelihood and posterior sampling beside IQ-TREE, RAxML and MrBayes.
 
-    python -m benchmarks.likelihood [search] [ultrafast] [sowh] [posterior] [sizes]
+    python -m benchmarks.likelihood [search] [ultrafast] [sowh] [posterior] [sizes] [start]
 
-All take two and a half minutes. The first four need the reference data, and iqtree2, raxmlHPC or
+All take three minutes. The first four need the reference data, and iqtree2, raxmlHPC or
 mb; a job whose peer is missing is skipped.
 """
 
@@ -21,7 +21,7 @@ import numpy as np
 
 import phylo
 from benchmarks.common import print_table, reference_data
-from benchmarks.parsimony import first_calls, seconds_for_1000, simulated, two_digits
+from benchmarks.parsimony import first_calls, on_one_core, seconds_for_1000, simulated, two_digits
 
 CORES = 2
 PEERS = {"sowh": "raxmlHPC", "posterior": "mb"}
@@ -119,19 +119,22 @@ def posterior(data: Path, folder: Path) -> Rows:
 def _size_rows() -> Rows:
     dna = "GTR{1,4,1,1,6}+F{0.3,0.2,0.2,0.3}+G{0.7}"
     for *shape, count in [
-        (10, 1000, dna, 1000),
-        (500, 1000, dna, 10),
-        (30, 30_000, dna, 16),
-        (50, 1000, "LG+G{0.7}", 20),
+        (10, 1000, dna, 200),
+        (500, 1000, dna, 6),
+        (30, 30_000, dna, 8),
+        (50, 1000, "LG+G{0.7}", 8),
     ]:
         name, data = simulated(*shape)
-        searched = timed(partial(phylo.search, data, phylo.Likelihood()))[1]
+        searched = on_one_core(partial(phylo.search, data, phylo.Likelihood()))
         resampled = seconds_for_1000(partial(phylo.bootstrap, data, phylo.Likelihood()), count)
         yield [name, two_digits(searched), two_digits(resampled)]
 
 
 def sizes() -> None:
     print_table(["Taxa x sites", "`search`", "`bootstrap`"], _size_rows())
+
+
+def start() -> None:
     code = "phylo.search(dict(zip('ABCDE', 'AACCC')), phylo.Likelihood())"
     print(f"A new process that runs a small search takes {first_calls(code)}.")
 
@@ -145,7 +148,7 @@ def _warm_up() -> None:
 
 def main() -> None:
     jobs = {job.__name__: job for job in (search, ultrafast, sowh, posterior)}
-    wanted, data = sys.argv[1:] or [*jobs, "sizes"], reference_data()
+    wanted, data = sys.argv[1:] or [*jobs, "sizes", "start"], reference_data()
     _warm_up()
 
     def rows(data: Path) -> Rows:
@@ -164,6 +167,8 @@ def main() -> None:
         )
     if "sizes" in wanted:
         sizes()
+    if "start" in wanted:
+        start()
 
 
 if __name__ == "__main__":

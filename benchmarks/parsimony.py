@@ -1,4 +1,4 @@
-"""Parsimony beside phangorn: ``python -m benchmarks.parsimony [peers] [sizes]``, in a minute.
+"""Parsimony beside phangorn: ``python -m benchmarks.parsimony [peers] [sizes] [start]``.
 
 "peers" needs the reference data, and Rscript with phangorn.
 """
@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,15 @@ def simulated(n_taxa: int, n_sites: int, model: str) -> tuple[str, phylo.Alignme
     return f"{n_taxa:,} x {n_sites:,}{', protein' * (data.datatype == 'protein')}", data
 
 
+def on_one_core(call: Callable[..., Any], **options: Any) -> float:
+    start = process_time()
+    call(workers=1, progress=False, **options)
+    return process_time() - start
+
+
 def seconds_for_1000(call: Callable[..., Any], count: int) -> float:
-    """Scaled from `count` resamples. What is done only once is counted once."""
-    once, whole = (seconds(partial(call, n_resamples=n)) for n in (2, count))
+    """On one core, scaled from `count` resamples. What is done only once is counted once."""
+    once, whole = (on_one_core(call, n_resamples=n) for n in (2, count))
     return whole + (whole - once) / (count - 2) * (1000 - count)
 
 
@@ -101,10 +108,10 @@ def first_calls(code: str) -> str:
 
 def _size_rows() -> Iterator[list[object]]:
     for *shape, count in [
-        (10, 1000, "JC+G{1}", 1000),
-        (100, 1000, "JC+G{1}", 200),
-        (100, 30_000, "JC+G{1}", 16),
-        (1000, 1000, "JC+G{1}", 10),
+        (10, 1000, "JC+G{1}", 500),
+        (100, 1000, "JC+G{1}", 100),
+        (100, 30_000, "JC+G{1}", 12),
+        (1000, 1000, "JC+G{1}", 8),
     ]:
         name, data = simulated(*shape)
         halves = np.array_split(np.arange(data.n_sites), 2)
@@ -113,27 +120,35 @@ def _size_rows() -> Iterator[list[object]]:
             partial(phylo.bootstrap, data, phylo.Distance()),
             partial(phylo.ild_test, data, halves),
         ]
-        for call in calls if count == 1000 else ():  # The smallest size loads the kernels.
+        for call in calls if count == 500 else ():  # The smallest size loads the kernels.
             call(n_resamples=2)
-        times = [seconds(partial(phylo.search, data)), *(seconds_for_1000(c, count) for c in calls)]
+        times = [
+            on_one_core(partial(phylo.search, data)),
+            *(seconds_for_1000(c, count) for c in calls),
+        ]
         yield [name, *map(two_digits, times)]
 
 
 def sizes() -> None:
     header = ["Taxa x sites", "`search`", "`bootstrap`", "with `Distance`", "`ild_test`"]
     print_table(header, _size_rows())
+
+
+def start() -> None:
     code = "phylo.bootstrap(dict(zip('ABCDE', 'AACCC')), n_resamples=10)"
     print(f"A new process that runs a small bootstrap takes {first_calls(code)}.")
 
 
 def main() -> None:
-    wanted, folder = sys.argv[1:] or ["peers", "sizes"], reference_data()
+    wanted, folder = sys.argv[1:] or ["peers", "sizes", "start"], reference_data()
     if "peers" in wanted and folder and shutil.which("Rscript"):
         peers(folder / "phylo")
     elif "peers" in wanted:
         print("Skipped the peers, which need the reference data and Rscript.\n")
     if "sizes" in wanted:
         sizes()
+    if "start" in wanted:
+        start()
 
 
 if __name__ == "__main__":
