@@ -158,19 +158,18 @@ class Analysis:
             "device": self.placement.device.name,
         }
 
-    def result(self, options: dict[str, Any], facts: list[Fact]) -> Result:
-        """Run the shuffles. The result also records these `options` and `facts`."""
-        settings, first = self.settings, self.shared[0].families[0]
-        arrays = self._shuffled()
-        facts = facts + [
+    def _counted(self, facts: list[Fact]) -> list[Arrays]:
+        """Run the shuffles and give each contrast's variables. What was done joins `facts`."""
+        arrays, settings, rows = self._shuffled(), self.settings, dict[int, Arrays]()
+        facts += [
             each.shuffling.drawn(each.draws, self._names(each.measurements)) for each in self.shared
         ]
-        facts.append(Family(len(self.estimates), settings.family == "all", first.as_z))
+        as_z = self.shared[0].families[0].as_z
+        facts.append(Family(len(self.estimates), settings.family == "all", as_z))
         if any(each.as_shuffled and each.element_df is not None for each in self.estimates):
             facts.append(CommonDf(self.model.df))
         if settings.variance_smoothing:
             facts.append(PseudoT(settings.variance_smoothing))
-        rows: dict[int, Arrays] = {}
         for shared in self.shared:
             for family in shared.families:
                 least = family.add_p_values(arrays, shared.draws.count)
@@ -178,21 +177,20 @@ class Analysis:
                     names = self._names(family.variables)
                     facts.append(TooFewShuffles(least, shared.draws.exhaustive, names))
                 rows |= family.variables
-        options, study = options | self._options(), self.model.study
+        return [rows[contrast] for contrast in sorted(rows)]
+
+    def result(self, options: dict[str, Any], facts: list[Fact]) -> Result:
+        """Run the shuffles, once. The result also records these `options` and `facts`."""
+        facts, study, statistics = list(facts), self.model.study, self.settings.statistics
+        variables = self._counted(facts)
+        options = options | self._options()
+        self.shared.clear()  # So that each map is freed as the result takes it.
         if facts_of(study.facts, RepeatedSubjects) or any(n.whole for n in facts_of(facts, Null)):
-            for contrast, row in rows.items():
+            for contrast, row in enumerate(variables):
                 if self.estimates[contrast].kind == "t":
                     row |= self._effect_sizes(contrast, facts)
-        del (
-            self.shared,
-            shared,
-            family,
-            first,
-            arrays,
-        )  # So that each map is freed as the result takes it.
-        variables = [rows[contrast] for contrast in sorted(rows)]
         facts.append(self.placement.used)
-        declared = {name: v for each in settings.statistics for name, v in each.variables.items()}
+        declared = {name: v for each in statistics for name, v in each.variables.items()}
         return build_result(
             "permutation", study, self.estimates, variables, options, facts, declared=declared
         )
