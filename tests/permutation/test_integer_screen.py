@@ -36,7 +36,7 @@ def crowded(n, width):
 
 
 @given(
-    st.sampled_from([9, 16, 33, 201, 700]),
+    st.sampled_from([9, 16, 33, 201, 701]),
     st.sampled_from([1, 63, 65, 300]),
     st.sampled_from(list(DESIGNS)),
     st.sampled_from(list(SIDES)),

@@ -22,7 +22,7 @@ from fwerbayes.models.linear.vectors import LANES, ROWS, SHIFT, beyond, dot_of_e
 # Other processors multiply integers no faster than floats.
 _MULTIPLIES = platform.machine().lower() in ("x86_64", "amd64")
 # With more observations, tables outgrow the cache, and products are the faster.
-_MOST_FOR_TABLES = 200 if _MULTIPLIES else 2000
+_MOST_FOR_TABLES = 700 if _MULTIPLIES else 2000
 # With more, their rounding lets too much through.
 _MOST_FOR_PRODUCTS = 10_000
 _TABLE_WIDTH = 4 * LANES
