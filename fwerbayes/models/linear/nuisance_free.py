@@ -36,8 +36,9 @@ def _complete(weights: np.ndarray, along: np.ndarray, products: np.ndarray) -> N
     """From products with the residuals to those with the data; a part is a row of `weights`."""
     for row in range(products.shape[0]):
         for column in range(products.shape[1]):
-            products[row, column] *= weights[0, column]
-        for part in range(along.shape[1]):
+            rest = along[row, 0] * weights[1, column]
+            products[row, column] = products[row, column] * weights[0, column] + rest
+        for part in range(1, along.shape[1]):
             for column in range(products.shape[1]):
                 products[row, column] += along[row, part] * weights[part + 1, column]
 
@@ -157,7 +158,8 @@ class NuisanceFree:
         if device.is_gpu or not self.tested.size:
             elements = self.tile(start, stop, device)
             return lambda rows: device.products(rows, elements)
-        weights = np.ascontiguousarray(self.weights[start:stop].T, np.float32)
+        by_part = self._own.get("by part", lambda: np.ascontiguousarray(self.weights.T, np.float32))
+        weights = np.ascontiguousarray(by_part[:, start:stop])
 
         def multiply(rows: np.ndarray) -> np.ndarray:
             products = device.products(rows, self.residuals[start:stop])
