@@ -70,7 +70,7 @@ def rows(folder, n):
     for name, times, *peak in [
         ("read and fit", fitting, peaks[0]),
         (f"{N_SHUFFLES:,} shuffles, voxel and TFCE", shuffling, peaks[1]),
-        ("reading alone", reading),
+        (f"reading alone, scaled up from {N_TIMED} files", reading),
         ("the products at sgemm's rate", products),
     ]:
         yield [name, *(f"{each:.0f}" for each in times), "".join(f"{b / 1e9:.2f}" for b in peak)]
