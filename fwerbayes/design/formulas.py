@@ -111,7 +111,8 @@ def _evaluate(terms: list[Term], table: pd.DataFrame) -> ModelMatrix:
 
 def _variables(terms: list[Term], table: pd.DataFrame) -> dict[str, Variable]:
     variables = {}
-    for factor in {factor for term in terms if term.degree for factor in term.factors}:
+    # In the formula's order, which the methods paragraph follows. A set's changes between runs.
+    for factor in dict.fromkeys(f for term in terms if term.degree for f in term.factors):
         alone = _evaluate([Term([factor])], table)
         kind, state = alone.model_spec.encoder_state.get(factor.expr, (None, {}))
         variables[factor.expr] = Variable(values := alone.to_numpy(float))

@@ -243,6 +243,8 @@ def _annotate(figure: Figure, shown: _Shown, lines: list[str], statistic: str) -
 def _title(result: Findings, contrast: int) -> str:
     """A name such as "group" does not say which way the colours point, but its description does."""
     name, text = result.contrasts[contrast], tested(result, contrast)
+    if " " in name:  # An expression such as "a - b", or the user's own words.
+        return shortened([name], 50)[0]
     is_enough = is_numbered(result, contrast) or name in text.split()
     return shortened([text if is_enough else named_description(result, contrast)], 50)[0]
 

@@ -43,19 +43,12 @@ def patients(ran):
 
 def longitudinal(ran):
     assert "whole subjects" in str(ran.result)
-    assert [label.split()[1] for label in sorted(ran.clusters["label"], key=len)] == [
-        "temporal",
-        "parietal",
-    ]
+    assert sorted(label.split()[1] for label in ran.clusters["label"]) == ["parietal", "temporal"]
 
 
 def variances(ran):
-    large = ran.clusters.query("size > 50")
-    assert sorted(zip(np.sign(large["effect"]), large["n"], strict=True)) == [
-        (-1, 30),
-        (1, 27),
-        (1, 30),
-    ]
+    found = zip(np.sign(ran.clusters["effect"]), ran.clusters["n"], strict=True)
+    assert sorted(found) == [(-1, 30), (1, 27), (1, 30)]
     assert ran.result.survivors().sum() > 1.5 * ran.plain.survivors().sum()
 
 
