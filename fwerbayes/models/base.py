@@ -109,7 +109,7 @@ class Model(ABC):
     >>> import fwerbayes as fb
     >>> model = fb.fit([[1.0], [2.0], [6.0]])
     >>> model.contrast_names, model.estimate(0).effect.round(1)
-    (('mean',), array([3.]))
+    (('c1',), array([3.]))
     """
 
     study: Study
