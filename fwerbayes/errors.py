@@ -40,6 +40,10 @@ class NoParametricTest(InputError):
     """
 
 
+class TooSkewedToFlip(InputError):
+    """Variance groups need sign flips, and only `permute` can be told to flip all the same."""
+
+
 class UnknownKeyword(InputError, TypeError):
     """A keyword that the function does not have. It is a TypeError too, as Python's own is."""
 

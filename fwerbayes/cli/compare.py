@@ -12,7 +12,7 @@ from fwerbayes.cli.options import Given
 from fwerbayes.cli.permute import PERMUTE, permute_keywords
 from fwerbayes.cli.posterior import POSTERIOR
 from fwerbayes.cli.report import REPORT
-from fwerbayes.errors import NoParametricTest
+from fwerbayes.errors import NoParametricTest, TooSkewedToFlip
 
 if TYPE_CHECKING:
     from fwerbayes.models import Model
@@ -51,7 +51,7 @@ def analyse(model: "Model", given: Given) -> tuple[list["Result"], list[str]]:
     def bayesian(**keywords: Any) -> "Result | None":
         try:
             return posterior(model, **keywords)
-        except NoParametricTest as refusal:
+        except (NoParametricTest, TooSkewedToFlip) as refusal:
             omissions.append(f"Empirical Bayes is left out. {refusal}")
             return None
 

@@ -36,6 +36,10 @@ class Shuffling:
     held: np.ndarray | None = None
     flip_units: np.ndarray | None = None
 
+    def noted(self, **fields: Any) -> "Shuffling":
+        """With these fields of the record changed."""
+        return replace(self, null=replace(self.null, **fields))
+
     def resampled(self) -> "Shuffling":
         """A bootstrap of the units that these shuffles flip."""
         assert self.flip_units is not None

@@ -72,3 +72,13 @@ def test_shuffles_areas_and_a_report(table, tmp_path):
     assert "A pilot." in (tmp_path / "r.html").read_text("utf-8")
     assert "<svg" in (tmp_path / "f.svg").read_text("utf-8")
     assert run(*words) == 2
+
+
+def test_compare_goes_on_where_only_permute_can_be_told_to_flip_skewed_data(table, capsys):
+    np.save(table[0], np.random.default_rng(0).lognormal(size=(40, 300)))
+    table[2].write_text("group\n" + "a\nb\nb\nb\n" * 10)
+    words = "compare", *table, "--design", "group", "--variance-groups", "group", "-n", 40
+    assert run(*words)
+    assert "Leave variance_groups out" in capsys.readouterr().err
+    assert not run(*words, "--shuffle", "flip")
+    assert "Empirical Bayes is left out. The residuals are skewed" in capsys.readouterr().out

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import fwerbayes as fb
+from fwerbayes.models.linear.group_weights import group_weights
 from fwerbayes.resampling import Draws
 from tests import naive
 
@@ -174,8 +175,75 @@ def test_flips_of_the_whole_design_are_refused_where_blocks_would_leak():
     table = {"group": [*"aaaaab", *"abbbbb"], "site": [*"xxxxxx", *"yyyyyy"]}
     data = np.random.default_rng(0).normal(size=(12, 5))
     model = fb.fit(data, "group", table=table, blocks="site", variance_groups="group")
+    for shuffle in ("auto", "flip"):
+        with pytest.raises(fb.InputError, match="Add the blocks to the design"):
+            fb.permute(model, shuffle=shuffle)
+
+
+def test_a_family_that_flips_keeps_the_blocks_differences():
+    """The groups are equal in size, and so look balanced, but they are not within sites."""
+    rng, site = np.random.default_rng(0), np.arange(40) // 20
+    table = {"group": [*"a" * 16, *"b" * 20, *"a" * 4], "site": site}
+    sites = rng.normal(size=(40, 100)) + 3 * site[:, None] * rng.normal(size=100)
+    noisy = rng.normal(size=(40, 100)) * np.where(np.array(table["group"]) == "a", 4, 1)[:, None]
+    models = {
+        name: fb.fit(data, "group", table=table, blocks="site")
+        for name, data in (("sites", sites), ("noisy", noisy))
+    }
+    result = fb.permute_jointly(models, n_resamples=200)["sites"]
+    assert "sign flips" in str(result)
+    assert not result.survivors().any()
+
+
+def test_a_tiny_group_that_is_noisy_in_a_scattered_region_gets_that_variance():
+    table, found = {"g": [*"a" * 3, *"b" * 17]}, []
+    for sd in (1, 3):
+        data = np.random.default_rng(0).normal(size=(20, 2000))
+        data[:3, ::10] *= sd
+        model = fb.fit(data, "g", table=table, variance_groups="g")
+        weights = group_weights(model._sample, model.exchangeability.variance_groups)
+        found.append(weights[-1] / weights[0])
+    assert found == pytest.approx([1.2, 9], rel=0.25)
+
+
+@pytest.mark.parametrize(("sd", "kind"), [(1, "permutations"), (1.5, "flips")])
+def test_the_noise_is_checked_within_variance_groups(sd, kind):
+    table = {"group": [*"a" * 15, *"b" * 45], "site": [*"xyz" * 20]}
+    data = np.random.default_rng(0).normal(size=(60, 200)) * np.tile([1, 2, 3], 20)[:, None]
+    data[:15] *= sd
+    options = {"table": table, "blocks": "site", "variance_groups": "site"}
+    assert fb.fit(data, "group + site", "group", **options).shuffles([0]).null.kind == kind
+
+
+def mixed_anova(data, **options):
+    subject, visit = np.divmod(np.arange(len(data)), 3)
+    table = {
+        "participant_id": subject,
+        "group": np.where(subject < 6, "a", "b"),
+        "time": np.array([*"uvw"])[visit],
+        "site": np.where(subject % 20 < 5, "x", "y"),
+    }
+    return fb.fit(data, "group * time + participant_id", table=table, **options)
+
+
+def test_visits_as_variance_groups_leave_the_subjects_means_in_one_group():
+    data = np.random.default_rng(0).normal(size=(71, 50))  # The last subject lacks a visit.
+    plain, welch = mixed_anova(data), mixed_anova(data, variance_groups="time")
+    np.testing.assert_allclose(welch.estimate(0).stat, plain.estimate(0).stat)
+
+
+def test_a_mixed_anova_is_resampled_only_without_variance_groups_and_uneven_blocks():
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(72, 300))
+    means = data + np.repeat(3 * rng.lognormal(size=(24, 300)), 3, axis=0)
+    assert mixed_anova(means).shuffles([0, 1, 2]).null.kind == "bootstrap"
+    with pytest.raises(fb.InputError, match="Leave variance_groups out"):
+        fb.permute(mixed_anova(means, variance_groups="time"))
+    data[2::3] += 3 * rng.lognormal(size=(24, 300))
+    assert mixed_anova(data, blocks="site").shuffles([1, 2]).null.kind == "bootstrap"
+    assert mixed_anova(data, blocks="site").shuffles([0, 1, 2]).null.kind == "flips"
     with pytest.raises(fb.InputError, match="Add the blocks to the design"):
-        fb.permute(model)
+        fb.permute(mixed_anova(rng.normal(size=(72, 9)), blocks="site", variance_groups="time"))
 
 
 @pytest.fixture

@@ -131,7 +131,7 @@ class JointNull:
                     "formula alone and leave the groups out, or use permute_jointly."
                 )
             how = how.resampled()
-        return how if how is own else replace(how, null=replace(how.null, reason="shared"))
+        return how if how is own else how.noted(reason="shared")
 
     def _shared(self, *, may_permute: bool) -> dict[str, Shuffling]:
         own = self._own

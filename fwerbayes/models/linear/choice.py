@@ -13,7 +13,7 @@ import numpy as np
 
 from fwerbayes.design.exchangeability import Exchangeability, Shuffling, is_between, is_confounded
 from fwerbayes.design.partition import NEGLIGIBLE, Partition
-from fwerbayes.errors import InputError
+from fwerbayes.errors import InputError, TooSkewedToFlip
 from fwerbayes.models.linear.diagnostics import Evidence, ResidualSample, weakest_evidence
 from fwerbayes.models.linear.directions import moving_nuisance
 from fwerbayes.models.linear.group_weights import has_small_group
@@ -23,6 +23,8 @@ from fwerbayes.models.linear.group_weights import has_small_group
 _UNEQUAL = (1.15, 0.15)
 # In a balanced design the harm is smaller and the permutations are exact.
 _UNEQUAL_IF_BALANCED = (1.4, 0.005)
+# Within variance groups, the flips can be refused, so they too need strong evidence.
+_UNEQUAL_IN_GROUPS = (1.15, 0.01)
 # The pilot assumes no distribution, so with few elements it sees less than a normal test does.
 _PILOT_LENIENCY = 4 / 3
 # Where skew would raise the flips' error rate by this factor, the bootstrap finds next to nothing.
@@ -38,16 +40,26 @@ _SKEWED_IN_GROUPS = (2, 0.001)
 _FEW_COLUMNS = 4
 
 
-def _noted(shuffling: Shuffling, **fields: Any) -> Shuffling:
-    return replace(shuffling, null=replace(shuffling.null, **fields))
-
-
 def _shows(evidence: list[Evidence], factor: float, p: float) -> bool:
     return any(each.inflation > factor and each.p <= p for each in evidence)
 
 
 def _is_constant(weights: np.ndarray) -> bool:
     return bool(np.ptp(np.vecdot(weights, weights)) < NEGLIGIBLE)
+
+
+def confounded(family: Mapping[str, Partition], flips: Shuffling) -> list[str]:
+    """The contrasts whose estimates hold differences between the blocks."""
+    return [name for name, each in family.items() if is_confounded(each.tested, flips.held)]
+
+
+def check_blocks(family: Mapping[str, Partition], flips: Shuffling) -> None:
+    """Flips of the whole design would scatter the blocks' differences, and call them effect."""
+    if names := confounded(family, flips):
+        raise InputError(
+            f"The contrast {names[0]!r} is unbalanced over the blocks, and needs sign flips, "
+            "which ignore blocks. Add the blocks to the design as a factor."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +83,23 @@ class NullChooser:
         """Whether the bootstrap should replace these flips."""
         return self.rules.variance_groups is None and _shows(self._skew(family, flips), *_SKEWED)
 
-    def _check_symmetry(self, family: Mapping[str, Partition], flips: Shuffling) -> None:
-        if _shows(self._skew(family.values(), flips), *_SKEWED_IN_GROUPS):
-            raise InputError(
+    def check_symmetry(self, family: Collection[Partition], flips: Shuffling) -> None:
+        """For variance groups, which cannot be resampled."""
+        if _shows(self._skew(family, flips), *_SKEWED_IN_GROUPS):
+            raise TooSkewedToFlip(
                 "The residuals are skewed, so the sign flips that variance_groups needs would give "
                 "too many false positives. Leave variance_groups out: the default null allows for "
-                "both unequal variances and skew. Or transform the data; shuffle='flip' flips them "
-                "as they are."
+                "both unequal variances and skew. Or transform the data; permute with "
+                "shuffle='flip' flips them as they are."
             )
 
     def _by_residuals(self, family: Mapping[str, Partition], by_design: Shuffling) -> Shuffling:
+        has_groups = self.rules.variance_groups is not None
         if by_design.flip_units is not None:
-            return (
-                by_design.resampled() if self.is_skewed(family.values(), by_design) else by_design
-            )
+            if has_groups:
+                self.check_symmetry(family.values(), by_design)
+            is_skewed = self.is_skewed(family.values(), by_design)
+            return by_design.resampled() if is_skewed else by_design
         tested = {name: partition.tested for name, partition in family.items()}
         flips = self.rules.shuffles(tested, "flip")
         units = flips.flip_units
@@ -93,17 +108,22 @@ class NullChooser:
             return by_design  # The user's own blocks say what is exchangeable inside the units.
         noise = self.sample.within(flips.held)
         unequal = partial(noise.unequal_variances, [*tested.values()], by_design.scheme, units)
+        if has_groups:  # The user has said where the variances differ, and may be wrong.
+            if not _shows(unequal(), *_UNEQUAL_IN_GROUPS):
+                return by_design
+            self.check_symmetry(family.values(), flips)
+            return flips.noted(reason="unequal variances")
         is_balanced = _is_constant(self.sample.basis) or all(map(_is_constant, tested.values()))
         factor, p = _UNEQUAL_IF_BALANCED if is_balanced else _UNEQUAL
         weakest = max(weakest_evidence(each, noise.values.shape[1]) for each in tested.values())
         if _shows(unequal(), factor, max(p, _PILOT_LENIENCY * weakest)):
             skew = self._skew(family.values(), flips)
             if not _shows(skew, *_SKEWED):
-                return _noted(flips, reason="unequal variances")
+                return flips.noted(reason="unequal variances")
             is_heavy = _shows(skew, _HEAVY_SKEW, 1)
             if not is_heavy or _shows(unequal(_OUTLIER_MARGIN), *_UNEQUAL_IF_HEAVY_SKEW):
                 return flips.resampled()
-        return _noted(by_design, reason="equal variances")
+        return by_design.noted(reason="equal variances")
 
     def _check_flips(self, name: str, tested: np.ndarray, units: np.ndarray) -> None:
         """Flips that never leave the design's span give the observed statistic again and again."""
@@ -124,26 +144,20 @@ class NullChooser:
                 self._check_flips(name, partition.tested, found.flip_units)
         is_ordinary = self.rules.variance_groups is None
         if isinstance(shuffle, str) and shuffle == "auto":
-            if is_ordinary:
-                found = self._by_residuals(family, found)
-            elif found.flip_units is not None:
-                self._check_symmetry(family, found)
+            found = self._by_residuals(family, found)
         if found.null.kind == "bootstrap":
             return found
         n_moving = max(moving_nuisance(each, found.scheme).shape[1] for each in family.values())
         if not n_moving:
-            return _noted(found, nuisance="none")
+            return found.noted(nuisance="none")
         is_textbook = found.null.reason in ("", "mean", "equal variances")
-        is_balanced = is_textbook and n_moving <= _FEW_COLUMNS and _is_constant(self.sample.basis)
-        if is_ordinary and nuisance == "auto" and found.null.kind != "given" and not is_balanced:
-            return _noted(found, nuisance="regressor")
-        for name, partition in family.items():
-            # Flips of the whole design would scatter the blocks' differences, and call them effect.
-            if not is_textbook and is_confounded(partition.tested, found.held):
-                raise InputError(
-                    f"The contrast {name!r} is unbalanced over the blocks, and needs sign flips, "
-                    "which ignore blocks. Add the blocks to the design as a factor."
-                )
-        if nuisance == "auto" and found.null.kind == "flips" and has_small_group(self.rules):
-            return _noted(found, nuisance="weighted")
+        is_flipped = found.null.kind == "flips"
+        if nuisance == "auto" and is_ordinary and found.null.kind != "given":
+            is_balanced = n_moving <= _FEW_COLUMNS and _is_constant(self.sample.basis)
+            if not (is_textbook and is_balanced) or (is_flipped and confounded(family, found)):
+                return found.noted(nuisance="regressor")
+        if is_flipped and (nuisance == "auto" or not is_textbook):
+            check_blocks(family, found)
+        if nuisance == "auto" and is_flipped and has_small_group(self.rules):
+            return found.noted(nuisance="weighted")
         return found

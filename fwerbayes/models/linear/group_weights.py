@@ -10,6 +10,7 @@ from scipy import special
 
 from fwerbayes.design.exchangeability import Exchangeability
 from fwerbayes.design.partition import NEGLIGIBLE, Partition, group_sums
+from fwerbayes.distributions import quantile
 from fwerbayes.models.linear.diagnostics import ResidualSample
 from fwerbayes.models.linear.welch import group_df
 
@@ -17,6 +18,10 @@ from fwerbayes.models.linear.welch import group_df
 # it is largest, among slabs of the image, and at the bound that it exceeds with this chance.
 _MOST_SLABS, _LEAST_IN_SLAB = 12, 80
 _UNDERESTIMATED = 0.16
+# A noisy region can lie across all slabs, and below so many df that alone triples the errors. It
+# shows as a tail of variance ratios that is longer by this factor than the slabs' variance gives.
+_TINY_DF, _LONG_TAIL = 4, 1.5
+_TAIL, _NOISY_SHARE = 0.01, 0.1
 _ELEMENTS_AT_ONCE = 1024
 _LARGE_GROUP = 12
 
@@ -30,6 +35,19 @@ def has_small_group(rules: Exchangeability) -> bool:
     return bool(np.bincount(groups).min() < _LARGE_GROUP)
 
 
+def _for_noisy_regions(variances: np.ndarray, shares: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """A tiny group with a long tail gets the variance that its noisiest elements would need."""
+    raised = variances.copy()
+    for group in np.flatnonzero(df < np.minimum(_TINY_DF, df.max())):
+        others = np.arange(df.size) != group
+        both = df[group], df[others].sum()
+        ratios = shares[group] / (shares[others].sum(axis=0) + NEGLIGIBLE) * both[1] / both[0]
+        high = np.quantile(ratios, 1 - _TAIL) * np.average(variances[others], weights=df[others])
+        if high > _LONG_TAIL * variances[group] * quantile(_TAIL, "F", both):
+            raised[group] = high / quantile(_TAIL / _NOISY_SHARE, "F", both)
+    return raised
+
+
 def group_weights(sample: ResidualSample, groups: np.ndarray) -> np.ndarray:
     """Each observation's weight, from its group's variance pooled over the elements."""
     df = group_df(sample.basis, groups)
@@ -38,6 +56,7 @@ def group_weights(sample: ResidualSample, groups: np.ndarray) -> np.ndarray:
     slabs = np.array_split(shares, np.clip(count // _LEAST_IN_SLAB, 1, _MOST_SLABS), axis=1)
     variances = np.max([slab.mean(axis=1) for slab in slabs], axis=0)
     bounds = variances / special.chdtri(df * count, 1 - _UNDERESTIMATED)
+    bounds = _for_noisy_regions(bounds, shares, df)
     weights = 1 / np.maximum(bounds, NEGLIGIBLE * bounds.max())
     return (weights / weights.max())[groups]
 

@@ -12,6 +12,7 @@ from fwerbayes.design.partition import Contrast, DesignSpace, group_means
 from fwerbayes.devices import CPU, Device
 from fwerbayes.errors import InputError
 from fwerbayes.models.base import Estimate, Model, Study
+from fwerbayes.models.linear.choice import confounded
 from fwerbayes.models.linear.group_weights import has_small_group
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.models.linear.units import mean_design, unit_rules
@@ -49,6 +50,7 @@ class MixedModel(Model):
             Averaged(each.name, len(of_means.design), "subjects") for each in between.values()
         ]
         self.study = replace(within.study, facts=(*within.study.facts, *averaged))
+        self._firsts = np.unique(subjects, return_index=True)[1]
         self._parts = within, within.derived(self.study, means, [*between.values()], of_means)
         others = [i for i in range(len(names)) if i not in between]
         self._places = {
@@ -89,10 +91,10 @@ class MixedModel(Model):
         return any(self._parts[part].is_skewed(list(own), alternative) for part, own in groups)
 
     def _flips_whole_subjects(self, shuffle: Any) -> bool:
-        signs, firsts = np.asarray(shuffle), np.unique(self._subjects, return_index=True)[1]
+        signs = np.asarray(shuffle)
         if signs.shape[1:] != self._subjects.shape or not np.isin(signs, (-1, 1)).all():
             return False
-        return np.array_equal(signs, signs[:, firsts[self._subjects]])
+        return np.array_equal(signs, signs[:, self._firsts[self._subjects]])
 
     def shuffles(
         self,
@@ -104,7 +106,7 @@ class MixedModel(Model):
         groups = self._grouped(family)
         if 1 in groups and self._flips_whole_subjects(shuffle):
             given = self._parts[0].exchangeability.shuffles({}, shuffle)
-            return replace(given, null=replace(given.null, nuisance="freedman-lane"))
+            return given.noted(nuisance="freedman-lane")
         if len(groups) > 1 and not (isinstance(shuffle, str) and shuffle in ("auto", "flip")):
             raise InputError(
                 "Only flips of whole subjects can test contrasts within and between subjects as "
@@ -118,14 +120,20 @@ class MixedModel(Model):
         if len(own) == 1 and 0 in groups:
             return own[0]
         if len(own) == 1:
-            return replace(own[0], null=replace(own[0].null, whole="subjects"))
-        flips = self._parts[0].exchangeability.flips(whole=True, reason="within and between")
-        if nuisance == "auto" and not self.has_variance_groups:
-            flips = replace(flips, null=replace(flips.null, nuisance="regressor"))
-        elif nuisance == "auto" and has_small_group(self._parts[0].exchangeability):
-            flips = replace(flips, null=replace(flips.null, nuisance="weighted"))
-        is_skewed = shuffle == "auto" and self._parts[1].is_skewed(list(groups[1]), alternative)
-        return flips.resampled() if is_skewed or own[0].null.kind == "bootstrap" else flips
+            return own[0].noted(whole="subjects")
+        (within, means), between = self._parts, list(groups[1])
+        flips = within.exchangeability.flips(whole=True, reason="within and between")
+        if self.has_variance_groups:
+            if shuffle == "auto":
+                means.check_flips(between, alternative)
+            is_weighted = nuisance == "auto" and has_small_group(within.exchangeability)
+            return flips.noted(nuisance="weighted") if is_weighted else flips
+        is_skewed = shuffle == "auto" and means.is_skewed(between, alternative)
+        # Resampling would not keep what differs between blocks.
+        may_resample = not confounded(means.named(between), means.exchangeability.flips(False))
+        if may_resample and (is_skewed or own[0].null.kind == "bootstrap"):
+            return flips.resampled()
+        return flips.noted(nuisance="regressor") if nuisance == "auto" else flips
 
     def shuffled(
         self, contrasts: Sequence[int], shuffling: Shuffling, device: Device = CPU
@@ -134,7 +142,7 @@ class MixedModel(Model):
         for part, members in self._grouped(contrasts).items():
             own = shuffling
             if part == 1 and shuffling.scheme.listed(0, 1).shape[1] == self._subjects.size:
-                firsts = np.unique(self._subjects, return_index=True)[1]
+                firsts = self._firsts
                 scheme, held = SomeObservations(shuffling.scheme, firsts), shuffling.held
                 own = Shuffling(
                     scheme,

@@ -15,7 +15,7 @@ from fwerbayes.devices import CPU, Device, DeviceCache
 from fwerbayes.errors import InputError
 from fwerbayes.models.base import Estimate, Model, Study
 from fwerbayes.models.linear.bootstrap import BootstrapShuffles
-from fwerbayes.models.linear.choice import NullChooser
+from fwerbayes.models.linear.choice import NullChooser, check_blocks
 from fwerbayes.models.linear.diagnostics import ResidualSample
 from fwerbayes.models.linear.estimates import ordinary_estimate
 from fwerbayes.models.linear.group_weights import group_weights, weighted_residue
@@ -204,9 +204,18 @@ class LinearModel(Model):
         nuisance: str = "auto",
         alternative: str = "two-sided",
     ) -> Shuffling:
-        partitions = {self.contrast_names[i]: self._partitions[i] for i in family}
         with single_threaded_blas():
-            return self._chooser(alternative).shuffling(partitions, shuffle, nuisance)
+            return self._chooser(alternative).shuffling(self.named(family), shuffle, nuisance)
+
+    def named(self, family: Sequence[int]) -> dict[str, Partition]:
+        return {self.contrast_names[i]: self._partitions[i] for i in family}
+
+    def check_flips(self, family: Sequence[int], alternative: str) -> None:
+        """Refuses where Freedman-Lane's flips of single observations would not hold."""
+        partitions, flips = self.named(family), self.exchangeability.flips(False)
+        check_blocks(partitions, flips)
+        with single_threaded_blas():
+            self._chooser(alternative).check_symmetry(partitions.values(), flips)
 
     def is_skewed(self, family: Sequence[int], alternative: str) -> bool:
         """Whether the bootstrap should replace flips of single observations."""

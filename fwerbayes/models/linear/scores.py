@@ -140,7 +140,7 @@ class ScoreNulls:
                 "trade places. Use shuffle='auto' or 'flip', or leave those blocks out."
             )
         found = chooser.shuffling(family, "flip", nuisance)
-        found = replace(found, null=replace(found.null, reason="unequal sizes"))
+        found = found.noted(reason="unequal sizes")
         return found.resampled() if chooser.is_skewed(family.values(), found) else found
 
     @cached_property

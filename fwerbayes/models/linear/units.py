@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from fwerbayes.design.exchangeability import Exchangeability, holds_mean
 from fwerbayes.design.partition import (
@@ -19,6 +20,7 @@ from fwerbayes.design.partition import (
 )
 from fwerbayes.errors import InputError
 from fwerbayes.provenance import Averaged, BlocksFitted, Fact
+from fwerbayes.resampling import label_codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +33,21 @@ class Reduction:
     fact: Fact
 
 
-def _per_unit(codes: np.ndarray | None, units: np.ndarray, kept: np.ndarray) -> np.ndarray | None:
-    """A code for each kept unit: the same for units that hold the same mix of codes."""
+def _per_unit(
+    codes: np.ndarray | None, units: np.ndarray, kept: np.ndarray | slice = slice(None)
+) -> np.ndarray | None:
+    """A code for each kept unit. Codes that meet in any unit, as visits do, become one."""
     if codes is None:
         return None
-    mixes = group_means(np.eye(codes.max() + 1)[codes], units)[kept]
-    found = np.unique(mixes, axis=0, return_inverse=True)[1].ravel()
+    holds = group_sums(np.eye(codes.max() + 1)[codes], units)
+    merged = csgraph.connected_components(holds.T @ holds, directed=False)[1]
+    found = label_codes(merged[holds[kept].argmax(axis=1)])
     return found if found.any() else None
 
 
 def unit_rules(rules: Exchangeability, units: np.ndarray, design: np.ndarray) -> Exchangeability:
     """The rules for the units' means, whose `design` is given."""
-    everyone = np.ones(len(design), bool)
-    blocks = _per_unit(rules.strata, units, everyone)
-    groups = _per_unit(rules.variance_groups, units, everyone)
+    blocks, groups = _per_unit(rules.strata, units), _per_unit(rules.variance_groups, units)
     return Exchangeability(
         design, blocks, whole=None if blocks is None else False, variance_groups=groups
     )
