@@ -70,7 +70,8 @@ class Terrain(ABC):
         self.weighted = bool(sizes.min() < sizes.max())
         self.unit = float(sizes.sum()) / _UNITS if self.weighted else float(sizes[0])
         self.sizes = device.put(sizes if self.weighted else sizes[:1])
-        units = np.rint(sizes / self.unit) if self.weighted else np.ones(1)
+        # Under a small exponent even the least size counts, so none is rounded to 0.
+        units = np.maximum(np.rint(sizes / self.unit), sizes > 0) if self.weighted else np.ones(1)
         self.units = device.put(units.astype(np.uint64))
 
     def scratch(self, n_maps: int) -> Scratch:

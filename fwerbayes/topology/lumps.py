@@ -189,7 +189,8 @@ def bound_errors(
         for side in range(2):
             if crowding[row, side] > 0 and 2 * width > least_gap:
                 trunk, reach = trunks[row, side], reaches[row, side]
-                least = np.float64(counts[row, reach, trunk]) * unit
+                # A mesh's areas may be 0, and 0 / 0 would pass for no error.
+                least = max(np.float64(counts[row, reach, trunk]), np.float64(1)) * unit
                 most = np.float64(counts[row, 0, trunk]) * unit
                 slopes = np.abs(powered(least, exponent) / least - powered(most, exponent) / most)
                 error = crowding[row, side] * exponent * slopes * width

@@ -22,8 +22,9 @@ from fwerbayes.topology.saddles import WITHOUT_SIGN
 
 # Heights are clipped to this, which keeps their cubes far from overflowing.
 HIGHEST = 1e12
-# Columns of a basin's row in `sums`.
+# Columns of a basin's row in `sums`. On the way back up, the first is F at the height reached.
 EXTENT, POWER, SCORE = 0, 1, 2
+REACHED = EXTENT
 # Columns of a row in `merges`: two basins, and how many their cluster then has.
 ABSORBED, ABSORBER, MEMBERS = 0, 1, 2
 # The height at which a basin joins itself.
@@ -186,7 +187,8 @@ def sweep(
 ) -> None:
     """Go down the sorted events and the merges, and leave each peak's score in `sums`.
 
-    An event's gain becomes its own score, less that of the basin that becomes its owner.
+    For `retrace`, an event's owner and gain become its cluster's root and power, and an
+    absorbed basin keeps the power of the cluster that it made.
     """
     for row in range(first_thread(), counts.shape[0], thread_step()):
         own, totals, merged = roots[row], sums[row], np.uint64(0)
@@ -203,27 +205,69 @@ def sweep(
                 lead += (totals[root, POWER] - totals[absorbed, POWER]) * weight
                 totals[absorbed, SCORE] = lead
                 _grow(totals[root], totals[absorbed, EXTENT], weight, exponent)
+                totals[absorbed, POWER] = totals[root, POWER]
                 merged += np.uint64(1)
             if not is_last:
                 root, weight = _root(own, owners[row, place]), integral(height)
                 _grow(totals[root], gains[row, place], weight, exponent)
-                owners[row, place] = root
-                gains[row, place] = totals[root, POWER] * weight - totals[root, SCORE]
+                owners[row, place], gains[row, place] = root, totals[root, POWER]
         for back in range(np.int64(merged)):
             merge = merges[row, merged - np.uint64(back + 1)]
             totals[merge[ABSORBED], SCORE] += totals[merge[ABSORBER], SCORE]
 
 
+@inner
+def _rise(sums: np.ndarray, power: float, weight: float) -> np.float64:
+    score = sums[SCORE] + power * (weight - sums[REACHED])
+    sums[REACHED], sums[SCORE] = weight, score
+    return score
+
+
+@inner
+def _lowest(levels: np.ndarray, count: int) -> np.float32:
+    """Of the first `count` merges; above all heights if there are none."""
+    if count == 0:
+        return np.float32(SEED)
+    return levels[count - np.uint64(1)]
+
+
 @separate
-def write_scores(
-    events: np.ndarray,
+def retrace(
+    merges: np.ndarray,
+    levels: np.ndarray,
+    n_merges: np.ndarray,
+    heights: np.ndarray,
     counts: np.ndarray,
     owners: np.ndarray,
-    gains: np.ndarray,
+    powers: np.ndarray,
     sums: np.ndarray,
-    scores: np.ndarray,
+) -> None:
+    """Go back up the `sweep`, and turn each event's power into its score.
+
+    No term is negative, so a score far below its peak's keeps its digits.
+    """
+    for row in range(first_thread(), counts.shape[0], thread_step()):
+        totals, left = sums[row], np.uint64(n_merges[row])
+        for basin in range(sums.shape[1]):
+            totals[basin, REACHED], totals[basin, SCORE] = np.float64(0), np.float64(0)
+        level = _lowest(levels[row], left)
+        for step in range(counts[row]):
+            place = np.uint64(step)
+            height = heights[row, place + place + np.uint64(1)]
+            while level <= height:
+                left -= np.uint64(1)
+                absorbed, root = merges[row, left, ABSORBED], merges[row, left, ABSORBER]
+                score = _rise(totals[root], totals[absorbed, POWER], integral(level))
+                totals[absorbed, REACHED], totals[absorbed, SCORE] = integral(level), score
+                level = _lowest(levels[row], left)
+            own = totals[owners[row, place]]
+            powers[row, place] = _rise(own, powers[row, place], integral(height))
+
+
+@separate
+def write_scores(
+    events: np.ndarray, counts: np.ndarray, found: np.ndarray, scores: np.ndarray
 ) -> None:
     for row in range(first_row(), counts.shape[0], row_step()):
         for place in range(first_thread(), counts[row], thread_step()):
-            score = gains[row, place] + sums[row, owners[row, place], SCORE]
-            scores[row, np.uint32(events[row, place])] = max(score, np.float64(0))
+            scores[row, np.uint32(events[row, place])] = found[row, place]

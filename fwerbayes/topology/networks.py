@@ -18,6 +18,7 @@ from fwerbayes.devices.kernels import (
     thread_step,
 )
 from fwerbayes.topology.clusters import root_of, unite
+from fwerbayes.topology.merging import integral, powered
 from fwerbayes.topology.neighbours import Neighbours
 
 
@@ -123,10 +124,8 @@ def enhance_edges(
         for step in range(count):
             place = np.int64(step)
             below, extent = following[row, place + 1], np.float64(extents[row, place + 1])
-            high = np.float64(np.abs(values[row, place, 1]))
-            low, score = np.float64(0), np.float64(0)
+            rise, score = integral(np.abs(values[row, place, 1])), np.float64(0)
             if below > 0:
-                low = np.float64(np.abs(values[row, below - 1, 1]))
+                rise -= integral(np.abs(values[row, below - 1, 1]))
                 score = scores[row, pairs[row, below - 1, 0]]
-            weight = np.sqrt(extent) if exponent == 0.5 else extent**exponent
-            scores[row, pairs[row, place, 0]] = score + weight * (high**3 - low**3) / 3
+            scores[row, pairs[row, place, 0]] = score + powered(extent, exponent) * rise

@@ -7,7 +7,7 @@ from fwerbayes.topology import candidates, lumps, merging
 from fwerbayes.topology.landscape import Landscape, Terrain
 
 # The share by which lumps may move the maximum.
-_TOLERANCE = 5e-6
+LUMP_TOLERANCE = 5e-6
 
 
 def _sweep(
@@ -18,20 +18,21 @@ def _sweep(
     sums: DeviceArray,
     by_element: bool,
 ) -> tuple[DeviceArray, ...]:
-    """Sort and sweep the `listed` events, counts, basins, trunks and lumps, for `write_scores`."""
+    """Sort and sweep the `listed` events, counts, basins, trunks and lumps, for `retrace`."""
     device, xp, (events, counts, basins, *lumped) = terrain.device, terrain.device.xp, listed
     events = device.sorted_by_upper_half(events, counts)
     grown = device.empty(events.shape, xp.uint32), device.empty(events.shape, xp.float64)
     sources = basins, terrain.sizes, terrain.n_elements + 1, *lumped
     look_up = merging.look_up.given(BY_ELEMENT=by_element)
     device.launch(look_up, events.shape, events, counts, *sources, *grown)
+    heights = device.view(events, xp.float32)
     device.launch(
         merging.sweep,
         counts.shape[0],
-        *(device.view(events, xp.float32), counts, landscape.merges, landscape.levels, exponent),
+        *(heights, counts, landscape.merges, landscape.levels, exponent),
         *(device.empty(landscape.levels.shape, xp.uint32), *grown, sums),
     )
-    return events, counts, *grown, sums
+    return events, heights, counts, *grown, sums
 
 
 def sweep_all(terrain: Terrain, landscape: Landscape, exponent: float) -> tuple[DeviceArray, ...]:
@@ -134,4 +135,4 @@ class Search:
         _sweep(terrain, landscape, self.exponent, swept, sums, terrain.weighted)
         is_candidate = joins > 0.75 * merging.SEED
         best = device.fetch(xp.max(xp.where(is_candidate, sums[:, :, merging.SCORE], 0.0), axis=1))
-        return np.where(self._errors(least_gap) <= _TOLERANCE * best, best, np.nan)
+        return np.where(self._errors(least_gap) <= LUMP_TOLERANCE * best, best, np.nan)

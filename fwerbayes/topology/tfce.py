@@ -14,9 +14,6 @@ _MOST_STEPS = 2.0**22
 # A height within this share of a multiple of the step is not above it. Discrete data often give
 # exact multiples, and a shuffle's float32 t misses them by up to 1e-6.
 _ON_A_STEP = 1.5e-6
-# A score is found as its peak's less a difference, so one far below its peak loses its digits. It
-# depends on nothing above its own height, so it is found again in the map cut off at one of these.
-_CEILINGS = 1e9, 1e6, 1e3
 # A smaller map is sorted whole, which takes less time than its histograms.
 _LEAST_FOR_CANDIDATES = 6000
 # What a map needs for each site, and at most for each element, which is when it is white noise.
@@ -81,26 +78,20 @@ def _landscapes(
         yield rows, terrain.survey(maps[rows, :], alternative, scratch)
 
 
-def _enhance(
-    terrain: Terrain, heights: DeviceArray, exponent: float, alternative: str
-) -> DeviceArray:
-    device = terrain.device
-    enhanced = device.zeros(heights.shape, device.xp.float64)
-    for rows, landscape in _landscapes(terrain, heights, alternative):
-        swept = sweep_all(terrain, landscape, exponent)
-        device.launch(merging.write_scores, landscape.maps.shape, *swept, enhanced[rows, :])
-        del swept  # So that the next maps take its place, and not fresh pages.
-    return enhanced
+def _write(terrain: Terrain, landscape: Landscape, exponent: float, scores: DeviceArray) -> None:
+    device, tree = terrain.device, (landscape.merges, landscape.levels, landscape.n_merges)
+    events, heights, counts, owners, found, sums = sweep_all(terrain, landscape, exponent)
+    device.launch(merging.retrace, counts.shape[0], *tree, heights, counts, owners, found, sums)
+    device.launch(merging.write_scores, scores.shape, events, counts, found, scores)
 
 
 def enhance(
     terrain: Terrain, maps: DeviceArray, tfce: TfceIntegral, alternative: str
 ) -> DeviceArray:
-    xp, heights = terrain.device.xp, tfce.rescaled(maps, terrain.device)
-    enhanced = _enhance(terrain, heights, float(tfce.e), alternative)
-    for ceiling in _CEILINGS if xp.any(xp.abs(heights) > _CEILINGS[-1]) else ():
-        lower = _enhance(terrain, xp.clip(heights, -ceiling, ceiling), float(tfce.e), alternative)
-        enhanced = xp.where(xp.abs(heights) <= ceiling, lower, enhanced)
+    device = terrain.device
+    enhanced = device.zeros(maps.shape, device.xp.float64)
+    for rows, landscape in _landscapes(terrain, tfce.rescaled(maps, device), alternative):
+        _write(terrain, landscape, float(tfce.e), enhanced[rows, :])
     return enhanced
 
 

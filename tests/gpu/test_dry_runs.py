@@ -11,7 +11,7 @@ import pytest
 pytestmark = pytest.mark.skipif(not find_spec("cupy"), reason="needs CuPy")
 
 # These go down a map's merges, and the sweep also down its sorted elements, in order.
-IN_ORDER = {"merge_basins", "pool_clusters", "sweep", "enhance_edges"}
+IN_ORDER = {"merge_basins", "pool_clusters", "sweep", "retrace", "enhance_edges"}
 IN_ORDER |= {"choose_trunks", "choose_candidates", "bound_errors"}
 # A team of threads takes each map's short list, so a small batch of maps has fewer.
 BY_TEAMS = {"connect", "join_nodes", "add_edges"}

@@ -7,7 +7,10 @@ from scipy.sparse.csgraph import connected_components
 
 from fwerbayes.devices.gpu import Gpu
 from fwerbayes.devices.sorting import sorted_row_by_row
+from fwerbayes.permutation.maps import ROUNDING, Maps, Scale
+from fwerbayes.permutation.statistics.tfce import Tfce
 from fwerbayes.topology import (
+    LUMP_TOLERANCE,
     Neighbours,
     SharedNodes,
     Sweeper,
@@ -38,7 +41,7 @@ def check_tfce(neighbours, values, integral, expected):
     for alternative, side in zip(TAILS, (1, maps > 0, maps < 0), strict=True):
         wanted = np.stack([expected, expected]) * side
         scores = sweeper.tfce(maps, integral, alternative)
-        np.testing.assert_allclose(scores, wanted, rtol=1e-5, atol=1e-9 + 1e-14 * wanted.max())
+        np.testing.assert_allclose(scores, wanted, rtol=1e-5)
         largest = sweeper.largest_tfce(maps, integral, alternative)
         np.testing.assert_allclose(largest, wanted.max(axis=1), rtol=1e-5)
 
@@ -139,6 +142,23 @@ def test_the_maximum_from_candidates_is_that_of_the_whole_map(kind, integral):
         )
 
 
+@pytest.mark.parametrize("least", [0, 1e-14])
+@pytest.mark.parametrize("exponent", [0, 0.5])
+def test_the_maximum_where_the_high_vertices_have_next_to_no_area(least, exponent):
+    lattice = Neighbours.of_lattice(np.ones((30, 28, 26), bool))
+    for values in large_maps()[[0, 5]]:
+        areas = np.where(np.abs(values) > np.quantile(np.abs(values), 0.3), least, 1)
+        sweeper = Sweeper(Neighbours.of_matrix(lattice.adjacency(), areas))
+        arguments = values[None], TfceIntegral(exponent), "two-sided"
+        expected = sweeper.tfce(*arguments).max()
+        np.testing.assert_allclose(sweeper.largest_tfce(*arguments), expected, LUMP_TOLERANCE)
+
+
+def test_a_lumped_maximum_still_ties_with_its_own_map():
+    observed = Maps(np.array([[10.0]]), Scale("t", (200.0,), "greater", False), None)
+    assert Tfce(h=0).tie_floor("tfce", np.ones(1), observed) < 1 - LUMP_TOLERANCE - 2 * ROUNDING
+
+
 @pytest.mark.parametrize("connectivity", [6, 18, 26])
 def test_a_large_map_with_holes_and_ties_has_its_integral(connectivity):
     values, other = naive.smooth_noise(2, (30, 28, 26), sigma=1).transpose(3, 0, 1, 2)
@@ -157,6 +177,14 @@ def test_a_huge_height_leaves_the_other_scores_exact(spike):
     scores = sweeper.tfce(values.reshape(1, -1), TfceIntegral(), "greater")[0]
     expected = naive.tfce(np.minimum(values, 1e12).astype(float))
     np.testing.assert_allclose(scores, expected.ravel(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("exponents", [(0.5, 2.0), (2.0, 2.0), (4.0, 8.0)])
+def test_scores_far_below_their_peak_keep_their_digits(exponents):
+    values = naive.smooth_noise(1, (7, 6, 5))[..., 0].astype(np.float32) ** 5
+    neighbours = Neighbours.of_lattice(np.ones(values.shape, bool))
+    expected = naive.tfce(values.astype(float), 6, *exponents).ravel()
+    check_tfce(neighbours, values.ravel(), TfceIntegral(*exponents), expected)
 
 
 def test_infinite_edges_of_a_network():

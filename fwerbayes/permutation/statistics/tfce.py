@@ -84,4 +84,5 @@ class Tfce(MapStatistic):
         # A low element's height is wrong by a larger share than the peak's.
         own = near_zero / np.maximum(np.abs(observed.heights[0]), near_zero)
         # The score grows as the height to the power h + 1, and its error with it.
-        return scores * (1 - (self.h + 1) * (scale.rounding(observed.maxima()) + own))
+        error = (self.h + 1) * (scale.rounding(observed.maxima()) + own)
+        return scores * (1 - error - topology.LUMP_TOLERANCE)
