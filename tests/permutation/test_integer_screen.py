@@ -70,3 +70,19 @@ def test_products_of_pairs():
     multiply = numba.njit(lambda rows, tile, sums: vectors.multiply(rows, tile, sums))
     multiply(rows.view(np.int32), elements.view(np.int32).T.copy(), sums)
     np.testing.assert_array_equal(sums, rows.astype(int) @ elements.T >> vectors.SHIFT)
+
+
+@pytest.mark.parametrize("statistics", ["voxel", ("voxel", "uncorrected")])
+def test_data_that_a_shuffle_turns_into_nuisance_have_a_t_of_0(statistics):
+    """Flipping one of each pair leaves only the pairs' means."""
+    pairs = np.arange(6) // 2
+    design = np.column_stack([np.arange(6) % 2, np.eye(3)[pairs]])
+    data = np.random.default_rng(0).normal(size=(6, 500))
+    model = fb.fit(data, design, [1, 0, 0, 0], blocks=pairs)
+    draws = Draws(model.shuffles([0], "flip", "freedman-lane").scheme, 64, 0)
+    draws = draws.between(0, draws.count)
+    options = {"shuffle": "flip", "nuisance": "freedman-lane", "n_resamples": 64, "rng": 0}
+    null = fb.permute(model, statistics=statistics, **options).values("null_voxel")
+    is_void = (draws[:, ::2] != draws[:, 1::2]).all(axis=1)
+    assert is_void.any()
+    assert null[is_void].max() < 1e-5 < null[~is_void].min()

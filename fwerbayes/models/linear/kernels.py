@@ -23,6 +23,8 @@ from fwerbayes.devices.kernels import (
 SMALL_RESIDUAL = 0.01
 # More than float32 can move the terms of the screen.
 _MARGIN = 1e-5
+# More than float32 leaves of discrete data that a shuffle has turned wholly into nuisance.
+_NOTHING = 1e-11
 
 
 @kernel(inline="always")
@@ -52,6 +54,7 @@ def fold(products: np.ndarray, n_maps: int, n_tested: int) -> None:
 
 @kernel(_nrt=False)
 def _exact_residual(
+    r: float,
     row: int,
     element: int,
     directions: np.ndarray,
@@ -71,6 +74,8 @@ def _exact_residual(
             total += value * value
             product += value * directions[direction, row, observation]
         explained += product * product
+    if r * r + total - explained < _NOTHING:  # Then t is 0 / 0, which counts as 0.
+        return np.float64(1)
     return max(total - explained, np.float64(1e-15))
 
 
@@ -102,8 +107,9 @@ def unexplained(
             for column in range(first_thread(), products.shape[1], thread_step()):
                 if noise[map_row, column] <= factor * np.float32(SMALL_RESIDUAL):
                     row, element = first_map + map_row, first_element + column
+                    along = np.float64(products[map_row, column])
                     noise[map_row, column] = factor * _exact_residual(
-                        row, element, directions, residuals, weights, tested
+                        along, row, element, directions, residuals, weights, tested
                     )
 
 
@@ -162,7 +168,7 @@ def record(
     """
     residual = 1 - r * r - q
     if residual < SMALL_RESIDUAL:
-        residual = _exact_residual(row, element, directions, residuals, weights, tested)
+        residual = _exact_residual(r, row, element, directions, residuals, weights, tested)
     ratio = r / np.sqrt(residual)
     _note(ratio, row, element, up, down, thresholds, largest, sites, pairs, heights, counts)
 
