@@ -163,6 +163,16 @@ def test_a_small_variance_group_flips_the_residuals_of_a_weighted_fit(rank):
     np.testing.assert_allclose(found, [np.abs(maps).max(axis=1)] * 2, rtol=3e-4)
 
 
+def test_a_few_columns_need_less_evidence_of_skew():
+    def share_resampled(draw):
+        kinds = [fb.fit(draw(size=(20, 5))).shuffles([0]).null.kind for _ in range(40)]
+        return kinds.count("bootstrap") / 40
+
+    rng = np.random.default_rng(0)
+    assert share_resampled(rng.exponential) > 0.8
+    assert share_resampled(rng.normal) <= 0.1
+
+
 def test_skewed_data_are_refused_with_variance_groups():
     data, table = np.random.default_rng(0).lognormal(size=(40, 500)), {"g": [*"abbb" * 10]}
     model = fb.fit(data, "g", table=table, variance_groups="g")

@@ -34,6 +34,9 @@ _UNEQUAL_IF_HEAVY_SKEW = (1.4, 0.02)
 # permutation that gives the outlier the same weight.
 _OUTLIER_MARGIN = 1.15
 _SKEWED = (1.25, 0.02)
+# A few elements cannot give such evidence, though the harm is as great. With a larger p than this,
+# more than 4% of small normal tables would lose their exact test.
+_WEAKEST_SKEW = 0.1
 # Welch's statistic has no bootstrap, so here the test is refused.
 _SKEWED_IN_GROUPS = (2, 0.001)
 # A balanced design with no more nuisance columns than this keeps Freedman-Lane, which holds there.
@@ -81,7 +84,9 @@ class NullChooser:
 
     def is_skewed(self, family: Collection[Partition], flips: Shuffling) -> bool:
         """Whether the bootstrap should replace these flips."""
-        return self.rules.variance_groups is None and _shows(self._skew(family, flips), *_SKEWED)
+        factor, p = _SKEWED
+        p = np.clip(1 / (self.sample.values.shape[1] + 2), p, _WEAKEST_SKEW)
+        return self.rules.variance_groups is None and _shows(self._skew(family, flips), factor, p)
 
     def check_symmetry(self, family: Collection[Partition], flips: Shuffling) -> None:
         """For variance groups, which cannot be resampled."""
