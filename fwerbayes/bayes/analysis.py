@@ -23,7 +23,16 @@ from fwerbayes.errors import (
 )
 from fwerbayes.io import read_region
 from fwerbayes.io.maps import values_at
-from fwerbayes.provenance import Fact, Family, Guarantee, PriorUsed, RegionSearched, ShrunkBelowH
+from fwerbayes.provenance import (
+    Fact,
+    Family,
+    Guarantee,
+    Moderated,
+    PriorUsed,
+    RegionSearched,
+    ShrunkBelowH,
+    facts_of,
+)
 from fwerbayes.resampling import (
     SIDES,
     RunKeywords,
@@ -47,9 +56,12 @@ class _Analysed:
     facts: tuple[Fact, ...]
 
 
-def _correct_together(done: list[_Analysed], hypothesis: Hypothesis) -> None:
+def _correct_together(done: list[_Analysed], hypothesis: Hypothesis, dfs: list[float]) -> None:
     observed = [each.variables["moderated_t"] for each in done]
-    family = over_contrasts(observed, [each.maxima for each in done], hypothesis)
+    shares = [facts_of(each.facts, Moderated)[0].share for each in done]
+    moderated = [df / (1 - share) for df, share in zip(dfs, shares, strict=True)]
+    maxima = [each.maxima for each in done]
+    family = over_contrasts(observed, maxima, hypothesis, moderated if len({*dfs}) > 1 else None)
     for each, (p, null) in zip(done, family, strict=True):
         each.variables.update(compact({"p_fwe_moderated": p, "null_moderated": null}, len(done)))
 
@@ -204,7 +216,7 @@ def posterior(
         done = run_each([partial(analyse, each, i) for i, each in enumerate(contrasts, 1)])
     together = calibrated and family == "all" and len(done) > 1
     if together:
-        _correct_together(done, hypothesis)
+        _correct_together(done, hypothesis, [each.df for each in contrasts])
     variables = [each.variables for each in done]
     facts += [placement.used] if placement else []
     facts += [fact for each in done for fact in each.facts]

@@ -1,12 +1,14 @@
 """The t contrasts of a model, or the one that a pair of maps stands for."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fwerbayes.bayes.protocol import Evidence
+from fwerbayes.bayes.student import t_quantile
+from fwerbayes.distributions import quantile
 from fwerbayes.errors import (
     InputError,
     listing,
@@ -17,12 +19,15 @@ from fwerbayes.models.linear.each import EachModel
 from fwerbayes.provenance import Fact, NoPosterior
 from fwerbayes.spaces import Space
 
+# Up to this ratio of an effect's own standard error to that of Welch's v, v's stands in for it.
+_MOST_UNDERSTATED = 1.25
+
 
 @dataclass(frozen=True)
 class TContrast:
     """A t contrast, and its position in a model whose observations are independent for it.
 
-    The result shows the `reported` estimate. The shuffles, and so all else, go with `estimate`.
+    The result shows the `reported` estimate. The shuffles go with `estimate`.
     """
 
     reported: Estimate
@@ -35,8 +40,29 @@ class TContrast:
 
     @property
     def parametric(self) -> Estimate:
-        """For what no shuffle corrects: Welch's v has an error that is not its effect's own."""
-        return self.estimate.parametric or self.reported.parametric or self.estimate
+        """The effect with its own standard error, for what no shuffle corrects.
+
+        That of Welch's v can be too small, and one at a common df grows with the effect.
+        """
+        return self.reported.parametric or self.reported
+
+    def at_one_df(self, tail: float) -> Estimate:
+        """`parametric`, with errors widened where an element's own df give a larger margin."""
+        own = self.parametric
+        if own.element_df is None:
+            return own
+        ratio = np.maximum(quantile(tail, "t", [own.element_df]) / t_quantile(tail, self.df), 1)
+        return replace(own, standard_error=own.standard_error * ratio, element_df=None)
+
+    @property
+    def shuffles_its_errors(self) -> bool:
+        """Whether shuffled residuals show how far the estimates err.
+
+        Not for a slope across quiet and noisy sites. The quiet ones set v's standard error, and
+        their residuals hold the estimate's error, which a shuffle turns into more of their noise.
+        """
+        own, used = self.estimate.parametric, np.asarray(self.estimate.standard_error)
+        return own is None or bool(np.median(own.standard_error / used) <= _MOST_UNDERSTATED)
 
     @property
     def df(self) -> float:
@@ -58,10 +84,8 @@ class TContrast:
         return TContrast(self.estimate, *self.model.independent(self.position))
 
     def evidence(self, space: Space) -> Evidence:
-        effect, error = (
-            np.asarray(self.parametric.effect),
-            np.asarray(self.parametric.standard_error),
-        )
+        estimate = self.at_one_df(0.025)
+        effect, error = np.asarray(estimate.effect), np.asarray(estimate.standard_error)
         return Evidence(effect, error, self.df, space, self.model.residuals if self.model else None)
 
 

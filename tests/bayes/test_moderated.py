@@ -230,3 +230,46 @@ def test_a_negated_study_mirrors_the_other_alternative(alternative):
         close(first.values(name), second.values(name), atol=1e-4)
     close(first.values("posterior_lower"), -second.values("posterior_upper"), atol=1e-4)
     assert first.survivors().any() == (alternative == "greater")
+
+
+def test_a_score_that_few_subjects_have_does_not_hide_the_others():
+    rng = np.random.default_rng(0)
+    scores = pd.DataFrame(rng.normal(size=(30, 2)), columns=["all", "few"])
+    scores.loc[6:, "few"] = np.nan
+    model = fb.fit(rng.normal(size=(30, 40)), table=scores, each=[*scores], missing="drop")
+    together, apart = (
+        fb.posterior(model, family=family, n_resamples=200).dataset["null_moderated"].values
+        for family in ("all", "contrast")
+    )
+    z = stats.norm.isf(stats.t.sf(apart, [[28], [4]]))
+    np.testing.assert_allclose(together, stats.t.isf(stats.norm.sf(z.max(0)), [[28], [4]]), 1e-4)
+
+
+@pytest.mark.parametrize("calibrate", [True, False])
+def test_bounds_of_a_slope_over_sites_rest_on_its_own_error(calibrate):
+    rng, site = np.random.default_rng(0), np.arange(48) % 4
+    design = np.column_stack([np.eye(4)[site], rng.normal(size=48)])
+    data = rng.normal(size=(48, 100)) * np.array([0.3, 1, 1, 4])[site, None]
+    data[:, 0] += 5 * design[:, 4]
+    model = fb.fit(data, design, np.eye(5)[4], variance_groups=site)
+    values = fb.posterior(model, h=1, calibrate=calibrate, n_resamples=50).values
+    effect, error, t = values("effect"), values("standard_error"), stats.t(values("df"))
+    critical = stats.t.isf(0.025 / 100, np.minimum(values("df"), np.median(values("df"))))
+    np.testing.assert_allclose(values("band_upper") - effect, critical * error, 1e-4)
+    if calibrate:
+        p = stats.false_discovery_control(2 * t.sf(abs(effect) / error))
+        np.testing.assert_allclose(values("p_fdr_moderated"), p, 1e-3)
+        beyond = 200 * t.sf((abs(effect) - 1) / error).min()
+        assert values("p_beyond_h") == pytest.approx(max(beyond, values("p_family_null")), 1e-3)
+
+
+def test_a_large_effect_does_not_pass_for_noise_where_there_are_gaps():
+    data = np.random.default_rng(0).normal(size=(30, 10))
+    data[:24, :4] = np.nan
+    quiet, strong = (
+        fb.posterior(fb.fit(data + shift, min_coverage=0.2), calibrate=False).values
+        for shift in (0, 8)
+    )
+    np.testing.assert_allclose(strong("noise_sd"), quiet("noise_sd"), 1e-4)
+    margin = stats.t.isf(0.0025, strong("df")) * strong("standard_error")
+    np.testing.assert_allclose(strong("band_upper") - strong("effect"), margin, 1e-4)

@@ -57,3 +57,14 @@ def test_a_skeleton_holds_together_only_through_corners():
     for connectivity, sizes in (26, [12]), (6, [1] * 12):
         result = fb.permute(model, statistics="tfce", tfce_e=1, connectivity=connectivity)
         assert result.clusters()["size"].tolist() == sizes
+
+
+@pytest.mark.parametrize("prior", ["mixture", "nonstationary"])
+def test_posteriors_on_a_cifti(brain, prior):
+    maps = np.random.default_rng(0).normal(size=(14, len(brain.axis)))
+    truth = np.where((np.arange(maps.shape[1]) + 10) % maps.shape[1] < 30, 3, 0)
+    model = fb.fit(brain.cifti(maps + truth), mesh=[brain.left, brain.right])
+    result = fb.posterior(model, prior=prior, n_resamples=100)
+    mean, effect = (result.img(name).get_fdata()[0] for name in ("posterior_mean", "effect"))
+    assert (result.thresholded().get_fdata()[0] != 0).tolist() == (truth > 0).tolist()
+    assert np.mean((mean - truth) ** 2) < 0.5 * np.mean((effect - truth) ** 2)

@@ -33,8 +33,9 @@ class Bounds:
 
     @classmethod
     def bonferroni(cls, contrast: TContrast, hypothesis: Hypothesis) -> "Bounds":
-        """For normal errors, where there are no shuffles or too few."""
-        estimate, tail = contrast.parametric, hypothesis.alpha / 2
+        """For normal errors, where shuffles are lacking, too few, or do not show the errors."""
+        tail = hypothesis.alpha / 2
+        estimate = contrast.at_one_df(tail / hypothesis.region.sum())
         effect, error = np.asarray(estimate.effect), np.asarray(estimate.standard_error)
         errors = StudentisedErrors.of(estimate, Shrinkage(contrast.df), hypothesis)
         critical = t_quantile(tail / errors.rivals["t"].sets.edges[1:], contrast.df)

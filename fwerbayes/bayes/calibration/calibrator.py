@@ -20,9 +20,19 @@ from fwerbayes.bayes.protocol import Hypothesis, NullNoise, Prior
 from fwerbayes.design.exchangeability import Shuffling
 from fwerbayes.devices import CPU, Device
 from fwerbayes.devices.gpu import Gpu
+from fwerbayes.distributions import upper_tail
 from fwerbayes.multiplicity import adjust
 from fwerbayes.provenance import Fact, Moderated, TooFewShuffles
-from fwerbayes.resampling import Arrays, Block, Draws, Job, NullDistribution, RunOptions, run
+from fwerbayes.resampling import (
+    Arrays,
+    Block,
+    Draws,
+    Job,
+    NullDistribution,
+    RunOptions,
+    oriented,
+    run,
+)
 from fwerbayes.resampling.placement import Placement
 
 # Small, so that 1,000 shuffles of an image keep every worker busy to the end. A small study
@@ -68,6 +78,20 @@ def _p_fdr(errors: StudentisedErrors, statistics: Arrays) -> np.ndarray:
     t, p = (errors.height / errors.error)[region], np.ones(region.size)
     p[region] = adjust(np.exp(np.interp(t, sizes, np.log(chances), left=0)), "bh")
     return p
+
+
+def _by_students_t(contrast: TContrast, hypothesis: Hypothesis) -> tuple[np.ndarray, float]:
+    """Benjamini-Hochberg's p-values, and Bonferroni's for an effect beyond h."""
+    region, p = hypothesis.region, np.ones(hypothesis.region.size)
+    own = contrast.parametric.within(region)
+    height = oriented(np.asarray(own.effect), hypothesis.alternative)
+    df = contrast.df if own.element_df is None else own.element_df
+    beyond_0, beyond_h = (
+        len(hypothesis.sides) * upper_tail((height - level) / own.standard_error, "t", [df])
+        for level in (0, np.asarray(hypothesis.h)[region])
+    )
+    p[region] = adjust(np.minimum(beyond_0, 1), "bh")
+    return p, min(float(beyond_h.min()) * height.size, 1)
 
 
 @dataclass(frozen=True)
@@ -145,6 +169,8 @@ class Calibrator:
             return task, replace(task, **fits, family=self._family(fits["plain"], energy))
 
     def bounds(self, task: CalibrationTask, statistics: Arrays) -> Bounds:
+        if not self.contrast.shuffles_its_errors:
+            return Bounds.bonferroni(self.contrast, task.errors.hypothesis)
         is_skewed = self.shuffling.null.kind == "bootstrap"
         return Bounds.shuffled(self.contrast, task.errors, statistics, is_skewed=is_skewed)
 
@@ -185,13 +211,17 @@ class Calibrator:
         statistics, p_calibrated = run(job, self.options), np.ones(hypothesis.region.size)
         scores = task.family.scores(task.plain.data(draws.between(0, 1)), statistics)
         p_calibrated[hypothesis.region] = p_values(statistics, scores)
+        if self.contrast.shuffles_its_errors:
+            p_fdr, p_beyond_h = _p_fdr(task.errors, statistics), task.errors.p_beyond_h(statistics)
+        else:
+            p_fdr, p_beyond_h = _by_students_t(self.contrast, task.errors.hypothesis)
         return Calibration(
             self.bounds(task, statistics),
             p_calibrated=p_calibrated,
             p_fwe_moderated=task.step_down.p_values(statistics["step-down"]),
-            p_fdr_moderated=_p_fdr(task.errors, statistics),
+            p_fdr_moderated=p_fdr,
             moderated_t=task.step_down.observed,
-            p_beyond_h=task.errors.p_beyond_h(statistics),
+            p_beyond_h=p_beyond_h,
             statistics=statistics,
             scheme=self.shuffling.description,
             facts=self._facts(draws, task.step_down, statistics["step-down"][:, 0]),

@@ -10,6 +10,7 @@ from fwerbayes.bayes.calibration.segments import Segments, tiers, widening_ranks
 from fwerbayes.bayes.calibration.shrinkage import Shrinkage
 from fwerbayes.bayes.protocol import Hypothesis
 from fwerbayes.devices import CPU, Device, DeviceArray
+from fwerbayes.distributions import quantile, to_z, upper_tail
 from fwerbayes.resampling import SIDES, NullDistribution, oriented
 
 # Elements leave the maximum in tiers: singly at both ends of the order, where each one matters.
@@ -58,19 +59,29 @@ def _p_values(heights: np.ndarray, order: Segments, maxima: np.ndarray) -> np.nd
 
 
 def over_contrasts(
-    observed: Sequence[np.ndarray], maxima: Sequence[np.ndarray], hypothesis: Hypothesis
+    observed: Sequence[np.ndarray],
+    maxima: Sequence[np.ndarray],
+    hypothesis: Hypothesis,
+    dfs: Sequence[float] | None = None,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each contrast's p-values and null maxima, when all the contrasts are one family.
 
     A contrast steps down through its own elements, but never below the others' largest values.
     Contrasts with the same scheme have the same draws, which keeps their dependence. Otherwise
     their maxima are paired at random, which is Sidak's correction.
+
+    With `dfs` they are compared as z, or the long tails of one with few would hide all the others.
     """
-    count = max(map(len, maxima))
-    largest = np.stack([np.resize(each[1:, 0], count - 1) for each in maxima])
-    first = max(each[0, 0] for each in maxima)
+    count, tops = max(map(len, maxima)), [each[:, 0] for each in maxima]
+    if dfs:
+        tops = [to_z(top, "t", [df]) for top, df in zip(tops, dfs, strict=True)]
+    largest = np.stack([np.resize(top[1:], count - 1) for top in tops])
+    first = max(top[0] for top in tops)
     for i, (t, own) in enumerate(zip(observed, maxima, strict=True)):
         others = np.append(first, np.delete(largest, i, axis=0).max(axis=0))
+        if dfs:
+            tails = np.maximum(upper_tail(np.abs(others), "z"), 1e-100)
+            others = np.copysign(quantile(tails, "t", [dfs[i]]), others)
         raised = np.maximum(own, others[: len(own), None])
         heights = oriented(t.astype(np.float64), hypothesis.alternative)
         yield _p_values(heights, _in_tiers(heights, hypothesis.region), raised), raised[:, 0]
