@@ -214,6 +214,10 @@ def fit(
     study = Study(observations.space, observations.sources, observations.left_out, frame, (*facts,))
     dropped = tuple(np.flatnonzero(~tables.keep).tolist())
     study = replace(study, store=store, subject_ids=tables.subject_ids(), dropped=dropped)
+    if isinstance(data, pd.DataFrame) and inventory.ids is not None and match != POSITION:
+        index = inventory.ids.index[tables.keep]
+        if index.name is None and index.dtype.kind in "iu":
+            study = replace(study, row_numbers=tuple(index.tolist()))
     values = observations.values, observations.precision
     model: Model
     if terms:

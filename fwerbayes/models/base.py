@@ -26,6 +26,7 @@ class Study:
     With a `store`, whatever is as large as the data is kept there.
     `subject_ids` says whose each observation is, in the form in which ids are compared.
     `dropped` has the positions, among those given, of the observations that were left out.
+    `row_numbers` is the index of a DataFrame of data, if it is of integers and has no name.
     """
 
     space: Space
@@ -36,6 +37,7 @@ class Study:
     store: Store | None = None
     subject_ids: tuple[str, ...] | None = None
     dropped: tuple[int, ...] = ()
+    row_numbers: tuple[int, ...] | None = None
 
     def empty(self, shape: tuple[int, int]) -> np.ndarray:
         """Room for float32 (elements x observations)."""

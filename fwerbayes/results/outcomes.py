@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fwerbayes.distributions import SIGNED_KINDS
-from fwerbayes.provenance import Runs, facts_of
+from fwerbayes.provenance import CommonDf, Runs, facts_of
 from fwerbayes.resampling import oriented
 from fwerbayes.results.findings import Findings
 from fwerbayes.results.variable import MAP, is_p_value
@@ -52,7 +52,8 @@ def _measured(result: Findings, measure: str, contrast: int) -> tuple[str, np.nd
 def _cut(result: Findings, name: str, contrast: int, kept: np.ndarray) -> str:
     """The threshold, with as many digits as it takes to give the survivors; or "" if none does.
 
-    None does where elements differ in their degrees of freedom, or contrasts are compared as z.
+    None does where contrasts are compared as z, or where elements differ in their degrees of
+    freedom. Shuffles then have one at a common df.
     """
     declared = result.declared[name]
     if not (result.has(declared.threshold, contrast) and result.has(declared.measure, contrast)):
@@ -69,6 +70,9 @@ def _cut(result: Findings, name: str, contrast: int, kept: np.ndarray) -> str:
         for text in (f"{value + shift * step:.{digits}g}" for shift in (0, -1, 1)):
             if below <= float(text) < above if strict else below < float(text) <= above:
                 return f"{measure} {'>' if strict else '>='} {text}"
+    if strict and declared.measure == "stat":
+        for common in facts_of(result.facts, CommonDf):
+            return f"{measure} > {value:.5g} at {common.df:g} df"
     return ""
 
 

@@ -298,3 +298,11 @@ def test_graphs(form):
     result = fb.permute(fb.fit(data, variances=variances, **keywords), n_resamples=20)
     expected = fb.fit(flat[0], variances=flat[1], min_coverage=0.8).estimate(0)
     assert np.allclose(result.values("stat"), expected.stat)
+
+
+def test_the_summary_states_the_threshold_at_the_common_df():
+    data = np.random.default_rng(0).normal(size=(20, 30))
+    data[:, 0] += 1.5
+    data[:, 1] = [np.nan] * 16 + [9, 10, 11, 13]  # A larger t than the survivor's, with 3 df.
+    result = fb.permute(fb.fit(data, min_coverage=0.2), n_resamples=200)
+    assert f"threshold |t| > {result.values('threshold_voxel'):.5g} at 19 df" in str(result)

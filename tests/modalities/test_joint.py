@@ -320,3 +320,18 @@ def test_a_combination_is_flipped_beside_a_model_that_needs_it():
         assert facts_of(result.facts, Null)[0].kind == "flips"
         nulls.append(result.dataset["null_voxel"].values)
     assert nulls[1] == pytest.approx(nulls[0], rel=1e-3)
+
+
+def test_frames_with_other_indexes_are_not_paired_by_position():
+    a, b = (pd.DataFrame(measures(seed), range(101, 109)) for seed in (0, 1))
+    for ours, theirs in (a, b[::-1]), (a.drop(103), b.drop(107)), (a, b.set_axis(b.index + 50)):
+        for function in fb.combine, fb.permute_jointly:
+            with pytest.raises(fb.InputError, match="unclear which rows go together"):
+                function([fb.fit(ours), fb.fit(theirs)])
+
+    def null(*frames):
+        return fb.permute(fb.combine([*map(fb.fit, frames)])).values("null_voxel")
+
+    named = (each.rename_axis("participant_id") for each in (a, b[::-1]))
+    np.testing.assert_allclose(null(*named), null(a, b), rtol=1e-5)
+    np.testing.assert_allclose(null(a, b.to_numpy()), null(a, b), rtol=1e-5)

@@ -150,3 +150,16 @@ def test_a_region_of_a_time_series(make_series, make_events):
     maps = model.shuffled([0], shuffling)[0].maps(Draws(shuffling.scheme, 30, 0).between(0, 30))
     null = fb.permute(model, roi=region, n_resamples=30).values("null_voxel")
     np.testing.assert_allclose(null, np.abs(maps[0][:, region]).max(axis=1), rtol=1e-5)
+
+
+def test_a_joint_family_keeps_the_correction_for_blocks(make_series, make_events):
+    design = design_of(make_events())
+    models = [fb.fit_timeseries(make_series(seed=s), design, contrasts="a") for s in (0, 1)]
+    options = {"statistics": "voxel", "n_resamples": 50}
+    together = fb.permute_jointly(models, **options).values()
+    for model, result in zip(models, together, strict=True):
+        alone = fb.permute(model, **options).values("null_voxel")
+        np.testing.assert_allclose(result.values("null_voxel"), alone, rtol=1e-5)
+    twice = fb.permute(fb.combine([models[1]] * 2, "stouffer"), **options).values("null_voxel")
+    z = stats.norm.isf(stats.t.sf(alone, models[1].estimate(0).df[0]))
+    np.testing.assert_allclose(twice, z * 2**0.5, rtol=1e-4)

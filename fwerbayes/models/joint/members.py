@@ -92,6 +92,19 @@ def _check_same_dropped(models: Mapping[str, Model]) -> None:
             )
 
 
+def _check_same_index(models: Mapping[str, Model]) -> None:
+    """A DataFrame that was sorted or filtered keeps its index, which may also hold the ids."""
+    numbered = [(name, m.study.row_numbers) for name, m in models.items() if m.study.row_numbers]
+    for (first, ours), (name, theirs) in itertools.pairwise(numbered):
+        for row, (one, other) in enumerate(zip(ours, theirs, strict=True), 1):
+            if one != other:
+                raise InputError(
+                    f"Observation {row} has the index {one} in {first!r} and {other} in {name!r}, "
+                    "so it is unclear which rows go together. To pair them by the index, fit "
+                    "data.rename_axis('participant_id'); by position, data.reset_index(drop=True)."
+                )
+
+
 @dataclass(frozen=True, eq=False)
 class Members:
     """`orders` gives, for each model's observations, their positions in the first model.
@@ -126,6 +139,7 @@ class Members:
                     f"{name!r} and {with_ids[0]!r} have their subjects in different orders, and "
                     f"{bare!r} has no ids to say which it follows. Fit it with a table of ids."
                 )
+        _check_same_index(models)
         return cls(models, dict.fromkeys(models, np.arange(count)), False)
 
     @property
