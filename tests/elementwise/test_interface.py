@@ -259,9 +259,7 @@ def test_repeated_subjects_are_flipped_whole_and_pairs_have_a_parametric_test():
     theirs = stats.ttest_rel(s.data[1::2], s.data[::2], nan_policy="omit")
     assert np.allclose(fb.correct(pairs).values("stat"), theirs.statistic[pairs.study.space.mask])
     trios = fb.fit(s.data, "age", subjects="trio", **keywords)
-    # So few pairs can seem skewed by chance, and are then resampled.
-    null = pairs.shuffles([0]).null
-    assert null.whole == "subjects" and null.kind in ("flips", "bootstrap")
+    assert pairs.shuffles([0]).description == trios.shuffles([0]).description
     assert "sign flips of whole subjects" in str(fb.permute(trios))
     with pytest.raises(fb.NoParametricTest, match="share their subjects"):
         fb.correct(trios)

@@ -34,9 +34,9 @@ _UNEQUAL_IF_HEAVY_SKEW = (1.4, 0.02)
 # permutation that gives the outlier the same weight.
 _OUTLIER_MARGIN = 1.15
 _SKEWED = (1.25, 0.02)
-# A few elements cannot give such evidence, though the harm is as great. With a larger p than this,
-# more than 4% of small normal tables would lose their exact test.
-_WEAKEST_SKEW = 0.1
+# A few elements cannot give such evidence, though the harm is as great. At this p, up to 3% of
+# normal tables are resampled for nothing. Flips that are few enough to list are not risked so.
+_WEAKEST_SKEW, _LISTED_FLIPS = 0.1, 2**14
 # Welch's statistic has no bootstrap, so here the test is refused.
 _SKEWED_IN_GROUPS = (2, 0.001)
 # A balanced design with no more nuisance columns than this keeps Freedman-Lane, which holds there.
@@ -85,7 +85,8 @@ class NullChooser:
     def is_skewed(self, family: Collection[Partition], flips: Shuffling) -> bool:
         """Whether the bootstrap should replace these flips."""
         factor, p = _SKEWED
-        p = np.clip(1 / (self.sample.values.shape[1] + 2), p, _WEAKEST_SKEW)
+        if flips.scheme.n_distinct > _LISTED_FLIPS:
+            p = np.clip(1 / (self.sample.values.shape[1] + 2), p, _WEAKEST_SKEW)
         return self.rules.variance_groups is None and _shows(self._skew(family, flips), factor, p)
 
     def check_symmetry(self, family: Collection[Partition], flips: Shuffling) -> None:
