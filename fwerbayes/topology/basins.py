@@ -30,7 +30,7 @@ GROUP = 6
 # backwards at site 0, in the margin, which saves a test.
 IS_GRAPH = 0
 # A stencil takes `blocks` of this many sites. A loop of fixed length becomes plain vector code.
-FLOAT_LANES = 32
+FLOAT_LANES = 16
 # A voxel's byte in `higher` has a bit for each face that leads up, and then one for each sign.
 ALL_FACES, POSITIVE, NEGATIVE = 63, 64, 128
 
@@ -74,15 +74,18 @@ def ascend_lattice(
                 site = np.int64(blocks[block]) + lane
                 height = heights[row, np.uint64(site)]
                 sign, own = np.copysign(np.float32(1), height), np.abs(height)
-                step, bits = np.int32(0), np.uint32(NEGATIVE) if height < 0 else np.uint32(POSITIVE)
+                # Added as floats: as bytes, every comparison would be narrowed on its own.
+                step, bits = np.uint32(0), np.float32(NEGATIVE if height < 0 else POSITIVE)
                 for back in range(6):
                     number = 5 - back
                     other = sign * heights[row, np.uint64(site + face(number, plane, line))]
                     is_higher = other >= own if number > 2 else other > own
-                    bits = np.uint32(bits | np.uint32(is_higher) << np.uint32(number))
-                    step = np.int32(face(number, plane, line)) if is_higher else step
-                uphill[row, np.uint64(site)] = np.uint32(site + step) if own > 0 else np.uint32(0)
-                higher[row, np.uint64(site)] = np.uint8(bits) if own > 0 else np.uint8(0)
+                    bits += np.float32(1 << number) if is_higher else np.float32(0)
+                    step = np.uint32(face(number, plane, line)) if is_higher else step
+                target = np.uint32(np.uint32(blocks[block] + step) + np.uint32(lane))
+                uphill[row, np.uint64(site)] = target if own > 0 else np.uint32(0)
+                bits = bits if own > 0 else np.float32(0)
+                higher[row, np.uint64(site)] = np.uint8(np.int32(bits))
 
 
 @separate

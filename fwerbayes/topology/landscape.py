@@ -173,7 +173,10 @@ class _Graph(Terrain):
 
 def _blocks(sites: np.ndarray, lanes: int) -> np.ndarray:
     """The starts of blocks of so many sites that cover these ones, and do not overlap."""
-    return (np.unique((sites - sites[0]) // lanes) * lanes + sites[0]).astype(np.uint32)
+    following, firsts = np.searchsorted(sites, sites + lanes), [0]
+    while (first := following.item(firsts[-1])) < sites.size:
+        firsts.append(first)
+    return sites[firsts].astype(np.uint32)
 
 
 class _Lattice(Terrain):
