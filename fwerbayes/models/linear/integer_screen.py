@@ -17,7 +17,15 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from fwerbayes.devices import compiled
 from fwerbayes.models.linear import kernels
 from fwerbayes.models.linear.directions import Directions
-from fwerbayes.models.linear.vectors import LANES, ROWS, SHIFT, beyond, dot_of_eights, multiply
+from fwerbayes.models.linear.vectors import (
+    LANES,
+    ROWS,
+    SHIFT,
+    beyond,
+    dot_of_eights,
+    multiply,
+    sum_beyond,
+)
 
 # Other processors multiply integers no faster than floats.
 _MULTIPLIES = platform.machine().lower() in ("x86_64", "amd64")
@@ -25,7 +33,6 @@ _MULTIPLIES = platform.machine().lower() in ("x86_64", "amd64")
 _MOST_FOR_TABLES = 700 if _MULTIPLIES else 2000
 # With more, their rounding lets too much through.
 _MOST_FOR_PRODUCTS = 10_000
-_TABLE_WIDTH = 4 * LANES
 # A product of unit vectors is at most 1, which becomes this.
 _SCALE = 30_000
 _BELOW_ALL, _ABOVE_ALL = -(2**15), 2**15 - 1
@@ -93,11 +100,11 @@ def _tabulate(
     for observation in range(rise.size):
         for column in range(len(elements)):
             steps[column] = np.int32(np.rint(elements[column, observation] * rise[observation]))
-        start, known = observation // 4 * 16 * _TABLE_WIDTH, _TABLE_WIDTH << observation % 4
-        for entry in range(start, start + known, _TABLE_WIDTH):
-            without = table[entry : entry + _TABLE_WIDTH]
-            with_it = table[entry + known : entry + known + _TABLE_WIDTH]
-            for column in range(_TABLE_WIDTH):
+        start, known = observation // 4 * 16 * LANES, LANES << observation % 4
+        for entry in range(start, start + known, LANES):
+            without = table[entry : entry + LANES]
+            with_it = table[entry + known : entry + known + LANES]
+            for column in range(LANES):
                 with_it[column] = without[column] + steps[column]
 
 
@@ -113,28 +120,18 @@ def _by_tables(
     first: int,
     shared: Shared,
 ) -> None:
-    sums, table = space[:_TABLE_WIDTH], space[_TABLE_WIDTH:]
+    steps, table = space[:LANES], space[LANES:]
     slack = low.size / 2 + 3  # Each observation's step is rounded.
     for row in range(len(places)):
         _limit(row, lengths[row], slack, limits, shared)
-    for start in range(0, len(elements), _TABLE_WIDTH):
-        tile = elements[start : start + _TABLE_WIDTH]
-        _tabulate(tile, low, rise, sums, table)
+    for start in range(0, len(elements), LANES):
+        tile = elements[start : start + LANES]
+        _tabulate(tile, low, rise, steps, table)
         for row in range(len(places)):
-            a = np.uint64(places[row, 0])
-            for column in range(np.uint64(_TABLE_WIDTH)):
-                sums[column] = table[a + column]
-            for four in range(1, places.shape[1], 4):
-                a, b = np.uint64(places[row, four]), np.uint64(places[row, four + 1])
-                c, d = np.uint64(places[row, four + 2]), np.uint64(places[row, four + 3])
-                for column in range(np.uint64(_TABLE_WIDTH)):
-                    part = table[a + column] + table[b + column]
-                    sums[column] += part + table[c + column] + table[d + column]
-            for lane in range(0, _TABLE_WIDTH, LANES):
-                flags = beyond(sums, lane, limits[row, 0], limits[row, 1])
-                if flags:
-                    _recompute(flags, row, tile[lane:], first + start + lane, 1, shared)
-                    _limit(row, lengths[row], slack, limits, shared)
+            flags = sum_beyond(table, places[row], limits[row, 0], limits[row, 1])
+            if flags:
+                _recompute(flags, row, tile, first + start, 1, shared)
+                _limit(row, lengths[row], slack, limits, shared)
 
 
 @_inner
@@ -204,10 +201,9 @@ def _tables(directions: Directions, limits: np.ndarray) -> Screener | None:
     is_high = rows - low > high - rows
     if np.abs(np.where(is_high, high, low) - rows).max() > 1e-7:
         return None
-    # The sums are added four at a time after the first.
-    fours = np.pad(is_high, [(0, 0), (0, (4 - rows.shape[1]) % 16)]).reshape(len(rows), -1, 4)
-    places = (fours @ [1, 2, 4, 8] + 16 * np.arange(fours.shape[1])) * _TABLE_WIDTH
-    space = _aligned((places.shape[1] * 16 + 1) * _TABLE_WIDTH, np.int16)
+    fours = np.pad(is_high, [(0, 0), (0, -rows.shape[1] % 4)]).reshape(len(rows), -1, 4)
+    places = (fours @ [1, 2, 4, 8] + 16 * np.arange(fours.shape[1])) * LANES
+    space = _aligned((places.shape[1] * 16 + 1) * LANES, np.int16)
     choices = low * _SCALE, (high - low) * _SCALE, places.astype(np.uint32), directions.length
     return partial(_by_tables, *choices, space, limits)
 
@@ -234,4 +230,4 @@ def screener(directions: Directions, n_tested: int) -> Screener | None:
 
 def tile_width(n_observations: int) -> int:
     """How many elements a screener should get at once: about 2 MB."""
-    return _TABLE_WIDTH * max(2048 // n_observations, 1)
+    return LANES * max(8192 // n_observations, 1)

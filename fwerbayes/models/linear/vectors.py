@@ -48,18 +48,42 @@ def _pair_sums(builder: Any, first: Any, second: Any) -> Any:
     return builder.add(*(_shuffled(builder, products, range(odd, count, 2)) for odd in (0, 1)))
 
 
+def _lanes(builder: Any, items: Any, start: Any) -> Any:
+    return builder.load(_at(builder, items, start, ir.VectorType(_SHORT, LANES)), align=2)
+
+
+def _flags(builder: Any, values: Any, first: Any, count: Any) -> Any:
+    low, span = (_repeated(builder, builder.trunc(each, _SHORT), LANES) for each in (first, count))
+    is_beyond = builder.icmp_unsigned(">=", builder.sub(values, low), span)
+    return builder.bitcast(is_beyond, ir.IntType(LANES))
+
+
 @_intrinsic
 def beyond(typing: Any, sums: Any, start: Any, first: Any, count: Any) -> Any:
     """A bit for each of `LANES` int16, set unless it is one of the `count` numbers from `first`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = context.make_array(sums)(context, builder, args[0]).data
-        values = builder.load(_at(builder, items, args[1], ir.VectorType(_SHORT, LANES)), align=2)
-        low, span = (_repeated(builder, builder.trunc(each, _SHORT), LANES) for each in args[2:])
-        is_beyond = builder.icmp_unsigned(">=", builder.sub(values, low), span)
-        return builder.bitcast(is_beyond, ir.IntType(LANES))
+        return _flags(builder, _lanes(builder, items, args[1]), *args[2:])
 
     return types.uint64(sums, types.intp, types.int32, types.int32), emit
+
+
+@_intrinsic
+def sum_beyond(typing: Any, table: Any, places: Any, first: Any, count: Any) -> Any:
+    """As `beyond`, for the sum of the table's lanes that start at the uint32 `places`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        items = context.make_array(table)(context, builder, args[0]).data
+        starts = context.make_array(places)(context, builder, args[1])
+        total = cgutils.alloca_once_value(builder, ir.VectorType(_SHORT, LANES)(None))
+        with cgutils.for_range(builder, starts.nitems) as loop:
+            start = builder.load(builder.gep(starts.data, [loop.index]))
+            values = _lanes(builder, items, builder.zext(start, loop.index.type))
+            builder.store(builder.add(builder.load(total), values), total)
+        return _flags(builder, builder.load(total), *args[2:])
+
+    return types.uint64(table, places, types.int32, types.int32), emit
 
 
 @_intrinsic
