@@ -2,16 +2,29 @@
 
 import numpy as np
 
+from fwerbayes.devices.compilation import SEPARATE
 from fwerbayes.devices.kernels import first_row, first_thread, kernel, row_step, thread_step
 
+# Observations that are added to a product while it is in a register.
+_AT_ONCE = 8
 
-@kernel(fastmath={"contract"})
+
+@kernel(fastmath={"contract"}, **SEPARATE)
 def permuted_products(
     orders: np.ndarray, column: np.ndarray, data: np.ndarray, products: np.ndarray
 ) -> None:
     """`column` and `data` are (observations x elements); `products` is zero at first."""
-    for draw in range(first_row(), orders.shape[0], row_step()):
-        for observation in range(orders.shape[1]):
+    n = np.int64(orders.shape[1])
+    for group in range(n // _AT_ONCE):
+        for draw in range(first_row(), orders.shape[0], row_step()):
+            for element in range(first_thread(), data.shape[1], thread_step()):
+                total = products[draw, element]
+                for place in range(_AT_ONCE):
+                    own = np.uint64(group * _AT_ONCE + place)
+                    total += column[np.uint32(orders[draw, own]), element] * data[own, element]
+                products[draw, element] = total
+    for observation in range(n - n % _AT_ONCE, n):
+        for draw in range(first_row(), orders.shape[0], row_step()):
             row = orders[draw, observation]
             for element in range(first_thread(), data.shape[1], thread_step()):
                 products[draw, element] += column[row, element] * data[observation, element]

@@ -40,6 +40,7 @@ class ElementShuffles(ShuffledFit):
 
     def _places(self, values_each: int) -> Iterator[slice]:
         width = max(self.device.tile_rows * self.device.tile_width // values_each, 16)
+        width -= width % 16  # Elements beyond whole vectors would be taken one by one.
         for start in range(0, self.n_elements, width):
             yield slice(start, min(start + width, self.n_elements))
 
