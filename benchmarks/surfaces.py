@@ -55,7 +55,8 @@ def workbench(*arguments: object) -> float:
         ["wb_command", *map(str, arguments)],
         os.environ | {"OMP_NUM_THREADS": "1"},
     )
-    return seconds(lambda: subprocess.run(command, check=True, env=environment))
+    # A first call also loads the program, which takes longer than the maps of a small mesh.
+    return seconds(lambda: subprocess.run(command, check=True, env=environment), 2)
 
 
 def by_workbench(mesh: Path, data: Path, one: Path) -> tuple[np.ndarray, float]:
