@@ -108,6 +108,11 @@ def _has_power(name):
     return not any(word in name for word in ("three groups", "ANOVA"))
 
 
+def _methods(name):
+    """An F test has no posterior."""
+    return METHODS[:-1] if "three groups" in name else METHODS
+
+
 def count(pool, name, noise, runs, planted=False):
     found = pool.map(
         partial(outcomes, name, noise, planted=planted), range(runs), chunksize=RUNS_PER_DESIGN
@@ -118,7 +123,7 @@ def count(pool, name, noise, runs, planted=False):
 def table_row(name, noise, errors, hits, runs=RUNS, planted_runs=PLANTED_RUNS):
     """Error rates in percent with power in brackets; how often `correct` refused; and the power of
     voxel and TFCE as a share of the textbook null's, where that is valid."""
-    cells = [f"{100 * errors[method] / runs:.1f}" for method in METHODS]
+    cells = [f"{100 * errors[m] / runs:.1f}" if m in _methods(name) else "" for m in METHODS]
     if _has_power(name):
         cells = [
             f"{c} ({100 * hits[m] / planted_runs:.0f})" for c, m in zip(cells, METHODS, strict=True)
@@ -141,7 +146,7 @@ def rates(quick, names=None):
                 errors, has_power = count(pool, name, noise, runs), _has_power(name) and not quick
                 hits = count(pool, name, noise, PLANTED_RUNS, True) if has_power else Counter()
                 rows.append(table_row(name, noise, errors, hits, runs))
-                for method in METHODS:
+                for method in _methods(name):
                     power = hits[method] / PLANTED_RUNS if has_power else None
                     yield Rate(
                         method, f"{noise}: {name}", errors[method], runs, power, STUDIES[name].bound
