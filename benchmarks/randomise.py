@@ -11,8 +11,6 @@ from pathlib import Path
 from benchmarks.common import print_table, seconds
 from fwerbayes.simulation import simulate_study
 
-ALLOWANCE = 3
-
 
 def fwerbayes(folder: str, arguments: str) -> float:
     command = [sys.executable, "-c", "from fwerbayes.cli import main; main()", *arguments.split()]
@@ -28,8 +26,8 @@ def main(count: int = 5000) -> None:
         fwerbayes(folder, f"{randomise} 2")  # Compiles the kernels, if they are not cached.
         ours = fwerbayes(folder, f"{randomise} {count}")
         two_sided = fwerbayes(folder, f"permute all.nii.gz --mask mask.nii.gz -o out -n {count}")
-    times = [f"{time:.1f}" for time in (ours, two_sided, two_sided / 2 + ALLOWANCE)]
-    header = ["Shuffles", "randomise -1 -T, s", "Two-sided permute, s", "Half of that + 3 s"]
+    times = [f"{time:.1f}" for time in (ours, two_sided)]
+    header = ["Shuffles", "randomise -1 -T, s", "Two-sided permute, s"]
     print_table(header, [[f"{count:,}", *times]])
 
 
