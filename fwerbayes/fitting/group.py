@@ -14,6 +14,7 @@ from fwerbayes.design.spelling import respelled
 from fwerbayes.design.voxelwise import stand_ins_for, voxelwise_columns
 from fwerbayes.errors import InputError, check_choice
 from fwerbayes.fitting.channels import Channels, check_options, coverage_facts, element_model
+from fwerbayes.fitting.namesakes import refuse_namesakes
 from fwerbayes.fitting.planning import contrasts_of, plan_analysis
 from fwerbayes.fitting.residuals import check_coded_nuisance, check_has_mean, noise_facts
 from fwerbayes.fitting.scores import read_scores, score_terms
@@ -228,6 +229,7 @@ def fit(
         model = linear_model(study, values, asked, rules, chosen.subject_columns)
     has_ids = tables.main is not None and tables.main.subject is not None
     if not (independent or has_ids or subjects is not None):
+        refuse_namesakes(model, rules, tables)
         if isinstance(model, LinearModel):
             recognise_subjects(model)
         elif terms:

@@ -35,12 +35,16 @@ def _marked_sets(design: np.ndarray) -> np.ndarray:
     return np.unique(sets, return_inverse=True)[1]
 
 
-def _look_like_subjects(sets: np.ndarray) -> bool:
-    """Sites are few for their size, and seldom of one size. Pairs need no other treatment."""
-    sizes = np.bincount(sets)
+def are_many_of_one_size(sizes: np.ndarray) -> bool:
+    """Subjects' sets of rows are. Sites are few for their size, and seldom of one size."""
     usual = np.bincount(sizes).argmax()
-    are_many = sizes.size >= max(_LEAST_SUBJECTS, sizes.max())
-    return bool(are_many and sizes.max() > 2 and np.mean(sizes == usual) >= 0.5)
+    return bool(sizes.size >= max(_LEAST_SUBJECTS, sizes.max()) and np.mean(sizes == usual) >= 0.5)
+
+
+def _look_like_subjects(sets: np.ndarray) -> bool:
+    """Pairs need no other treatment."""
+    sizes = np.bincount(sets)
+    return bool(sizes.max() > 2) and are_many_of_one_size(sizes)
 
 
 def _effect_differs(sample: np.ndarray, partition: Partition, sets: np.ndarray) -> bool:
@@ -65,11 +69,11 @@ def _unnamed_sets(model: Model, rules: Exchangeability) -> np.ndarray | None:
         return None
     candidates = [each for each in (rules.blocks, _marked_sets(rules.design)) if each is not None]
     sets = next(filter(_look_like_subjects, candidates), None)
-    are_fitted = sets is not None and np.abs(group_sums(_sample(model), sets)).max() <= 1e-4
+    are_fitted = sets is not None and np.abs(group_sums(sample_of(model), sets)).max() <= 1e-4
     return sets if are_fitted else None
 
 
-def _sample(model: Model) -> np.ndarray:
+def sample_of(model: Model) -> np.ndarray:
     return model.residuals[sampled_elements(*model.residuals.shape)].T.astype(np.float64)
 
 
@@ -92,7 +96,7 @@ def recognise_subjects(model: LinearModel) -> None:
     rules = model.exchangeability
     if (sets := _unnamed_sets(model, rules)) is None:
         return
-    sample = _sample(model)
+    sample = sample_of(model)
     partitions = {name: model.tested_part(i)[0] for i, name in enumerate(model.contrast_names)}
     within = {name: each for name, each in partitions.items() if is_within(each.tested, sets)}
     if not any(_effect_differs(sample, each, sets) for each in within.values()):
