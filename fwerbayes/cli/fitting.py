@@ -94,7 +94,7 @@ _DEPENDENCE = Group(
     "Repeated measures and blocks",
     click.option(
         "--subjects",
-        metavar="COLUMN|none",
+        metavar="COLUMN|FILE|none",
         help="Which rows belong to one subject.  [default: by the ids]",
     ),
     click.option("--blocks", metavar="COLUMN|FILE", help="Exchangeability blocks."),

@@ -227,9 +227,10 @@ def fit(
         model = element_model(study, aligned, varying, asked, rules)
     else:
         model = linear_model(study, values, asked, rules, chosen.subject_columns)
+    if subjects is None:
+        refuse_namesakes(model, rules, tables)
     has_ids = tables.main is not None and tables.main.subject is not None
     if not (independent or has_ids or subjects is not None):
-        refuse_namesakes(model, rules, tables)
         if isinstance(model, LinearModel):
             recognise_subjects(model)
         elif terms:

@@ -4,7 +4,9 @@ Names cannot tell these from patients/01 and controls/01. The two readings agree
 are more alike than others, and then the user must say which holds.
 """
 
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -12,7 +14,9 @@ from fwerbayes.design.exchangeability import Exchangeability
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace, group_means
 from fwerbayes.errors import InputError
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables
-from fwerbayes.fitting.unnamed_subjects import are_many_of_one_size, sample_of
+from fwerbayes.fitting.unnamed_subjects import sample_of
+from fwerbayes.io.ids import names_subjects, words
+from fwerbayes.io.labels import distinguishing
 from fwerbayes.models.base import Model
 from fwerbayes.resampling import label_codes
 
@@ -20,16 +24,59 @@ from fwerbayes.resampling import label_codes
 _LEAST_CORRELATION, _CLEAR_Z = 0.05, 3.0
 # These show any correlation that matters, and keep the cost from growing with the study.
 _MOST_ROWS = 1000
+# Fewer sets of files than this are more likely groups, conditions or sites.
+_LEAST_SUBJECTS = 5
+
+Words = tuple[str, ...]
 
 
-def _sets_by_word(names: Sequence[tuple[str, ...]]) -> Iterator[np.ndarray]:
-    """The ways to group the names by their word at one place, counted from either end."""
-    length, seen = min(map(len, names)), set()
-    for place in range(-length, length):
-        sets = label_codes([name[place] for name in names])
-        if sets.tobytes() not in seen:
-            seen.add(sets.tobytes())
-            yield sets
+def _could_be_subjects(sets: np.ndarray) -> bool:
+    """Sites are few for their size."""
+    sizes = np.bincount(sets)
+    return bool(np.sum(sizes > 1) >= max(_LEAST_SUBJECTS, sizes.max() / 2))
+
+
+def _between_separators(path: str) -> Words:
+    """Keeps whole the ids that mix letters and digits freely, as NDARINV3AB7 does."""
+    return tuple(re.findall(r"[^\W_]+", path))
+
+
+def _possible_ids(paths: Sequence[str], split: Callable[[str], Words]) -> Iterator[list[Words]]:
+    """Each run of words at one place, counted from the start of a folder or name, or from the end.
+
+    An id may have several words, as HC_01 has, and so may the conditions around it.
+    """
+    depth = min(path.count("/") for path in paths)
+    lined_up = [[split(path.split("/", k)[-1]) for path in paths] for k in range(depth + 1)]
+    for names in *lined_up, [name[::-1] for name in lined_up[0]]:
+        length = min(map(len, names))
+        for start in range(length):
+            count = 1
+            for stop in range(start + 1, length + 1):
+                ids = [name[start:stop] for name in names]
+                before, count = count, len(set(ids))
+                if count in (1, len(ids)):  # A later start, or no run, finds any other sets.
+                    break
+                if count > before:
+                    yield ids
+
+
+def _are_crossed(names: Sequence[Words], ids: Sequence[Words]) -> bool:
+    """Whether the rest of most names recurs, as a condition does. In site1/P007 it does not."""
+    rests = Counter(frozenset(name) - frozenset(own) for name, own in zip(names, ids, strict=True))
+    return 2 * sum(count for count in rests.values() if count > 1) > len(names)
+
+
+def _sets_with_one_id(files: Sequence[str]) -> list[np.ndarray]:
+    """The ways in which the files could be subjects', the smallest sets first."""
+    paths, found = distinguishing(files), {}
+    for split in words, _between_separators:
+        names = list(map(split, paths))
+        for ids in _possible_ids(paths, split):
+            sets = label_codes(list(map(" ".join, ids)))
+            if _could_be_subjects(sets) and _are_crossed(names, ids):
+                found[sets.tobytes()] = sets
+    return sorted(found.values(), key=lambda sets: -sets.max())
 
 
 def _correlations(products: np.ndarray) -> np.ndarray:
@@ -54,26 +101,37 @@ def _are_alike(sample: np.ndarray, design: np.ndarray, sets: np.ndarray) -> bool
     return bool(within.mean() - between.mean() > max(_LEAST_CORRELATION, by_chance))
 
 
+def _is_settled(rules: Exchangeability, tables: Tables) -> bool:
+    """Whether the user has said which files belong together. A column `ID` may only count rows."""
+    if tables.data.labels and tables.data.labels.has_subjects:
+        return True
+    rows = tables.main
+    if rows and (names_subjects(rows.subject or "") or rows.subject in rows.matched_by):
+        return True
+    if rules.tree is not None or rules.whole:
+        return True
+    return "blocks" in tables.rows and _could_be_subjects(tables.codes("blocks"))
+
+
 def refuse_namesakes(model: Model, rules: Exchangeability, tables: Tables) -> None:
-    """Refuse files that share a word of their names, and clearly share their errors too."""
-    labels, files = tables.data.labels, tables.data.files
-    if not files or not labels or labels.has_subjects or "blocks" in tables.rows:
+    """Refuse files that share an id, and clearly share their errors too."""
+    if not tables.data.files or _is_settled(rules, tables):
         return
-    kept = np.flatnonzero(tables.keep)
+    files = [tables.data.files[i] for i in np.flatnonzero(tables.keep)]
     # Sessions or runs may have been joined into subjects already.
-    units = np.arange(kept.size) if rules.blocks is None else rules.blocks
+    units = rules.blocks if rules.subjects and rules.blocks is not None else np.arange(len(files))
     firsts = np.unique(units, return_index=True)[1]
-    for by_file in _sets_by_word([labels.texts[i] for i in kept]):
-        sizes = np.bincount(sets := by_file[firsts])
-        holds_whole_units = np.array_equal(sets[units], by_file)
-        if not (holds_whole_units and np.median(sizes) > 1 and are_many_of_one_size(sizes)):
+    for by_file in _sets_with_one_id(files):
+        sets = by_file[firsts]
+        if not (np.array_equal(sets[units], by_file) and _could_be_subjects(sets)):
             continue
         rows = np.argsort(sets, kind="stable")[:_MOST_ROWS]
         sample, design = (group_means(of, units)[rows] for of in (sample_of(model), rules.design))
         if _are_alike(sample, design, sets[rows]):
-            one, other = (files[i] for i in kept[firsts[sets == sizes.argmax()][:2]])
+            one, other = (files[i] for i in firsts[sets == np.bincount(sets).argmax()][:2])
             raise InputError(
                 f"Files whose names share an id, as {one} and {other} do, are clearly more alike "
-                f"than others. If they are of {sizes.size} subjects, say whose each file is with "
-                f"subjects=. If all {kept.size} are independent, give subjects={NO_SUBJECTS!r}."
+                "than others. If such files are one subject's, give a table with each file's name "
+                "and its participant_id. If they share something else, such as a site or an age, "
+                f"put that in the design. If all are independent, give subjects={NO_SUBJECTS!r}."
             )

@@ -35,16 +35,12 @@ def _marked_sets(design: np.ndarray) -> np.ndarray:
     return np.unique(sets, return_inverse=True)[1]
 
 
-def are_many_of_one_size(sizes: np.ndarray) -> bool:
-    """Subjects' sets of rows are. Sites are few for their size, and seldom of one size."""
-    usual = np.bincount(sizes).argmax()
-    return bool(sizes.size >= max(_LEAST_SUBJECTS, sizes.max()) and np.mean(sizes == usual) >= 0.5)
-
-
 def _look_like_subjects(sets: np.ndarray) -> bool:
-    """Pairs need no other treatment."""
+    """Sites are few for their size, and seldom of one size. Pairs need no other treatment."""
     sizes = np.bincount(sets)
-    return bool(sizes.max() > 2) and are_many_of_one_size(sizes)
+    usual = np.bincount(sizes).argmax()
+    are_many = sizes.size >= max(_LEAST_SUBJECTS, sizes.max())
+    return bool(are_many and sizes.max() > 2 and np.mean(sizes == usual) >= 0.5)
 
 
 def _effect_differs(sample: np.ndarray, partition: Partition, sets: np.ndarray) -> bool:

@@ -56,7 +56,7 @@ def absolute_parts(file: str) -> tuple[str, ...]:
     return path_parts(os.path.abspath(file))  # noqa: PTH100 (links keep their own names)
 
 
-def _distinguishing(files: Sequence[str]) -> list[str]:
+def distinguishing(files: Sequence[str]) -> list[str]:
     """The paths without the folders that they all share."""
     paths = list(map(absolute_parts, files))
     shared = len(os.path.commonprefix([path[:-1] for path in paths]))  # noqa: RUF071
@@ -96,7 +96,7 @@ def subjects_before_conditions(files: Sequence[str]) -> list[str] | None:
     To take independent observations for one subject's costs some power; the opposite error gives
     false positives.
     """
-    pieces = [re.split(r"(?<=\d)(?!\d)", path) for path in _distinguishing(files)]
+    pieces = [re.split(r"(?<=\d)(?!\d)", path) for path in distinguishing(files)]
     length = len(os.path.commonprefix(pieces)) + 1  # noqa: RUF071
     stems = ["".join(own[:length]) for own in pieces]
     # The id may stand twice, as in P01/P01_faces.
@@ -132,7 +132,7 @@ class Labels:
 
     @classmethod
     def of_files(cls, files: Sequence[str]) -> Self:
-        paths = _distinguishing(files)
+        paths = distinguishing(files)
         own = list(map(labels_in, paths))
         keys = dict.fromkeys(key for labels in own for key in labels)
         by_key = {key: [labels.get(key, set()) for labels in own] for key in keys}
