@@ -90,7 +90,7 @@ def _gifti(image: Any, name: str, side: str) -> _Labels:
     if len(image.darrays) != 1 or not image.labeltable.labels:
         raise InputError(f"{name} is not one map of labels. Give a .label.gii with a single map.")
     names = {int(label.key): as_text(label.label or "") for label in image.labeltable.labels}
-    structure = gifti_structure(image) or structure_name(side)
+    structure = gifti_structure(image, name) or structure_name(side)
     return _Labels(name, _whole(image.darrays[0].data, name), names, structure=structure)
 
 

@@ -35,11 +35,10 @@ def structure_in_name(path: Any) -> str:
     return _SIDES[sides.pop()] if len(sides) == 1 else ""
 
 
-def gifti_structure(image: Any) -> str:
+def gifti_structure(image: Any, name: str) -> str:
+    """By the metadata, or else the name, which nibabel does not keep with a GIFTI image."""
     labels = (part.meta.get("AnatomicalStructurePrimary", "") for part in (image, *image.darrays))
-    return next(filter(None, map(structure_name, labels)), "") or structure_in_name(
-        image.get_filename() or ""
-    )
+    return next(filter(None, map(structure_name, labels)), "") or structure_in_name(name)
 
 
 def _is_table_of_threes(array: Any) -> bool:
@@ -76,7 +75,7 @@ def _unpack(source: Any) -> tuple[Any, Any, str, str]:
     ]
     if not all(found):
         raise InputError(f"{name} holds no vertices and triangles. Give a .surf.gii as the mesh.")
-    return found[0][0].data, found[1][0].data, gifti_structure(image), name
+    return found[0][0].data, found[1][0].data, gifti_structure(image, name), name
 
 
 def _checked(coordinates: Any, triangles: Any, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -200,12 +200,17 @@ def test_a_copy_in_another_type(write_maps, dtype):
         fb.fit(files)
 
 
-@pytest.mark.parametrize("pattern", ["s{}/{}h.thickness.mgh", "sub-{}_hemi-{}_area.mgh"])
+@pytest.mark.parametrize(
+    "pattern", ["s{}/{}h.thickness.mgh", "sub-{}_hemi-{}_area.mgh", "sub-{}_hemi-{}.func.gii"]
+)
 def test_a_pattern_that_catches_both_hemispheres(tmp_path, pattern):
     files = [tmp_path / pattern.format(*key) for key in itertools.product(range(6), "lr")]
     for file, row in zip(files, DATA, strict=True):
         file.parent.mkdir(exist_ok=True)
-        nib.MGHImage(row.astype("f4")[:, None, None], np.eye(4)).to_filename(file)
+        if file.suffix == ".gii":
+            nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(row.astype("f4"))]).to_filename(file)
+        else:
+            nib.MGHImage(row.astype("f4")[:, None, None], np.eye(4)).to_filename(file)
     with pytest.raises(fb.InputError, match="same hemisphere"):
         fb.fit(files)
     assert fb.fit(files[::2]).df == 5
