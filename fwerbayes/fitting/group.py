@@ -230,7 +230,7 @@ def fit(
     if subjects is None:
         refuse_namesakes(model, rules, tables)
     has_ids = tables.main is not None and tables.main.subject is not None
-    if not (independent or has_ids or subjects is not None):
+    if subjects is None and not has_ids:
         if isinstance(model, LinearModel):
             recognise_subjects(model)
         elif terms:

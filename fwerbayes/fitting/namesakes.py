@@ -14,10 +14,10 @@ from fwerbayes.design.exchangeability import Exchangeability
 from fwerbayes.design.partition import NEGLIGIBLE, DesignSpace, group_means
 from fwerbayes.errors import InputError
 from fwerbayes.fitting.tables import NO_SUBJECTS, Tables
-from fwerbayes.fitting.unnamed_subjects import sample_of
 from fwerbayes.io.ids import names_subjects, words
 from fwerbayes.io.labels import distinguishing
 from fwerbayes.models.base import Model
+from fwerbayes.models.linear.diagnostics import sample_of
 from fwerbayes.resampling import label_codes
 
 # In pairs, this correlation adds 5% to the variance of a mean. It must be so many SEs above chance.
@@ -117,17 +117,21 @@ def refuse_namesakes(model: Model, rules: Exchangeability, tables: Tables) -> No
     """Refuse files that share an id, and clearly share their errors too."""
     if not tables.data.files or _is_settled(rules, tables):
         return
-    files = [tables.data.files[i] for i in np.flatnonzero(tables.keep)]
+    files = tables.kept(tables.data.files)
     # Sessions or runs may have been joined into subjects already.
     units = rules.blocks if rules.subjects and rules.blocks is not None else np.arange(len(files))
     firsts = np.unique(units, return_index=True)[1]
-    for by_file in _sets_with_one_id(files):
-        sets = by_file[firsts]
-        if not (np.array_equal(sets[units], by_file) and _could_be_subjects(sets)):
-            continue
+    candidates = [
+        sets
+        for by_file in _sets_with_one_id(files)
+        if np.array_equal((sets := by_file[firsts])[units], by_file) and _could_be_subjects(sets)
+    ]
+    if not candidates:
+        return
+    sample, design = (group_means(of, units) for of in (sample_of(model.residuals), rules.design))
+    for sets in candidates:
         rows = np.argsort(sets, kind="stable")[:_MOST_ROWS]
-        sample, design = (group_means(of, units)[rows] for of in (sample_of(model), rules.design))
-        if _are_alike(sample, design, sets[rows]):
+        if _are_alike(sample[rows], design[rows], sets[rows]):
             one, other = (files[i] for i in firsts[sets == np.bincount(sets).argmax()][:2])
             raise InputError(
                 f"Files whose names share an id, as {one} and {other} do, are clearly more alike "

@@ -9,7 +9,7 @@ from fwerbayes.design.matrix import Design
 from fwerbayes.design.partition import Contrast, DesignSpace, centred, group_means, orthonormal
 from fwerbayes.errors import InputError, listing
 from fwerbayes.io.screening import OVERRIDE
-from fwerbayes.models.linear.diagnostics import sampled_elements
+from fwerbayes.models.linear.diagnostics import sample_of, sampled_elements
 from fwerbayes.provenance import Fact, MostExtreme, NoiseLevels
 
 # Codes fit "clearly better" as a factor if its further columns explain this many times what noise
@@ -32,8 +32,7 @@ def noise_facts(residuals: np.ndarray, names: Sequence[str]) -> list[Fact]:
 
 
 def _sample(residuals: np.ndarray) -> np.ndarray:
-    count, n = residuals.shape
-    return residuals[sampled_elements(count, n, most=1024)].T.astype(np.float64)
+    return sample_of(residuals, most=1024)
 
 
 def _fits_as_factor(

@@ -1,6 +1,6 @@
 """The tables that describe the observations of a `fit`, each matched to them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -165,9 +165,9 @@ class Tables:
     @property
     def names(self) -> list[str]:
         """What to call each observation that is kept."""
-        return self.main.labels if self.main else self._kept(self.data.names)
+        return self.main.labels if self.main else self.kept(self.data.names)
 
-    def _kept(self, items: list[str]) -> list[str]:
+    def kept(self, items: Sequence[str]) -> list[str]:
         return [item for item, kept in zip(items, self.keep, strict=True) if kept]
 
     def codes(self, role: str) -> np.ndarray:
@@ -193,13 +193,13 @@ class Tables:
                     keys = subjects_of(rows.complete(rows.subject))
                     yield keys, str(rows.subject), names_subjects(rows.subject)
         if self.data.labels:
-            yield self._kept(self.data.labels.subjects), "", False
+            yield self.kept(self.data.labels.subjects), "", False
         has_labels = self.data.labels and self.data.labels.has_subjects
         if self.main and (column := self.main.id_column) is not None and not has_labels:
             yield subjects_of(self.main.table[column]), str(column), False
         is_told = "blocks" in self.rows or (self.main and self.main.subject is not None)
         if not is_told and (stems := self.data.subjects_before_conditions):
-            yield self._kept(stems), "", False
+            yield self.kept(stems), "", False
 
     def subject_ids(self) -> tuple[str, ...] | None:
         """Ids that another study of these subjects would share: a column's, or the files'."""
@@ -210,7 +210,7 @@ class Tables:
         if column or not self.data.files or not self.data.labels or self.data.labels.has_subjects:
             return tuple(ids)
         # The names of files differ by modality, but the numbers in them do not.
-        numbers = self._kept(self.data.labels.numbers)
+        numbers = self.kept(self.data.labels.numbers)
         return tuple(numbers) if all(numbers) and len({*numbers}) == len({*ids}) else None
 
     def subjects(self) -> tuple[np.ndarray, RepeatedSubjects] | None:

@@ -12,7 +12,7 @@ from fwerbayes.design.exchangeability import Exchangeability, is_within
 from fwerbayes.design.partition import NEGLIGIBLE, Partition, group_sums
 from fwerbayes.errors import InputError
 from fwerbayes.models.base import Model
-from fwerbayes.models.linear.diagnostics import sampled_elements
+from fwerbayes.models.linear.diagnostics import sample_of
 from fwerbayes.models.linear.model import LinearModel
 from fwerbayes.provenance import RepeatedSubjects
 
@@ -65,12 +65,10 @@ def _unnamed_sets(model: Model, rules: Exchangeability) -> np.ndarray | None:
         return None
     candidates = [each for each in (rules.blocks, _marked_sets(rules.design)) if each is not None]
     sets = next(filter(_look_like_subjects, candidates), None)
-    are_fitted = sets is not None and np.abs(group_sums(sample_of(model), sets)).max() <= 1e-4
+    are_fitted = (
+        sets is not None and np.abs(group_sums(sample_of(model.residuals), sets)).max() <= 1e-4
+    )
     return sets if are_fitted else None
-
-
-def sample_of(model: Model) -> np.ndarray:
-    return model.residuals[sampled_elements(*model.residuals.shape)].T.astype(np.float64)
 
 
 def _ambiguous(count: int, evidence: str) -> InputError:
@@ -92,7 +90,7 @@ def recognise_subjects(model: LinearModel) -> None:
     rules = model.exchangeability
     if (sets := _unnamed_sets(model, rules)) is None:
         return
-    sample = sample_of(model)
+    sample = sample_of(model.residuals)
     partitions = {name: model.tested_part(i)[0] for i, name in enumerate(model.contrast_names)}
     within = {name: each for name, each in partitions.items() if is_within(each.tested, sets)}
     if not any(_effect_differs(sample, each, sets) for each in within.values()):

@@ -36,6 +36,12 @@ def sampled_elements(count: int, n_observations: int, most: int = _MOST_ELEMENTS
     return np.arange(size) * count // size
 
 
+def sample_of(residuals: np.ndarray, most: int = _MOST_ELEMENTS) -> np.ndarray:
+    """The `sampled_elements` of (elements x observations), as (observations x elements)."""
+    count, n = residuals.shape
+    return residuals[sampled_elements(count, n, most)].T.astype(np.float64)
+
+
 def weakest_evidence(tested: np.ndarray, n_elements: float) -> float:
     """The p at which to believe in unequal variances, if there are few elements.
 
@@ -70,7 +76,7 @@ class ResidualSample:
     @classmethod
     def of(cls, residuals: np.ndarray, basis: np.ndarray, df: float, count: int = 0) -> Self:
         """Give the `count` of all elements if `residuals` are only the `sampled_elements`."""
-        values = residuals[sampled_elements(*residuals.shape)].T.astype(np.float64)
+        values = sample_of(residuals)
         squared = float(quantile(0.025 / (count or len(residuals)), "t", (df,))) ** 2
         return cls(values, basis, df, df * squared / (df + squared))
 
