@@ -201,6 +201,17 @@ def test_a_copy_in_another_type(write_maps, dtype):
 
 
 @pytest.mark.parametrize(
+    ("pattern", "side"),
+    [("{}_MOTOR_RH.L.func.gii", ""), ("sub-{}_task-RH_hemi-L.func.gii", "CortexLeft")],
+)
+def test_the_right_hand_is_no_hemisphere(tmp_path, pattern, side):
+    files = [tmp_path / pattern.format(number) for number in NUMBERS]
+    for file, row in zip(files, DATA, strict=True):
+        nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(row.astype("f4"))]).to_filename(file)
+    assert fb.fit(files).study.space.grayordinates.names[0] == side
+
+
+@pytest.mark.parametrize(
     "pattern", ["s{}/{}h.thickness.mgh", "sub-{}_hemi-{}_area.mgh", "sub-{}_hemi-{}.func.gii"]
 )
 def test_a_pattern_that_catches_both_hemispheres(tmp_path, pattern):
