@@ -53,9 +53,10 @@ def _maxima(
             largest = np.float32(-1e30)
             for place in range(edges[segment] + first_thread(), edges[segment + 1], thread_step()):
                 value = maps[row, members[np.uint32(place)]]
-                # A branch that is seldom taken is faster than a chain of maxima.
-                if up * value > largest or down * value > largest:
-                    largest = max(up * value, down * value)
+                # Each element waits for the last, so `largest` takes part in one comparison alone.
+                turned = max(up * value, down * value)
+                if turned > largest:
+                    largest = turned
             atomic_raise(found[row], segment, np.float64(largest))
 
 
