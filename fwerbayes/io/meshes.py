@@ -38,9 +38,7 @@ def structure_in_name(path: Any) -> str:
 def gifti_structure(image: Any, name: str) -> str:
     """By the metadata, or else the name, which nibabel does not keep with a GIFTI image."""
     labels = (part.meta.get("AnatomicalStructurePrimary", "") for part in (image, *image.darrays))
-    # In capitals they may be initials, or the hands of HCP's motor task, whose maps are GIFTI.
-    named = structure_in_name(re.sub("[LR]H", "X", name))
-    return next(filter(None, map(structure_name, labels)), named)
+    return next(filter(None, map(structure_name, labels)), "") or structure_in_name(name)
 
 
 def _is_table_of_threes(array: Any) -> bool:

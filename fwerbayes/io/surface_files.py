@@ -32,6 +32,11 @@ _BRAIN_MAP = re.compile(
 )
 
 
+def _map_structure(image: Any, name: str) -> str:
+    # In a map's name, LH and RH may be initials, or the hands of HCP's motor task.
+    return gifti_structure(image, re.sub("(?<!hemi-)[LR]H", "X", name))
+
+
 def _brain_axis(image: Any, name: str) -> Any:
     with reading(name):
         axes = [image.header.get_axis(index) for index in range(image.ndim)]
@@ -109,7 +114,7 @@ def surface_space(image: Any, name: str, mesh: Any) -> Surface | None:
         )
     if isinstance(image, nib.GiftiImage):
         count = _gifti_maps(image, name).shape[1]
-        return Gifti.whole(one_surface(count, gifti_structure(image, name), meshes))
+        return Gifti.whole(one_surface(count, _map_structure(image, name), meshes))
     if isinstance(image, nib.Cifti2Image):
         return _cifti_space(image, name, meshes)
     shape = ImageFile.open(image).shape
@@ -136,7 +141,7 @@ class SurfaceReader:
     def _unchecked(self, image: Any, name: str) -> np.ndarray:
         space = self.space
         if isinstance(space, Gifti) and isinstance(image, nib.GiftiImage):
-            check_hemisphere(space, gifti_structure(image, name), name)
+            check_hemisphere(space, _map_structure(image, name), name)
             return _gifti_maps(image, name)
         if isinstance(space, Overlay) and isinstance(image, nib.spatialimages.SpatialImage):
             check_hemisphere(space, structure_in_name(name), name)

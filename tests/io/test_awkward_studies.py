@@ -211,11 +211,28 @@ def test_the_right_hand_is_no_hemisphere(tmp_path, pattern, side):
     assert fb.fit(files).study.space.grayordinates.names[0] == side
 
 
+def test_a_mesh_is_no_hand(tmp_path):
+    for name in "LH", "RH":
+        points = nib.gifti.GiftiDataArray(np.eye(3, dtype="f4"), "pointset")
+        triangles = nib.gifti.GiftiDataArray(np.int32([[0, 1, 2]]), "triangle")
+        nib.GiftiImage(darrays=[points, triangles]).to_filename(tmp_path / f"{name}.surf.gii")
+    left, right = sorted(tmp_path.iterdir())
+    assert fb.spaces.read_mesh(left).structure == "CortexLeft"
+    with pytest.raises(fb.InputError, match="same hemisphere"):
+        fb.fit(DATA[:, :6], mesh={"left": right, "right": left})
+
+
 @pytest.mark.parametrize(
-    "pattern", ["s{}/{}h.thickness.mgh", "sub-{}_hemi-{}_area.mgh", "sub-{}_hemi-{}.func.gii"]
+    ("pattern", "sides"),
+    [
+        ("s{}/{}h.thickness.mgh", "lr"),
+        ("sub-{}_hemi-{}_area.mgh", "lr"),
+        ("sub-{}_hemi-{}.func.gii", "lr"),
+        ("sub-{}_hemi-{}H.func.gii", "LR"),
+    ],
 )
-def test_a_pattern_that_catches_both_hemispheres(tmp_path, pattern):
-    files = [tmp_path / pattern.format(*key) for key in itertools.product(range(6), "lr")]
+def test_a_pattern_that_catches_both_hemispheres(tmp_path, pattern, sides):
+    files = [tmp_path / pattern.format(*key) for key in itertools.product(range(6), sides)]
     for file, row in zip(files, DATA, strict=True):
         file.parent.mkdir(exist_ok=True)
         if file.suffix == ".gii":
